@@ -1,0 +1,1 @@
+"""tdbg: a debugger for tensor programs."""

@@ -1,0 +1,16 @@
+"""The exceptions that tdbg raises."""
+
+
+class Harm(BaseException):
+    """A harmful NaN or Inf was found, and the recording is saved.
+
+    It is no `Exception`, so that a training loop's `except Exception` does not swallow it.
+    """
+
+
+class UsageError(Exception):
+    """Bad usage or input. The command line prints the message and exits with status 2."""
+
+
+class ValueUnavailable(UsageError):
+    """A tensor's values were not kept, or could not be recomputed faithfully."""

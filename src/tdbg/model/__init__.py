@@ -1,0 +1,1 @@
+"""The vocabulary of all other packages. It imports none of them."""

@@ -1,0 +1,61 @@
+"""What one pass over a tensor tells about it."""
+
+from __future__ import annotations
+
+import math
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+COUNTS = ("nan", "neg_inf", "pos_inf", "negative", "zero", "positive")
+MOMENTS = ("min", "max", "mean", "mean_abs", "variance")
+
+# A packed summary is called a row. Kernels return rows, and recordings store them as they are.
+ROW = struct.Struct("<6q5d")
+ROW_DTYPE = np.dtype([(name, "<i8") for name in COUNTS] + [(name, "<f8") for name in MOMENTS])
+FINITE_PREFIX = bytes(24)
+NO_ROW = ROW.pack(0, 0, 0, -1, -1, -1, *[math.nan] * 5)
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """Counts of a tensor's elements, and statistics of the finite ones.
+
+    The six counts add up to the number of elements. With no finite element, the statistics are
+    NaN. `variance` is the population variance. A complex element counts as NaN if either part is,
+    else as +Inf if either part is infinite, else by its magnitude.
+    """
+
+    nan: int
+    neg_inf: int
+    pos_inf: int
+    negative: int
+    zero: int
+    positive: int
+    min: float
+    max: float
+    mean: float
+    mean_abs: float
+    variance: float
+
+    @classmethod
+    def unpack(cls, row: bytes | bytearray) -> Summary:
+        return cls(*ROW.unpack(row))
+
+    @property
+    def inf(self) -> int:
+        return self.neg_inf + self.pos_inf
+
+    @property
+    def nonfinite(self) -> int:
+        return self.nan + self.inf
+
+    @property
+    def count(self) -> int:
+        return self.nonfinite + self.negative + self.zero + self.positive
+
+    @property
+    def magnitude(self) -> float:
+        """The largest finite absolute value, or 0 if there is none."""
+        return 0.0 if math.isnan(self.min) else max(abs(self.min), abs(self.max))

@@ -1,0 +1,1 @@
+"""The versioned format on disk: its writer and its reader."""

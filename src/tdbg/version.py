@@ -1,0 +1,3 @@
+"""The version of tdbg."""
+
+VERSION = "0.1.0"
