@@ -1,0 +1,19 @@
+"""Short messages from tdbg to the user, in the midst of the program's own output."""
+
+import contextlib
+import os
+import sys
+
+
+def say(text: str) -> None:
+    """Print "tdbg: text" as one line on the process's real standard error. Never raises."""
+    stream = sys.__stderr__
+    if stream is None:  # Closed at the start, so descriptor 2 may be a file of the program's.
+        return
+    visible = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    with contextlib.suppress(Exception):
+        stream.flush()
+    with contextlib.suppress(Exception):
+        # Unbuffered, since bytes stuck in the stream would change the exit status to 120.
+        line = f"tdbg: {visible}\n".encode(stream.encoding, "backslashreplace")
+        os.write(stream.fileno(), line)

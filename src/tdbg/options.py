@@ -1,0 +1,67 @@
+"""What the user may choose about a recording."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import asdict, dataclass
+
+from tdbg.errors import UsageError
+
+ENGINES = ("auto", "python")
+
+_SMALLEST_BUDGET = 10**6
+_SIZE = re.compile(r"(\d{1,24}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `tdbg run` and `tdbg.record`. Budgets are in bytes."""
+
+    keep_going: bool = False
+    engine: str = "auto"
+    max_disk: int = 2 * 10**9
+    max_memory: int = 10**9
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        keep_going: bool = False,
+        engine: str = "auto",
+        max_disk: int | str | None = None,
+        max_memory: int | str | None = None,
+    ) -> Options:
+        """Check options as a user gave them. A budget of None is the default one."""
+        if engine == "native":
+            raise UsageError("this version has only the python engine. Use --engine python.")
+        if engine not in ENGINES:
+            raise UsageError(f"there is no engine {engine!r}. Use {' or '.join(ENGINES)}.")
+        return cls(
+            keep_going=bool(keep_going),
+            engine=engine,
+            max_disk=cls.max_disk if max_disk is None else _budget("--max-disk", max_disk),
+            max_memory=(
+                cls.max_memory if max_memory is None else _budget("--max-memory", max_memory)
+            ),
+        )
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Options:
+        return cls(**json.loads(text))
+
+
+def _budget(option: str, size: int | str) -> int:
+    match = _SIZE.fullmatch(str(size).strip())
+    if match is None:
+        raise UsageError(f"{option} takes a size such as 20MB or 1.5GiB, not {size!r}.")
+    number, prefix, binary = match.groups()
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    in_bytes = round(float(number) * (1024 if binary else 1000) ** power)
+    if in_bytes < _SMALLEST_BUDGET:
+        hint = "" if prefix else " A number with no unit counts bytes."
+        raise UsageError(f"{option} must be at least 1MB, not {size!r}.{hint}")
+    return int(in_bytes)

@@ -1,0 +1,203 @@
+"""A recording's folder: making one, finding one, and telling one from any other folder."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import itertools
+import json
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from tdbg.errors import UsageError
+from tdbg.version import VERSION
+
+FORMAT = 1
+
+_MANIFEST = "recording.json"
+_PARTS = "parts"
+_HARM = "harm.seg"
+_DEFAULT_HOME = ".tdbg"
+_LAST_OUT = ".last-out"
+_PRIVATE = 0o700
+
+
+def create(out: str | os.PathLike[str] | None, command: Sequence[str]) -> Path:
+    """Make a new recording of `command` and return its absolute path.
+
+    A full disk raises OSError, since the program should still run. Any other obstacle is the
+    user's to remove, and raises UsageError.
+    """
+    if out is not None and not os.fspath(out):
+        raise UsageError("--out needs the name of a folder.")
+    now = datetime.now().astimezone()
+    place = _home() if out is None else Path(out)
+    try:
+        path = _create_in_home(now, command) if out is None else _create_at(place, now, command)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise UsageError(
+            f"cannot record to {place}: {error.strerror}. Choose another folder with --out."
+        ) from None
+    return path
+
+
+def manifest(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """What `recording.json` says, or a UsageError that says why `path` cannot be read."""
+    name = shown(path)
+    try:
+        content = json.loads(Path(path, _MANIFEST).read_bytes())
+    except FileNotFoundError:
+        if not os.path.exists(path):
+            raise UsageError(f"there is no recording at {name}: no such folder.") from None
+        raise UsageError(f"{name} is not a recording: it has no {_MANIFEST}.") from None
+    except NotADirectoryError:
+        raise UsageError(f"{name} is not a recording: a recording is a folder.") from None
+    except OSError as error:
+        raise UsageError(f"cannot read the recording {name}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        content = None
+    damaged = UsageError(f"the recording {name} is damaged: its {_MANIFEST} is not valid.")
+    if not isinstance(content, dict) or type(content.get("format")) is not int:
+        raise damaged
+    if content["format"] > FORMAT:
+        raise UsageError(
+            f"{name} has format {content['format']}, and tdbg {VERSION} reads up to format "
+            f"{FORMAT}. Upgrade tdbg to read it."
+        )
+    command = content.get("command")
+    if content["format"] < 1 or not isinstance(command, list):
+        raise damaged
+    texts = [*command, *(content.get(key) for key in ("tdbg", "cwd", "created"))]
+    if not all(isinstance(text, str) for text in texts):
+        raise damaged
+    return content
+
+
+def latest() -> Path:
+    """The newest recording in the default place, or the last one made with --out if newer."""
+    home = _home()
+    candidates: list[Path] = []
+    with contextlib.suppress(OSError):
+        candidates += home.absolute().iterdir()
+        candidates.append(Path(os.fsdecode((home / _LAST_OUT).read_bytes())))
+    created: dict[Path, float] = {}
+    for path in candidates:
+        with contextlib.suppress(OSError, ValueError):
+            created[path] = _created(path)
+    if not created:
+        raise UsageError(
+            f"there is no recording in {shown(home)}. "
+            "Name a recording's folder, or make one with `tdbg run script.py`."
+        )
+    return max(created, key=created.__getitem__)
+
+
+def parts(path: Path) -> list[Path]:
+    """The recording's parts, one folder for each recorded process, sorted by name."""
+    try:
+        return sorted(part for part in (path / _PARTS).iterdir() if part.is_dir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def harm_found(path: Path) -> bool:
+    return any((part / _HARM).is_file() for part in parts(path))
+
+
+def shown(path: str | os.PathLike[str]) -> str:
+    """The path as a user would type it: relative, if it lies below the current folder."""
+    try:
+        relative = str(Path(path).absolute().relative_to(Path.cwd()))
+    except (ValueError, OSError):
+        return os.fspath(path)
+    return os.path.join(os.curdir, relative) if relative.startswith("-") else relative
+
+
+def _home() -> Path:
+    return Path(os.environ.get("TDBG_DIR") or _DEFAULT_HOME)
+
+
+def _created(path: Path) -> float:
+    try:
+        return datetime.fromisoformat(manifest(path)["created"]).timestamp()
+    except UsageError:  # Still a candidate: an older run must not be reported in its place.
+        return (path / _MANIFEST).stat().st_mtime
+
+
+def _create_in_home(now: datetime, command: Sequence[str]) -> Path:
+    home = _home().absolute()
+    with contextlib.suppress(FileExistsError):
+        home.mkdir(parents=True)
+    # $TDBG_DIR may hold the user's own files too, which git must go on seeing.
+    ours = home.name == _DEFAULT_HOME or not any(home.iterdir())
+    if ours:
+        _ignore_in_git(home)
+    for stamp in _stamps(now):
+        if _claim(path := home / stamp, now, command):
+            break
+    if not (home / ".gitignore").exists():
+        _ignore_in_git(path)
+    return path
+
+
+def _create_at(out: Path, now: datetime, command: Sequence[str]) -> Path:
+    for stamp in _stamps(now):
+        path = Path(os.path.expanduser(str(out).replace("{time}", stamp))).resolve()
+        if _claim(path, now, command):
+            break
+        if "{time}" not in str(out) or stamp not in str(path):
+            raise UsageError(
+                f"{shown(path)} already exists, and tdbg never overwrites. "
+                "Give --out a new folder, or put {time} in its name."
+            )
+    with contextlib.suppress(OSError):  # Fails, as it should, where there is no default place.
+        (_home() / _LAST_OUT).write_bytes(os.fsencode(path))
+    return path
+
+
+def _stamps(now: datetime) -> itertools.chain[str]:
+    stamp = now.strftime("%Y%m%d-%H%M%S")
+    return itertools.chain([stamp], (f"{stamp}-{n}" for n in itertools.count(2)))
+
+
+def _claim(path: Path, now: datetime, command: Sequence[str]) -> bool:
+    """Turn a missing or empty folder into a recording. False if the place is taken."""
+    content = {
+        "format": FORMAT,
+        "tdbg": VERSION,
+        "command": list(command),
+        "cwd": os.getcwd(),
+        "created": now.isoformat(),
+    }
+    with contextlib.ExitStack() as undo:
+        try:
+            path.mkdir(_PRIVATE, parents=True)
+            undo.callback(path.rmdir)
+        except FileExistsError:
+            if not path.is_dir() or any(path.iterdir()):
+                return False
+        try:
+            # Of two runs that both saw an empty folder, only one gets past this.
+            (path / _PARTS).mkdir(_PRIVATE)
+        except FileExistsError:
+            undo.pop_all()
+            return False
+        undo.callback((path / _PARTS).rmdir)
+        draft = path / f"{_MANIFEST}.tmp"
+        undo.callback(draft.unlink, missing_ok=True)
+        draft.touch(0o600)
+        draft.write_text(json.dumps(content, indent=2) + "\n")
+        draft.replace(path / _MANIFEST)
+        undo.pop_all()
+    return True
+
+
+def _ignore_in_git(folder: Path) -> None:
+    ignore = folder / ".gitignore"
+    if not ignore.exists() or ignore.stat().st_size == 0:  # A full disk leaves it empty.
+        ignore.write_text("*\n")
