@@ -1,0 +1,30 @@
+"""Which implementations of the summary can run here, and which one is used."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from tdbg.model.dtypes import NUMPY_DTYPES
+from tdbg.summaries import fallback
+from tdbg.summaries.layout import Layout
+
+Reader = Callable[[int], bytes]
+
+try:
+    import tdbg.summaries._kernel as _kernel
+except ImportError:
+    _COMPILED: tuple[str, ...] = ()
+else:
+    _COMPILED = _kernel.KERNELS
+
+# Fastest first.
+AVAILABLE = (*_COMPILED, "numpy")
+KERNEL = AVAILABLE[0] if os.environ.get("TDBG_NO_KERNEL", "") in ("", "0") else "numpy"
+
+
+def plan(kernel: str, dtype: str, layout: Layout) -> Reader:
+    if kernel == "numpy":
+        return fallback.Plan(NUMPY_DTYPES[dtype], layout).read
+    # The interpreter has a fast path for calls to a built-in method with one argument.
+    return _kernel.Plan(kernel, dtype, *layout).read
