@@ -7,7 +7,7 @@ import errno
 import itertools
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,16 @@ def create(out: str | os.PathLike[str] | None, command: Sequence[str]) -> Path:
             f"cannot record to {place}: {error.strerror}. Choose another folder with --out."
         ) from None
     return path
+
+
+def discard(path: Path, *, keep_folder: bool) -> None:
+    """Undo `create`, for a program that could not be started."""
+    with contextlib.suppress(OSError):
+        (path / _PARTS).rmdir()
+        (path / _MANIFEST).unlink()
+        (path / ".gitignore").unlink(missing_ok=True)
+        if not keep_folder:
+            path.rmdir()
 
 
 def manifest(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -160,7 +170,7 @@ def _create_at(out: Path, now: datetime, command: Sequence[str]) -> Path:
     return path
 
 
-def _stamps(now: datetime) -> itertools.chain[str]:
+def _stamps(now: datetime) -> Iterator[str]:
     stamp = now.strftime("%Y%m%d-%H%M%S")
     return itertools.chain([stamp], (f"{stamp}-{n}" for n in itertools.count(2)))
 

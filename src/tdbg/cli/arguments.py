@@ -1,0 +1,56 @@
+"""An argument parser whose complaints are one line long."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+from tdbg.errors import UsageError
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, usage: str, description: str, epilog: str) -> None:
+        super().__init__(
+            prog=prog,
+            usage=usage,
+            description=description,
+            epilog=epilog,
+            allow_abbrev=False,  # An abbreviation would break when an option is added.
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        parsed, extra = self.parse_known_args(arguments)
+        if extra and extra[0].startswith("-"):
+            self.reject("option", extra[0].partition("=")[0], self._option_string_actions)
+        if extra:
+            self.error(f"unexpected argument {extra[0]}")
+        return parsed
+
+    def takes_value(self, option: str) -> bool:
+        action = self._option_string_actions.get(option)
+        return action is not None and action.nargs != 0
+
+    def reject(self, kind: str, word: str, known: Iterable[str]) -> NoReturn:
+        """Complain of an unknown word, and suggest the nearest known one."""
+        names = {name.lstrip("-"): name for name in known}  # Dashes make all options look alike.
+        stem = word.lstrip("-")
+        nearest = difflib.get_close_matches(stem, names, n=1, cutoff=0.65)
+        nearest += [name for name in names if len(stem) > 1 and name.startswith(stem)]
+        if nearest:
+            raise UsageError(f"unknown {kind} {word}. Did you mean {names[nearest[0]]}?")
+        self.error(f"unknown {kind} {word}")
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def add_out_option(parser: Parser) -> None:
+    parser.add_argument(
+        "--out",
+        metavar="REC",
+        help="record into this new or empty folder; {time} in its name becomes the time "
+        "(default: a new folder under $TDBG_DIR, else ./.tdbg)",
+    )

@@ -1,0 +1,81 @@
+"""The `tdbg` command: picks a subcommand, and turns errors into a message and a status."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Protocol
+
+from tdbg.cli import demo, report, run
+from tdbg.cli.arguments import Parser
+from tdbg.errors import UsageError
+from tdbg.launch.inside.process import stay_out
+from tdbg.notices import say
+from tdbg.version import VERSION
+
+USAGE_STATUS = 2
+
+
+class Subcommand(Protocol):
+    SUMMARY: str
+
+    def main(self, arguments: Sequence[str]) -> int: ...
+
+
+SUBCOMMANDS: dict[str, Subcommand] = {"run": run, "report": report, "demo": demo}
+
+_EXAMPLES = """\
+examples:
+  tdbg demo                      see a report, on a model that comes with tdbg
+  tdbg run train.py --lr 0.1     run your script as `python` would, and record it
+  tdbg report                    show the verdict on the latest recording again
+
+`tdbg COMMAND --help` describes a command."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    stay_out()
+    try:
+        try:
+            return _dispatch(sys.argv[1:] if arguments is None else arguments)
+        finally:
+            if sys.stdout is not None:
+                sys.stdout.flush()  # Here, where a broken pipe can still be handled.
+    except UsageError as error:
+        say(str(error))
+        return USAGE_STATUS
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more.
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    if arguments and arguments[0] in SUBCOMMANDS:
+        return SUBCOMMANDS[arguments[0]].main(arguments[1:])
+    parser = _parser()
+    if not arguments:
+        parser.print_help(sys.stderr)
+        return USAGE_STATUS
+    word = arguments[0]
+    if word.startswith("-"):
+        parser.parse([word])  # Exits, after --help or --version.
+    if word.endswith(".py"):
+        raise UsageError(f"unknown command {word}. To record it, use `tdbg run {word}`.")
+    parser.reject("command", word, SUBCOMMANDS)
+
+
+def _parser() -> Parser:
+    listing = "\n".join(f"  {name:<10}{command.SUMMARY}" for name, command in SUBCOMMANDS.items())
+    parser = Parser(
+        "tdbg",
+        usage="tdbg COMMAND [arguments]",
+        description="A debugger for tensor programs: it names the step, op and line where a NaN "
+        f"was born.\n\ncommands:\n{listing}",
+        epilog=_EXAMPLES,
+    )
+    parser.add_argument("--version", action="version", version=f"tdbg {VERSION}")
+    return parser

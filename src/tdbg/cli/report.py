@@ -1,0 +1,47 @@
+"""`tdbg report`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tdbg.cli.arguments import Parser
+from tdbg.recording import folder
+
+SUMMARY = "show the verdict on a recording"
+
+_DESCRIPTION = """\
+Show the verdict on a recording: how the run ended and, if a harmful NaN or Inf
+was found, where it was born and why. The run may still be going."""
+
+_EPILOG = """\
+examples:
+  tdbg report                  the latest recording
+  tdbg report runs/a --full
+  tdbg report runs/a --json"""
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = Parser("tdbg report", "tdbg report [REC] [--json] [--full]", _DESCRIPTION, _EPILOG)
+    parser.add_argument(
+        "recording", nargs="?", metavar="REC", help="a recording's folder (default: the latest)"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    parser.add_argument(
+        "--full",
+        action="store_true",
+        help="show library frames, and the whole path from origin to harm",
+    )
+    given = parser.parse(arguments)
+    path = folder.latest() if given.recording is None else Path(given.recording)
+    folder.manifest(path)  # Refuse a wrong folder before the slow imports.
+
+    from tdbg.commands.report import report
+
+    if given.json:
+        from tdbg.ui.json import show
+    else:
+        from tdbg.ui.plain import show
+    show(report(path, full=given.full), sys.stdout)
+    return 0

@@ -1,0 +1,95 @@
+"""`tdbg run`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tdbg.cli.arguments import Parser, add_out_option
+from tdbg.launch import launcher, programs
+from tdbg.options import ENGINES, Options
+
+SUMMARY = "run and record a program, and stop at the first harmful NaN or Inf"
+
+_USAGE = """\
+tdbg run [options] script.py [args]
+       tdbg run [options] -m module [args]
+       tdbg run [options] -- command [args]"""
+
+_DESCRIPTION = """\
+Run a program as `python` would, record its PyTorch ops, and stop with a report
+at the first harmful NaN or Inf. Python processes that it starts are recorded
+too. Everything after the script, module or command belongs to the program."""
+
+_EPILOG = """\
+exit status:
+  3 if harm was found, 2 for bad usage, else the program's own
+
+examples:
+  tdbg run train.py --lr 0.1
+  tdbg run --keep-going --out 'runs/{time}' -m project.train
+  tdbg run --max-disk 500MB -- sh train.sh"""
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = _parser()
+    start = _program_start(parser, arguments)
+    given = parser.parse(arguments[:start])
+    options = Options.parse(
+        keep_going=given.keep_going,
+        engine=given.engine,
+        max_disk=given.max_disk,
+        max_memory=given.max_memory,
+    )
+    return launcher.run(_program(parser, arguments[start:]), given.out, options)
+
+
+def _parser() -> Parser:
+    parser = Parser("tdbg run", _USAGE, _DESCRIPTION, _EPILOG)
+    add_out_option(parser)
+    parser.add_argument(
+        "--keep-going",
+        action="store_true",
+        help="report the first harm, and let the program finish",
+    )
+    parser.add_argument(
+        "--engine",
+        default="auto",
+        metavar="|".join(ENGINES),
+        help="how ops are captured (default: auto)",
+    )
+    parser.add_argument(
+        "--max-disk", metavar="SIZE", help="disk for the recording, such as 500MB (default: 2GB)"
+    )
+    parser.add_argument(
+        "--max-memory", metavar="SIZE", help="memory for tdbg in each process (default: 1GB)"
+    )
+    return parser
+
+
+def _program_start(parser: Parser, arguments: Sequence[str]) -> int:
+    """Where our options end. argparse would also pick options from among the program's."""
+    index = 0
+    while index < len(arguments):
+        word = arguments[index]
+        if word in ("--", "-") or word.startswith("-m") or not word.startswith("-"):
+            break
+        index += 2 if parser.takes_value(word) else 1
+    return index
+
+
+def _program(parser: Parser, words: Sequence[str]) -> programs.Program:
+    match words:
+        case []:
+            parser.error("name a script to run, as in `tdbg run train.py`")
+        case ["--"]:
+            parser.error("a command must follow `--`")
+        case ["-m"]:
+            parser.error("a module's name must follow -m")
+        case ["--", name, *rest]:
+            return programs.command(name, rest)
+        case ["-m", name, *rest]:
+            return programs.module(name, rest)
+        case [joined, *rest] if joined.startswith("-m"):
+            return programs.module(joined.removeprefix("-m"), rest)
+        case _:
+            return programs.script(words[0], words[1:])

@@ -1,0 +1,3 @@
+"""Start a program so that it, and every Python process below it, is recorded."""
+
+HARM_STATUS = 3

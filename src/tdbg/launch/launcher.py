@@ -1,0 +1,65 @@
+"""Make a recording's folder and run a program that records into it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+from tdbg.errors import UsageError
+from tdbg.launch import HARM_STATUS, child
+from tdbg.launch.outcome import say_if_empty
+from tdbg.launch.programs import Program
+from tdbg.launch.settings import Settings
+from tdbg.notices import say
+from tdbg.options import Options
+from tdbg.recording import folder
+
+
+def run(program: Program, out: str | None, options: Options) -> int:
+    """Run the program and return the exit status. A Python program replaces this process."""
+    environment = _environment_as_given()
+    out_existed = out is not None and os.path.isdir(out)
+    recording = _create(out, program)
+    if recording is not None:
+        environment |= Settings(str(recording), options.to_json(), os.getpid()).variables()
+    try:
+        if program.is_python:
+            os.execve(sys.executable, program.command, environment)
+        returncode = child.run(program.command, environment)
+    except OSError as error:
+        if recording is not None:
+            folder.discard(recording, keep_folder=out_existed)
+        raise UsageError(
+            f"cannot run {program.command[0]}: {error.strerror}. If it is a script, check its "
+            "#! line."
+        ) from None
+    if recording is not None:
+        if folder.harm_found(recording):
+            return HARM_STATUS
+        if returncode >= 0:
+            say_if_empty(recording)
+    return child.mirror(returncode)
+
+
+def _create(out: str | None, program: Program) -> Path | None:
+    try:
+        recording = folder.create(out, program.command)
+    except OSError as error:
+        say(f"cannot record: {error.strerror}. The program runs unrecorded.")
+        return None
+    say(f"recording to {folder.shown(recording)}")
+    return recording
+
+
+def _environment_as_given() -> dict[str, str]:
+    """Our environment, less the LC_CTYPE that Python sets for itself in the C locale."""
+    environment = dict(os.environ)
+    with contextlib.suppress(OSError):
+        given = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        environment.pop("LC_CTYPE", None)
+        for entry in given:
+            if entry.startswith("LC_CTYPE="):
+                environment["LC_CTYPE"] = entry.partition("=")[2]
+    return environment
