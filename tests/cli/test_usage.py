@@ -84,8 +84,9 @@ def test_a_command_that_cannot_start_leaves_no_recording(command_line, tmp_path)
     assert not (tmp_path / "rec").exists()
 
 
-def test_checking_a_module_does_not_run_its_package(command_line):
-    assert command_line("run", "-m", "pkg.train").stdout == "imported\nran\n"
+@pytest.mark.parametrize("form", [["-m", "pkg.train"], ["-mpkg.train"]])
+def test_checking_a_module_does_not_run_its_package(command_line, form):
+    assert command_line("run", *form).stdout == "imported\nran\n"
 
 
 def test_the_demo_without_torch_says_what_to_install(command_line, tmp_path):

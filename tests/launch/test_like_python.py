@@ -16,7 +16,7 @@ SELF_PORTRAIT = """
 """
 
 
-@pytest.mark.parametrize("form", [["app/main.py"], ["-m", "app.main"], ["-mapp.main"], ["app"]])
+@pytest.mark.parametrize("form", [["app/main.py"], ["-m", "app.main"], ["app"]])
 def test_the_program_sees_what_python_shows_it(workspace, form):
     workspace.write("app/main.py", SELF_PORTRAIT)
     workspace.write("app/__main__.py", SELF_PORTRAIT)
