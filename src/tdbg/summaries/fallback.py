@@ -72,7 +72,7 @@ def _magnitudes(values: Array) -> Array:
     larger = np.maximum(real, imag)
     scale = np.where(larger > _HUGE, 2.0**-600, np.where(larger < 1 / _HUGE, 2.0**600, 1.0))
     lengths = np.sqrt(np.square(real * scale) + np.square(imag * scale)) / scale
-    return np.where(np.isfinite(larger), np.minimum(lengths, sys.float_info.max), larger)
+    return np.asarray(np.where(np.isfinite(larger), lengths.clip(max=sys.float_info.max), larger))
 
 
 @dataclass(slots=True)

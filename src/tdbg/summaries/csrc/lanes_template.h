@@ -1,0 +1,132 @@
+/* The body of the hot loop: a sweep's accumulators, and how a group of vectors is added to them. */
+
+typedef struct {
+    Reals shift, scale, negligible;
+    Reals min, max, sum, sum_abs, sum_squares[2];
+    Tally positive, nonzero, nonfinite, neg_inf;
+} TYPED(Lanes);
+
+INLINE Reals TYPED(splat)(Real value) { return value - (Reals){0}; }
+
+INLINE Reals TYPED(absolute)(Reals x) { return (Reals)((Mask)x & ~(Mask)TYPED(splat)(-0.0)); }
+
+INLINE Reals TYPED(zero_where)(Mask mask, Reals x) {
+    SETTLE(mask); /* or GCC makes this a blend, which is slower */
+    return (Reals)(~mask & (Mask)x);
+}
+
+INLINE void TYPED(load_group)(const char *data, Reals x[4]) {
+    TYPED(load_pair)(data, x);
+    TYPED(load_pair)(data + PAIR_BYTES, x + 2);
+    for (int i = 0; i < 4; i++) SETTLE(x[i]);
+}
+
+/* Counts the non-finite lanes, and makes them zero. */
+INLINE void TYPED(mask_group)(TYPED(Lanes) *lanes, Reals x[4], Mask nonfinite[4]) {
+    Mask neg_inf = (Mask)TYPED(splat)(-INFINITY);
+    Flags flags[2];
+    for (int i = 0; i < 4; i += 2) {
+        flags[i / 2] = FLAG_SET((Mask)x[i] == neg_inf, (Mask)x[i + 1] == neg_inf);
+    }
+    lanes->neg_inf = tally_set(lanes->neg_inf, flags[0], flags[1]);
+    for (int i = 0; i < 4; i++) {
+        /* Magnitudes order like their bits, and NaN comes after Inf. */
+        nonfinite[i] = (Mask)TYPED(absolute)(x[i]) > (Mask)TYPED(splat)(REAL_MAX);
+        x[i] = TYPED(zero_where)(nonfinite[i], x[i]);
+        if (i % 2) flags[i / 2] = FLAG_SET(nonfinite[i - 1], nonfinite[i]);
+    }
+    lanes->nonfinite = tally_set(lanes->nonfinite, flags[0], flags[1]);
+}
+
+INLINE void TYPED(add_extremes)(TYPED(Lanes) *lanes, const Reals x[4]) {
+    for (int i = 0; i < 4; i += 2) {
+        lanes->min = OP(most_negative)(OP(most_negative)(x[i], x[i + 1]), lanes->min);
+        lanes->max = OP(most_positive)(OP(most_positive)(x[i], x[i + 1]), lanes->max);
+    }
+    SETTLE(lanes->min);
+    SETTLE(lanes->max);
+}
+
+INLINE Tally TYPED(add_positives)(Tally tally, const Reals x[4]) {
+    return OP(tally_positive)(tally, OP(flag_positive)(x[0], x[1]), OP(flag_positive)(x[2], x[3]));
+}
+
+/* Summing pairs first shortens the chains of dependent instructions and of rounding errors. */
+INLINE Reals TYPED(add_up)(Reals sum, const Reals x[4]) {
+    sum += (x[0] + x[1]) + (x[2] + x[3]);
+    SETTLE(sum);
+    return sum;
+}
+
+INLINE void TYPED(add_powers)(TYPED(Lanes) *lanes, const Reals x[4]) {
+    for (int i = 0; i < 4; i++) {
+        lanes->sum_squares[i % 2] = OP(add_square)(lanes->sum_squares[i % 2], x[i]);
+        SETTLE(lanes->sum_squares[i % 2]);
+    }
+    lanes->sum = TYPED(add_up)(lanes->sum, x);
+}
+
+/* `kinds` of care must be a constant. The steps are in the order that needs fewest registers. */
+INLINE void TYPED(add_group)(TYPED(Lanes) *lanes, const char *data, int kinds) {
+    Reals x[4], magnitude[4];
+    Mask nonfinite[4] = {0};
+    TYPED(load_group)(data, x);
+    if (kinds & MASKED) TYPED(mask_group)(lanes, x, nonfinite);
+    TYPED(add_extremes)(lanes, x);
+    lanes->positive = TYPED(add_positives)(lanes->positive, x);
+    if (!(kinds & (SHIFTED | SCALED))) TYPED(add_powers)(lanes, x);
+
+    for (int i = 0; i < 4; i++) magnitude[i] = TYPED(absolute)(x[i]);
+    lanes->nonzero = TYPED(add_positives)(lanes->nonzero, magnitude);
+    for (int i = 0; i < 4 && (kinds & SCALED); i++) {
+        /* Scaling would make these denormal, which is very slow on some CPUs. */
+        Mask negligible = (Mask)magnitude[i] < (Mask)lanes->negligible;
+        x[i] = TYPED(zero_where)(negligible, x[i]) * lanes->scale;
+        magnitude[i] = TYPED(absolute)(x[i]);
+    }
+    lanes->sum_abs = TYPED(add_up)(lanes->sum_abs, magnitude);
+
+    for (int i = 0; i < 4 && (kinds & SHIFTED); i++) {
+        x[i] -= lanes->shift;
+        if (kinds & MASKED) x[i] = TYPED(zero_where)(nonfinite[i], x[i]);
+    }
+    if (kinds & (SHIFTED | SCALED)) TYPED(add_powers)(lanes, x);
+}
+
+/* Lane i of the result is lane i ^ distance of x. */
+INLINE Reals TYPED(swap_lanes)(Reals x, int distance) {
+#ifdef __clang__
+    Reals swapped = x;
+    for (int lane = 0; lane < LANES; lane++) swapped[lane] = x[lane ^ distance];
+    return swapped;
+#else
+    Mask order = {0};
+    for (int lane = 0; lane < LANES; lane++) order[lane] = lane ^ distance;
+    return __builtin_shuffle(x, order);
+#endif
+}
+
+INLINE Reals TYPED(plus)(Reals a, Reals b) { return a + b; }
+
+INLINE Real TYPED(fold)(Reals x, Reals combine(Reals, Reals)) {
+    if (LANES > 4) x = combine(x, TYPED(swap_lanes)(x, 4));
+    if (LANES > 2) x = combine(x, TYPED(swap_lanes)(x, 2));
+    return combine(x, TYPED(swap_lanes)(x, 1))[0];
+}
+
+INLINE int TYPED(count)(Tally tally) { return tally_total(tally) / (int)(sizeof(Real) / 4); }
+
+INLINE Sweep TYPED(fold_lanes)(const TYPED(Lanes) *lanes) {
+    int positive = TYPED(count)(lanes->positive);
+    return (Sweep){
+        .nonfinite = TYPED(count)(lanes->nonfinite),
+        .neg_inf = TYPED(count)(lanes->neg_inf),
+        .negative = TYPED(count)(lanes->nonzero) - positive,
+        .positive = positive,
+        .min = TYPED(fold)(lanes->min, OP(most_negative)),
+        .max = TYPED(fold)(lanes->max, OP(most_positive)),
+        .sum = TYPED(fold)(lanes->sum, TYPED(plus)),
+        .sum_squares = TYPED(fold)(lanes->sum_squares[0] + lanes->sum_squares[1], TYPED(plus)),
+        .sum_abs = TYPED(fold)(lanes->sum_abs, TYPED(plus)),
+    };
+}

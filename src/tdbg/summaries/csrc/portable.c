@@ -1,0 +1,8 @@
+/* The kernel for any CPU, in the compiler's generic 128-bit vectors. */
+#define VECTOR_BYTES 16
+#include "ops_portable.h"
+#include "walk.h"
+
+void summarize_portable(const Layout *layout, const char *data, Row *row) {
+    summarize(layout, data, row);
+}

@@ -1,0 +1,92 @@
+/* Adds a contiguous run of elements of any type to the totals. */
+#pragma once
+
+#include "blocks.h"
+#include "decode.h"
+
+typedef struct {
+    Dtype dtype;
+    int itemsize;
+    Totals totals;
+    Care care;
+} Scan;
+
+static int64_t count_true(const char *data, ptrdiff_t count) {
+    int64_t falses = 0;
+    ptrdiff_t done = 0;
+    while (count - done >= VECTOR_BYTES) {
+        ptrdiff_t vectors = (count - done) / VECTOR_BYTES;
+        if (vectors > UINT8_MAX) vectors = UINT8_MAX;
+        Uint8s lanes = {0};
+#pragma GCC unroll 4
+        for (ptrdiff_t i = 0; i < vectors; i++, done += VECTOR_BYTES) {
+            lanes -= (Uint8s)(LOAD(Uint8s, data + done) == 0);
+        }
+        falses += sum_bytes(lanes);
+    }
+    for (; done < count; done++) falses += data[done] == 0;
+    return count - falses;
+}
+
+/* Whether the type is swept where it lies, without decoding. */
+INLINE bool is_native(Dtype dtype) {
+    return dtype == FLOAT32 || dtype == FLOAT64 || dtype == FLOAT16 || dtype == BFLOAT16;
+}
+
+INLINE void add_native_block(Scan *scan, const Block *block) {
+    switch (scan->dtype) {
+        case FLOAT16: add_block_f16(&scan->totals, &scan->care, block); break;
+        case BFLOAT16: add_block_bf16(&scan->totals, &scan->care, block); break;
+        case FLOAT32: add_block_f32(&scan->totals, &scan->care, block); break;
+        default: add_block_f64(&scan->totals, &scan->care, block);
+    }
+}
+
+static void add_decoded_block(Scan *scan, const char *data, int count) {
+    union {
+        float f32[BLOCK_ELEMENTS];
+        double f64[BLOCK_ELEMENTS];
+    } decoded __attribute__((aligned(CACHE_LINE)));
+    const char *next = data + count * scan->itemsize;
+    Block block = {(const char *)&decoded, 1, count, 0, next, scan->itemsize};
+#define AS(precision, decode)                                  \
+    decode(data, count, decoded.precision);                    \
+    add_block_##precision(&scan->totals, &scan->care, &block); \
+    break
+    switch (scan->dtype) {
+        case FLOAT8_E4M3FN: AS(f32, decode_e4m3fn);
+        case FLOAT8_E4M3FNUZ: AS(f32, decode_e4m3fnuz);
+        case FLOAT8_E5M2: AS(f32, decode_e5m2);
+        case FLOAT8_E5M2FNUZ: AS(f32, decode_e5m2fnuz);
+        case FLOAT8_E8M0FNU: AS(f32, decode_e8m0fnu);
+        case INT8: AS(f32, decode_int8);
+        case INT16: AS(f32, decode_int16);
+        case UINT8: AS(f32, decode_uint8);
+        case UINT16: AS(f32, decode_uint16);
+        case INT32: AS(f64, decode_int32);
+        case INT64: AS(f64, decode_int64);
+        case UINT32: AS(f64, decode_uint32);
+        case UINT64: AS(f64, decode_uint64);
+        case COMPLEX64: AS(f64, decode_complex64);
+        case COMPLEX128: AS(f64, decode_complex128);
+        default: break;
+    }
+}
+
+static void add_run(Scan *scan, const char *data, ptrdiff_t count) {
+    if (scan->dtype == BOOL) {
+        scan->totals.positive += count_true(data, count);
+        scan->totals.moments.count += count;
+        return;
+    }
+    for (ptrdiff_t done = 0; done < count; done += BLOCK_ELEMENTS) {
+        const char *start = data + done * scan->itemsize;
+        int length = count - done < BLOCK_ELEMENTS ? (int)(count - done) : BLOCK_ELEMENTS;
+        if (is_native(scan->dtype)) {
+            Block block = {start, 1, length, 0, start + PREFETCH_BYTES, scan->itemsize};
+            add_native_block(scan, &block);
+        } else {
+            add_decoded_block(scan, start, length);
+        }
+    }
+}
