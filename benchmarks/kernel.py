@@ -110,8 +110,8 @@ def print_latencies(rounds: int) -> None:
     print_header("ns per call, float32", KERNEL, "NumPy fallback", "torch.sum")
     for count in (1, 10, 64, 512, 4096):
         tensor = torch.randn(count)
-        calls = [summary_call(tensor, KERNEL), summary_call(tensor, "numpy"), tensor.sum]
-        seconds = best_seconds(calls, 200, 4 * rounds)
+        ours, fallback = summary_call(tensor, KERNEL), summary_call(tensor, "numpy")
+        seconds = best_seconds([ours, fallback, tensor.sum], 200, 4 * rounds)
         print_row(f"size {count}", *(f"{each * 1e9:.0f}" for each in seconds))
 
 

@@ -99,6 +99,7 @@ def test_one_element_differs_in_its_last_bit(check, dtype, value):
 def test_float64_at_both_ends_of_its_range(check):
     top = largest("float64")
     check(np.repeat([top, -top], 33_000))
+    check(np.repeat([top, np.nextafter(top, 0)], [4000, 3]))
     check(np.concatenate([top * np.linspace(0.99, 1, 2048), -top * np.linspace(0, 1, 2048)]))
 
 

@@ -116,7 +116,7 @@ class _Totals:
             values /= unit
         count = values.size
         mean_abs = min(float(np.abs(values).sum()) / count * unit, magnitude)
-        center = float(values.sum()) / count
+        center = min(max(float(values.sum()) / count, -magnitude / unit), magnitude / unit)
         values -= center
         offset = float(values.sum()) / count
         values -= offset

@@ -13,7 +13,7 @@
 #define UNROLL_4 _Pragma("GCC unroll 4")
 #endif
 
-/* Plain loops, which the compiler vectorizes where it can. `expression` is in terms of `element`. */
+/* Plain loops, which the compiler vectorizes where it can. `expression` converts `element`. */
 #define DEFINE_DECODER(name, From, To, expression)                                 \
     static void name(const char *restrict data, int count, To *restrict decoded) { \
         UNROLL_4 for (ptrdiff_t i = 0; i < count; i++) {                           \

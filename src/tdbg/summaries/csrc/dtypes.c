@@ -54,7 +54,8 @@ void fill_float8_values(void) {
     for (int bits = 0; bits < 256; bits++) {
         int unsigned_bits = bits & 0x7f;
         float infinity = bits & 0x80 ? -INFINITY : INFINITY;
-        float8_values[FLOAT8_E4M3FN][bits] = unsigned_bits == 0x7f ? NAN : finite_float8(bits, 3, 7);
+        float8_values[FLOAT8_E4M3FN][bits] =
+            unsigned_bits == 0x7f ? NAN : finite_float8(bits, 3, 7);
         float8_values[FLOAT8_E4M3FNUZ][bits] = bits == 0x80 ? NAN : finite_float8(bits, 3, 8);
         float8_values[FLOAT8_E5M2][bits] = unsigned_bits > 0x7c    ? NAN
                                            : unsigned_bits == 0x7c ? infinity

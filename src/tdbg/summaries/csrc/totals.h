@@ -9,7 +9,7 @@
 /* Of finite elements. These are averages, since sums of float64 values could overflow. */
 typedef struct {
     int64_t count;
-    /* The mean is center + offset: one double is too coarse for data that varies in its last bits. */
+    /* The mean is center + offset: a double is too coarse for data that varies in its last bits. */
     double center, offset;
     double mean_abs, variance;
 } Moments;
