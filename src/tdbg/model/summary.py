@@ -18,6 +18,12 @@ FINITE_PREFIX = bytes(24)
 NO_ROW = ROW.pack(0, 0, 0, -1, -1, -1, *[math.nan] * 5)
 
 
+def row_of_number(x: float) -> bytes:
+    if not math.isfinite(x):
+        return ROW.pack(math.isnan(x), x < 0, x > 0, 0, 0, 0, *[math.nan] * 5)
+    return ROW.pack(0, 0, 0, x < 0, x == 0, x > 0, x, x, x, abs(x), 0.0)
+
+
 @dataclass(frozen=True, slots=True)
 class Summary:
     """Counts of a tensor's elements, and statistics of the finite ones.
@@ -59,3 +65,16 @@ class Summary:
     def magnitude(self) -> float:
         """The largest finite absolute value, or 0 if there is none."""
         return 0.0 if math.isnan(self.min) else max(abs(self.min), abs(self.max))
+
+    def agrees_with(self, other: Summary, tolerance: float = 0.0) -> bool:
+        """Whether both can describe one tensor, whose elements may be off by `tolerance`."""
+        exact = COUNTS[:3] if tolerance else COUNTS
+        if any(getattr(self, name) != getattr(other, name) for name in exact):
+            return False
+        # Sums depend on the order of their terms, which depends on the layout.
+        summing = max(tolerance, 1e-5) * self.mean_abs
+        bounds = {"min": tolerance * self.magnitude, "max": tolerance * self.magnitude}
+        return not any(
+            abs(getattr(self, name) - getattr(other, name)) > bounds.get(name, summing)
+            for name in ("min", "max", "mean", "mean_abs")
+        )

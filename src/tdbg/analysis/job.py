@@ -1,0 +1,75 @@
+"""A whole recording: its parts, and what they add up to."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+
+from tdbg.analysis.explain import explain
+from tdbg.analysis.replay import Replayer
+from tdbg.analysis.verdict import Verdict
+from tdbg.model.outcome import Finding
+from tdbg.recording import folder
+from tdbg.recording.part import Part
+from tdbg.recording.segment import MALFORMED, Damaged
+
+
+class Job:
+    def __init__(self, path: Path) -> None:
+        self.manifest = folder.manifest(path)
+        self.path = path
+        self.parts = [Part(part) for part in folder.parts(path)]
+
+    @functools.cached_property
+    def part(self) -> Part | None:
+        """The part that says the most: the first harm, else an error, else the longest run."""
+
+        def rank(part: Part) -> tuple[float, ...]:
+            harm_step = part.harm.step if part.harm else float("inf")
+            has_failed = part.status.failure is not None
+            return (
+                harm_step,
+                not (has_failed and part.step_count),
+                -part.step_count,
+                part.status.rank,
+            )
+
+        return min(self.parts, key=rank, default=None)
+
+    @property
+    def status(self) -> str:
+        if folder.harm_found(self.path):
+            return "nonfinite"
+        endings = {part.status.ending for part in self.parts}
+        if "failed" in endings:
+            return "error"
+        return "ok" if endings == {"finished"} and self.steps else "incomplete"
+
+    @property
+    def steps(self) -> int:
+        return max((part.step_count for part in self.parts), default=0)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for part in self.parts for finding in part.status.findings]
+
+    @functools.cached_property
+    def verdict(self) -> Verdict | None:
+        part = self.part
+        if part is None or part.harm is None:
+            if self.status == "nonfinite":
+                raise Damaged(
+                    f"{folder.shown(self.path)} found harm, but its record of it is damaged."
+                )
+            return None
+        try:
+            if (stored := part.verdict()) is not None:
+                return Verdict.from_json(stored)
+        except MALFORMED:
+            part.damage.append("The stored verdict is not valid, so it was worked out again.")
+        # The recording process died before it had explained the harm, or is still at it.
+        if (harmed := part.tensor(part.harm.tensor)) is None:
+            raise Damaged(
+                f"{folder.shown(self.path)} found harm, but the ops that led to it are missing."
+            )
+        return explain(part, Replayer(part, part.status), part.harm, harmed).verdict

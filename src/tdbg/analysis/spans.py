@@ -1,0 +1,56 @@
+"""Stretches of a buffer's bytes, in which replay lays tensors out as the program had them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tdbg.model.dtypes import NUMPY_DTYPES, Array
+from tdbg.model.layout import Layout
+
+_ALIGNMENT = 64  # Vector kernels may round differently at another alignment.
+
+
+class Span(NamedTuple):
+    data: Array
+    start: int  # the position in the buffer of the first byte of `data`
+
+    @classmethod
+    def blank(cls, start: int, stop: int) -> Span:
+        raw = np.zeros(stop - start + _ALIGNMENT, np.uint8)
+        skip = (start - raw.ctypes.data) % _ALIGNMENT
+        return cls(raw[skip : skip + stop - start], start)
+
+    @classmethod
+    def of(cls, array: Array, layout: Layout) -> Span:
+        """A copy of `array`, which has the layout's shape or its stored shape."""
+        span = cls.blank(layout.start, layout.stop)
+        span.put(array, layout)
+        return span
+
+    @classmethod
+    def overlay(cls, pieces: Sequence[tuple[Span, Layout]], layout: Layout) -> Span:
+        """Bytes that hold `layout`, from tensors that were written over each other in order."""
+        if len(pieces) == 1 and pieces[0][0].holds(layout):
+            return pieces[0][0]
+        layouts = [layout, *(other for _, other in pieces)]
+        span = cls.blank(min(x.start for x in layouts), max(x.stop for x in layouts))
+        for piece, other in pieces:
+            span.put(piece.array(other), other)
+        return span
+
+    def holds(self, layout: Layout) -> bool:
+        return self.start <= layout.start and layout.stop <= self.start + self.data.size
+
+    def array(self, layout: Layout) -> Array:
+        dtype = NUMPY_DTYPES[layout.dtype]
+        if not layout.count:
+            return np.empty(layout.shape, dtype)
+        offset = layout.start - self.start
+        return np.ndarray(layout.shape, dtype, self.data, offset, layout.byte_strides)
+
+    def put(self, array: Array, layout: Layout) -> None:
+        unrepeated = (*(slice(size) for size in layout.stored_shape), ...)
+        self.array(layout)[unrepeated] = array[unrepeated]

@@ -1,0 +1,91 @@
+"""The explanation of a harm, as plain data that is stored in the recording."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from tdbg.analysis.growth import Growth
+from tdbg.model.location import Frame
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The op where a harmful value was born."""
+
+    step: int
+    phase: str
+    op: str
+    node: str
+    tensor: str
+    file: str | None
+    line: int | None
+    rank: int
+    cause: str
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line worth showing, under a heading, with a label for its marked expression."""
+
+    heading: str
+    frame: Frame
+    label: str
+
+
+@dataclass(frozen=True)
+class OperandFacts:
+    name: str
+    tensor: str
+    layout: str
+    value: str  # at the element that went wrong
+    range: str
+
+
+@dataclass(frozen=True)
+class Hop:
+    """A tensor on the path from origin to harm."""
+
+    tensor: str
+    step: int
+    is_view: bool
+    frame: Frame | None
+    content: str
+
+
+@dataclass
+class Verdict:
+    origin: Origin
+    value: str  # NaN, Inf or -Inf
+    frame: Frame | None
+    stack: list[Frame]
+    recorded_step: int  # the step to ask for the origin's tensor in
+    has_values: bool
+    elements: str
+    samples: str
+    precision: str
+    harm: str
+    advice: list[str]
+    operands: list[OperandFacts] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)
+    path: list[Hop] = field(default_factory=list)
+    growth: Growth | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Verdict:
+        def framed(fields: dict[str, Any]) -> dict[str, Any]:
+            return {**fields, "frame": fields["frame"] and Frame(*fields["frame"])}
+
+        nested = {
+            "origin": Origin(**data["origin"]),
+            "stack": [Frame(*row) for row in data["stack"]],
+            "operands": [OperandFacts(**row) for row in data["operands"]],
+            "places": [Place(**framed(row)) for row in data["places"]],
+            "path": [Hop(**framed(row)) for row in data["path"]],
+            "growth": data["growth"] and Growth(**data["growth"]),
+        }
+        return cls(**framed(data) | nested)

@@ -1,0 +1,70 @@
+"""Numbers, counts and places, as a report words them."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+
+from tdbg.model.layout import Index
+from tdbg.model.location import Frame
+from tdbg.model.summary import Summary
+
+
+def figure(value: float) -> str:
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "Inf" if value > 0 else "-Inf"
+    mantissa, _, exponent = f"{value + 0.0:.5g}".partition("e")
+    if exponent:
+        return f"{float(mantissa):.3g}e{int(exponent)}"
+    return mantissa if abs(value) >= 1e4 else f"{value + 0.0:.4g}"
+
+
+def exact_figure(value: float) -> str:
+    """For a value whose last digits matter, such as one just above 1."""
+    return f"{value:.9g}" if figure(value) in ("1", "-1") else figure(value)
+
+
+def index(at: Index) -> str:
+    return f"[{', '.join(map(str, at))}]"
+
+
+def listing(items: Sequence[object], most: int = 6) -> str:
+    words = [str(item) for item in items[:most]]
+    if len(items) > most:
+        return f"{', '.join(words)} and {len(items) - most:,} more"
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def share(count: int, total: int, noun: str = "element") -> str:
+    """Such as "3 of 64 elements are"."""
+    if total == 1:
+        return f"the only {noun} is"
+    if count == total:
+        return f"all {total:,} {noun}s are"
+    return f"{count:,} of {total:,} {noun}s {'is' if count == 1 else 'are'}"
+
+
+def bad_counts(summary: Summary) -> str:
+    counts = {"NaN": summary.nan, "Inf": summary.pos_inf, "-Inf": summary.neg_inf}
+    if summary.count == 1:
+        return next((name for name, count in counts.items() if count), "finite")
+    parts = [f"{count:,} {name}" for name, count in counts.items() if count]
+    return f"{', '.join(parts)} of {summary.count:,}" if parts else "finite"
+
+
+def value_range(summary: Summary) -> str:
+    if math.isnan(summary.min):
+        return bad_counts(summary) if summary.count else "empty"
+    text = figure(summary.min)
+    if summary.max != summary.min:
+        text += f" to {figure(summary.max)}"
+    elif summary.count > 1:
+        text = f"{'else' if summary.nonfinite else 'all'} {text}"
+    return f"{bad_counts(summary)}, {text}" if summary.nonfinite else text
+
+
+def place(frame: Frame | None) -> str:
+    return f"{os.path.basename(frame.file)}:{frame.line}" if frame else "an unknown line"

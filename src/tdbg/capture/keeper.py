@@ -1,0 +1,223 @@
+"""The leaves that replay needs, held within the memory budget."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Collection
+from typing import Any, Protocol
+
+import numpy as np
+
+from tdbg.capture.log import Memory, Value
+from tdbg.model.columns import Leaves
+from tdbg.model.dtypes import NUMPY_DTYPES, Array
+from tdbg.model.layout import Layout
+from tdbg.model.summary import Summary
+from tdbg.summaries import summarize
+
+_POOLED_BYTES = 32 * 1024  # above this, fresh pages cost more than the copy itself
+_BYTES_PER_ENTRY = 300
+
+
+class Buffers(Protocol):
+    """A framework's access to the memory behind its tensors."""
+
+    def address(self, buffer: Any, layout: Layout) -> int:
+        """Where the tensor starts in host memory. 0 if it is on a device or has been freed."""
+
+    def copy_on_device(self, buffer: Any, layout: Layout) -> Any: ...
+
+    def fetch(self, source: Any, layout: Layout) -> Array:
+        """Bring a buffer's tensor, or a copy made on the device, to the host."""
+
+
+class _Window:
+    """Lets NumPy see bytes that it does not own, while keeping their owner alive."""
+
+    def __init__(self, address: int, size: int, owner: object) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "data": (address, True),
+            "shape": (size,),
+            "typestr": "|u1",
+            "version": 3,
+        }
+
+
+def _elements(data: Any, layout: Layout) -> Array:
+    return np.ndarray(layout.stored_shape, NUMPY_DTYPES[layout.dtype], data, 0, layout.byte_strides)
+
+
+class Kept:
+    """A leaf. It refers to the program's own buffer until that is about to be written."""
+
+    __slots__ = ("buffer", "charge", "copy", "memory", "shelf", "value")
+
+    def __init__(self, value: Value, memory: Memory, buffer: Any, shelf: _Shelf) -> None:
+        self.value, self.shelf = value, shelf
+        self.memory: Memory | None = memory
+        self.buffer = buffer
+        self.copy: Any = None
+        self.charge = 0
+
+
+class _Shelf:
+    """The leaves of one block."""
+
+    def __init__(self) -> None:
+        self.leaves: list[Kept] = []
+        self.random_states: dict[int, Array] = {}
+        self.charge = 0
+
+
+class Keeper:
+    """When the budget is reached, older blocks go first, and then the newest leaves."""
+
+    def __init__(self, budget: int, buffers: Buffers) -> None:
+        self.budget = budget
+        self.fell_short = False
+        self._buffers = buffers
+        self._shelves: dict[int, _Shelf] = {}
+        self._shelf = _Shelf()
+        self._used = 0
+        self._pool: dict[int, list[Array]] = {}
+
+    def begin_block(self, serial: int) -> None:
+        self._pool = {}
+        self._shelves[serial] = self._shelf = _Shelf()
+
+    def retain(self, recent: Collection[int], pinned: Collection[int]) -> None:
+        """Only the leaves of recent blocks stay, and those of pinned blocks if they are few."""
+        for serial, shelf in list(self._shelves.items()):
+            if serial not in recent and (serial not in pinned or shelf.charge > self.budget // 16):
+                self._clear(serial)
+
+    def keep(self, value: Value, memory: Memory, buffer: Any, *, copy: bool) -> None:
+        # A weight lives on anyway. Any other buffer might have been freed but for us.
+        charge = 0 if memory.is_weight else value.layout.stop - value.layout.start
+        kept = Kept(value, memory, buffer, self._shelf)
+        if copy:
+            self._copy(kept)
+        elif self._charge(kept, charge + _BYTES_PER_ENTRY):
+            memory.held = [*memory.held, kept]
+        else:
+            return
+        self._shelf.leaves.append(kept)
+
+    def keep_random_state(self, node: int, state: Array) -> None:
+        if self._admit(state.nbytes, self._shelf):
+            self._shelf.random_states[node] = state
+
+    def move_random_state(self, node: int, new_node: int) -> None:
+        if node in self._shelf.random_states:
+            self._shelf.random_states[new_node] = self._shelf.random_states.pop(node)
+
+    def before_write(self, memory: Memory, layout: Layout | None, *, copy: bool = True) -> None:
+        """Copy the leaves that a write would spoil, or without `copy`, give them up."""
+        for kept in memory.held:
+            if kept.memory is not None and (layout is None or kept.value.layout.overlaps(layout)):
+                if copy:
+                    self._copy(kept)
+                else:
+                    self.fell_short = True
+                    self._charge(kept, 0)
+                self._let_go(kept)
+
+    def leaves(self, serial: int) -> Leaves:
+        shelf = self._shelves.get(serial) or _Shelf()
+        tensors = {
+            kept.value.position: (
+                _stored_size(kept.value.layout),
+                functools.partial(self._read, kept),
+            )
+            for kept in shelf.leaves
+        }
+        return Leaves(serial, tensors, dict(shelf.random_states))
+
+    def release(self) -> None:
+        for serial in list(self._shelves):
+            self._clear(serial)
+        self._pool = {}
+
+    def _copy(self, kept: Kept) -> None:
+        layout, buffer = kept.value.layout, kept.buffer
+        size = layout.nbytes if layout.dense else _stored_size(layout)
+        if self._charge(kept, size + _BYTES_PER_ENTRY):
+            address = self._buffers.address(buffer, layout)
+            if layout.device != "cpu":
+                kept.copy = self._buffers.copy_on_device(buffer, layout)
+            elif not address or not layout.dense:
+                kept.copy = self._view(buffer, layout)
+                kept.copy = None if kept.copy is None else kept.copy.copy()
+            elif size < _POOLED_BYTES:
+                kept.copy = ctypes.string_at(address, size)
+            else:
+                spare = self._pool.get(size)
+                kept.copy = spare.pop() if spare else np.empty(size, np.uint8)
+                ctypes.memmove(kept.copy.ctypes.data, address, size)
+        else:
+            self._charge(kept, 0)
+        kept.buffer = None
+
+    def _view(self, buffer: Any, layout: Layout) -> Array | None:
+        if not layout.count:
+            return np.empty(layout.stored_shape, NUMPY_DTYPES[layout.dtype])
+        if not (address := self._buffers.address(buffer, layout)):
+            return None
+        return _elements(np.asarray(_Window(address, layout.stop - layout.start, buffer)), layout)
+
+    def _read(self, kept: Kept) -> Array | None:
+        layout = kept.value.layout
+        source = kept.buffer if kept.copy is None else kept.copy
+        if source is None:
+            return None
+        array: Array | None
+        if layout.device != "cpu":
+            array = self._buffers.fetch(source, layout)
+        elif kept.copy is None:
+            array = self._view(source, layout)
+        else:
+            array = _elements(source, layout) if layout.dense and layout.count else source
+        if array is None:
+            return None
+        # A write that capture did not see shows in the summary.
+        now = summarize(np.broadcast_to(array, layout.shape))
+        return array if now.agrees_with(Summary.unpack(kept.value.row)) else None
+
+    def _charge(self, kept: Kept, charge: int) -> bool:
+        if not self._admit(charge - kept.charge, kept.shelf):
+            return False
+        kept.charge = charge
+        return True
+
+    def _admit(self, size: int, shelf: _Shelf) -> bool:
+        while size > 0 and self._used + size > self.budget:
+            self._pool = {}
+            oldest = next(iter(self._shelves))
+            if size > self.budget or self._shelves[oldest] is shelf:
+                self.fell_short = True
+                return False
+            self._clear(oldest)
+        self._used += size
+        shelf.charge += size
+        return True
+
+    def _let_go(self, kept: Kept) -> None:
+        if kept.memory is not None:
+            kept.memory.held = [other for other in kept.memory.held if other is not kept]
+        kept.memory = kept.buffer = None
+
+    def _clear(self, serial: int) -> None:
+        shelf = self._shelves.pop(serial)
+        self._used -= shelf.charge
+        for kept in shelf.leaves:
+            self._let_go(kept)
+            if kept.value.layout.dense and isinstance(kept.copy, np.ndarray) and kept.copy.size:
+                self._pool.setdefault(kept.copy.size, []).append(kept.copy)
+            kept.copy = None
+        shelf.leaves.clear()
+
+
+def _stored_size(layout: Layout) -> int:
+    return int(np.prod(layout.stored_shape, dtype=np.int64)) * layout.itemsize

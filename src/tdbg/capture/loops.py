@@ -1,0 +1,83 @@
+"""Where two stacks stand to each other in the program's loops, read from its bytecode."""
+
+from __future__ import annotations
+
+import dis
+import enum
+import functools
+from collections.abc import Callable, Mapping
+from types import CodeType
+
+from tdbg.model.location import Frame, Stack
+
+_JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
+
+
+class Order(enum.Enum):
+    """How the program got from an earlier stack to the present one."""
+
+    WRAPPED = enum.auto()  # it went round a loop
+    SAME_TURN = enum.auto()  # it went on within a loop that holds both
+    OTHER_LOOP = enum.auto()  # it went on, into a loop that does not hold the earlier one
+    STRAIGHT_ON = enum.auto()  # it went on, and is in no loop
+
+
+@functools.lru_cache(maxsize=1024)
+def _loops(code: CodeType) -> list[range]:
+    ends: dict[int, int] = {}
+    for instruction in dis.get_instructions(code):
+        if instruction.opcode in _JUMPS and instruction.argval <= instruction.offset:
+            ends[instruction.argval] = instruction.offset
+    return [range(start, end + 1) for start, end in sorted(ends.items())]
+
+
+class Loops:
+    def __init__(self, instructions: Mapping[Frame, tuple[CodeType, int]]) -> None:
+        self._instructions = instructions
+        self._orders: dict[tuple[int, int], tuple[Order, Stack, Stack]] = {}
+
+    def order(self, earlier: Stack, present: Stack) -> Order:
+        key = id(earlier), id(present)
+        if key not in self._orders:
+            if len(self._orders) > 10_000:
+                self._orders.clear()
+            self._orders[key] = self._order(earlier, present), earlier, present
+        return self._orders[key][0]
+
+    def training_loop(self, stack: Stack) -> Callable[[Stack], bool] | None:
+        """A test for being in the loop around `stack`: the user's outermost, else a library's."""
+        looping = [frame for frame in stack if self._around(frame)]
+        if not looping:
+            return None
+        chosen = next((frame for frame in reversed(looping) if frame.is_user), looping[0])
+        code, loop = self._instructions[chosen][0], self._around(chosen)[0]
+
+        def holds(other: Stack) -> bool:
+            places = (self._instructions.get(frame) for frame in other)
+            return any(place[0] is code and place[1] in loop for place in places if place)
+
+        return holds
+
+    def _around(self, frame: Frame) -> list[range]:
+        """The loops of the frame's function that it is in, outermost first."""
+        code, offset = self._instructions[frame]
+        return [loop for loop in _loops(code) if offset in loop]
+
+    def _order(self, earlier: Stack, present: Stack) -> Order:
+        shares_loop = False
+        for then, now in zip(reversed(earlier), reversed(present), strict=False):
+            if then == now:
+                shares_loop = shares_loop or bool(self._around(now))
+                continue
+            (old_code, old_offset), (code, offset) = map(
+                self._instructions.__getitem__, (then, now)
+            )
+            if code is old_code:
+                if offset < old_offset:
+                    return Order.WRAPPED
+                shares_loop = shares_loop or any(offset in loop for loop in self._around(then))
+            break
+        if shares_loop:
+            return Order.SAME_TURN
+        in_loop = any(self._around(frame) for frame in present if frame.is_user)
+        return Order.OTHER_LOOP if in_loop else Order.STRAIGHT_ON

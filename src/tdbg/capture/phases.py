@@ -1,0 +1,46 @@
+"""Settles the stage of each op, which for some depends on what came of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tdbg.capture.log import OpLog
+from tdbg.model.location import Stack
+from tdbg.model.op import Stage
+
+_SETUP, _FORWARD, _OPTIMIZER = map(int, (Stage.SETUP, Stage.FORWARD, Stage.OPTIMIZER))
+
+
+def as_tail(log: OpLog) -> list[int]:
+    """For a block that follows its step's update and has no backward pass."""
+    return [_OPTIMIZER if stage == _FORWARD else stage for stage in log.stages[: len(log.sites)]]
+
+
+def as_step(log: OpLog, *, is_complete: bool) -> list[int]:
+    """An op that follows a backward pass, or evaluates, is `forward` only if it leads to a loss."""
+    stages = log.stages[: len(log.sites)]
+    if log.first_backward is None:
+        return stages
+    evaluates = any(not call.has_gradient for call in log.model_calls)
+    first = 0 if evaluates else log.first_backward
+    certain = {node for call in log.model_calls if call.has_gradient for node in call.nodes}
+    if not is_complete:
+        certain |= log.differentiable
+    needed = {loss.node for loss in log.losses}
+    for node in range(len(stages) - 1, first - 1, -1):
+        if node in certain or (node in needed and node not in log.weight_writes):
+            if stages[node] != _OPTIMIZER:
+                needed.update(value.node for value in log.inputs_of(node))
+        elif stages[node] == _FORWARD:
+            stages[node] = _OPTIMIZER
+    return stages
+
+
+def mark_setup(log: OpLog, stages: list[int], is_in_loop: Callable[[Stack], bool]) -> None:
+    """What ran before the training loop began is setup."""
+    seen: set[int] = set()
+    for node, site in enumerate(log.sites[: len(stages)]):
+        if id(site.stack) not in seen and is_in_loop(site.stack):
+            stages[:node] = [_SETUP] * node
+            return
+        seen.add(id(site.stack))

@@ -1,0 +1,320 @@
+"""What a framework's adapter talks to: it reports events here, and this decides what follows."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Protocol
+
+from tdbg.capture import raised
+from tdbg.capture.judge import Hit, Judge, Loss, Watched
+from tdbg.capture.keeper import Buffers, Keeper
+from tdbg.capture.log import ModelCall, OpLog, Value
+from tdbg.capture.loops import Loops
+from tdbg.capture.stacks import Stacks
+from tdbg.capture.steps import Event, StepFinder, Update
+from tdbg.capture.timeline import Closed, Sink, Timeline
+from tdbg.model.graph import LEARNING_RATE, Note
+from tdbg.model.location import Stack
+from tdbg.model.outcome import Concern, Harmed
+from tdbg.model.summary import row_of_number
+
+_BYTES_PER_NODE = 1500  # in the open block, with its tensors and its share of encoding
+_MOST_NOTES = 64
+_SHORT_BLOCK = 20_000  # nodes, from which on a block is cut where that costs nothing
+
+
+class Adapter(Buffers, Protocol):
+    """What the recorder asks of a framework."""
+
+    folder: str
+
+    def state(self) -> Sequence[Watched]:
+        """The weights, buffers and optimizer state that the program has now."""
+
+    def leaf_gradients(self) -> Mapping[str, Value]:
+        """The gradients of the last backward pass, in a program with no optimizer object."""
+
+    def has_optimizer(self, apart_from: Set[int] = ...) -> bool: ...
+
+    def on_new_step(self) -> None: ...
+
+    def has_unread_summaries(self) -> bool: ...
+
+    def read_summaries(self) -> None:
+        """Wait for the devices, and fill in the summaries that they made."""
+
+
+class Listener(Protocol):
+    def on_first_op(self) -> None: ...
+
+    def on_training(self) -> None:
+        """The process runs a model, so it is worth recording."""
+
+    def on_loader_worker(self) -> None:
+        """The process only loads data, so it is not."""
+
+    def on_bug(self, error: Exception) -> None: ...
+
+    def on_harm(self, harm: Harmed) -> None: ...
+
+    def on_concern(self, concern: Concern) -> None: ...
+
+
+class Recorder:
+    """Its callers hold `lock`. It may raise `Harm`, through the listener, from any event."""
+
+    def __init__(self, adapter: Adapter, sink: Sink, listener: Listener, max_memory: int) -> None:
+        self.lock = threading.RLock()
+        self.stacks = Stacks(adapter.folder, sink.add_source)
+        self.keeper = Keeper(max_memory * 7 // 8, adapter)
+        loops = Loops(self.stacks.instructions)
+        self.steps = StepFinder(loops, adapter.has_optimizer)
+        self.timeline = Timeline(sink, self.keeper, self.steps, loops)
+        self.most_nodes = max(max_memory // 8 // _BYTES_PER_NODE, 5_000)
+        self.found_harm = False
+        self.has_seen_optimizer_step = False
+        self.expects_manual_update = False
+        self._adapter, self._listener = adapter, listener
+        self._judge = Judge()
+        self._unread: tuple[Closed, list[Loss], list[Value]] | None = None
+        self._outputs: list[Value] = []  # of a model that may turn out never to train
+        self._backward_stack: Stack | None = None
+        self._has_updated = False
+        self._concerns: set[str] = set()
+
+    @property
+    def log(self) -> OpLog:
+        return self.timeline.log
+
+    def before(self, stack: Stack, event: Event, update: Update | None = None) -> None:
+        """Called before an op, at least while `steps.anchor` is set, and before larger events."""
+        if self.steps.ends_block(stack, event, update):
+            self._cut(self.steps.number - self.steps.is_tentative, stack)
+            self.steps.advance()
+            self._backward_stack = None
+            if self.steps.is_training:
+                self._adapter.on_new_step()
+
+    def cut_long_block(self, stack: Stack) -> None:
+        step, follows_backward = self.timeline.step, self.log.first_backward is not None
+        if step == self.steps.number:
+            self.steps.confirm()
+        self._cut(step, stack, ends_step=False)
+        self.log.first_backward = 0 if follows_backward else None
+
+    def see(self, state: Iterable[Watched], *, is_new: bool = False) -> None:
+        """The adapter has come across these named tensors."""
+        state = list(state)
+        if is_new:
+            self._judge.forget(item.name for item in state)
+        self._judge.see(state)
+        for item in state:
+            self.log.named.setdefault(item.name, item.value)
+
+    def model_call_begins(self, stack: Stack, *, has_gradient: bool) -> None:
+        self._listener.on_training()
+        self.before(stack, Event.DIFFERENTIABLE_MODEL_CALL if has_gradient else Event.MODEL_CALL)
+        if not has_gradient and len(self.log.sites) > _SHORT_BLOCK:
+            self.cut_long_block(stack)
+        if not self.steps.is_training:
+            self._enter_step(stack)
+
+    def model_call_ended(self, stack: Stack, call: ModelCall, outputs: list[Value]) -> None:
+        self.log.model_calls.append(call)
+        if self.steps.is_training:
+            self._judge.evaluated += [] if call.has_gradient else outputs
+            return
+        # With gradients on, a backward pass may yet follow and make this a training program.
+        self.steps.complete(stack, None, needs_wrap=call.has_gradient)
+        self._outputs = outputs if not call.has_gradient else self._outputs + outputs
+        if not call.has_gradient:
+            self._judge_outputs(stack)
+
+    def optimizer_made(self) -> None:
+        self._begin_training()
+        self.steps.forget_updates()
+
+    def backward_begins(self, stack: Stack) -> None:
+        self._listener.on_training()
+        self._begin_training()
+        self.before(stack, Event.BACKWARD)
+        self._enter_step(stack)
+        if self.log.first_backward is None:
+            self.log.first_backward = len(self.log.sites)
+        self._backward_stack = stack
+
+    def backward_ended(self, stack: Stack, losses: list[Value], serial: int, first: int) -> None:
+        """The pass began at node `first` of block `serial`, which the losses are values of."""
+        log, history = self.log, self.timeline.history
+        for value in losses:
+            self._judge.losses.append(Loss(value, serial, stack, range(first, len(log.sites))))
+            log.losses += [value] if serial == log.serial else []
+            history["loss" if "loss" not in history else f"loss_{len(log.losses)}"] = value
+        if not self._adapter.has_optimizer():
+            self.steps.complete(stack, None)
+        self.expects_manual_update = not (
+            self.has_seen_optimizer_step and self._adapter.has_optimizer()
+        )
+
+    def manual_update_begins(self, stack: Stack) -> None:
+        """A weight is about to be written after a backward pass, and by no optimizer."""
+        self.expects_manual_update = False
+        if self._backward_stack is not None:
+            self.steps.complete(self._backward_stack, None)
+            self.judge_update(stack, self._adapter.leaf_gradients())
+
+    def update_begins(self, update: Update) -> None:
+        self._listener.on_training()
+        self.expects_manual_update, self.has_seen_optimizer_step = False, True
+        self.before(update.stack, Event.UPDATE, update)
+        self._enter_step(update.stack)
+        self.steps.takes_turn(update)
+
+    def judge_update(
+        self, stack: Stack, gradients: Mapping[str, Value], *, is_excused: bool = False
+    ) -> None:
+        """Look for harm just before these gradients are applied, or skipped by a loss scaler."""
+        log = self.log
+        for name, value in gradients.items():
+            log.named[name] = self.timeline.history[name] = value
+            if (weight := log.named.get(name.removesuffix(".grad"))) is not None:
+                self.timeline.history[name.removesuffix(".grad")] = weight
+        self._settle()
+        hit = self._judge.applied_loss(log, gradients)
+        if hit is None and not is_excused:
+            hit = self._judge.applied_gradient(log, gradients)
+        self._check(stack, hit)
+        self._has_updated = True
+
+    def plan_copies(self, state: Sequence[Watched]) -> None:
+        """An update overwrites leaves. If not all fit the budget, the weights come first."""
+        room = self.keeper.budget
+        for kind in ("weight", "state"):
+            values = [item.value for item in state if item.kind == kind and item.value.buffer >= 0]
+            room -= sum(value.layout.nbytes for value in values)
+            for value in values if room < 0 else ():
+                self.keeper.before_write(self.log.memories[value.buffer], value.layout, copy=False)
+
+    def note_learning_rate(self, rate: float) -> None:
+        self.timeline.history.setdefault(LEARNING_RATE, row_of_number(rate))
+
+    def note_warning(self, message: str, file: str, line: int) -> None:
+        """NumPy has warned. The next op may well be the one that receives its result."""
+        if self.steps.anchor is not None:
+            self.before(self.stacks.here(), Event.OP)
+        log = self.log
+        note = Note(len(log.sites), message, self.stacks.at_line(file, line))
+        if note not in log.notes[-1:]:
+            log.notes[:] = [*log.notes[1 - _MOST_NOTES :], note]
+
+    def just_warned_at(self) -> Stack:
+        """Where NumPy warned since the last op, if it did."""
+        log = self.log
+        return tuple(n.frame for n in log.notes[-1:] if n.position == len(log.sites) and n.frame)
+
+    def update_ended(self, update: Update) -> None:
+        self.steps.complete(self._backward_stack or update.stack, update)
+        if not self._adapter.has_unread_summaries():
+            self._settle()
+            self._check(update.stack)
+
+    def end_step(self, stack: Stack) -> None:
+        """The program itself says that a step is over. From now on, nothing is guessed."""
+        if not self.steps.is_explicit:
+            has_begun = self.timeline.loop_stack is not None or bool(self.log.differentiable)
+            self.steps.is_explicit = True
+            if self.steps.number:
+                self.timeline.restart()
+            self.steps.anchor = None
+            if not has_begun:
+                return
+        self.timeline.loop_stack = self.timeline.loop_stack or stack
+        self._cut(self.steps.number, stack)
+        self.steps.advance()
+
+    def op_raised(self, stack: Stack, cause: Value | None) -> None:
+        """An op's exception ends the program. `cause` is a non-finite value that made it raise."""
+        self.timeline.loop_stack = self.timeline.loop_stack or stack
+        self._settle()
+        self._check(stack, cause and Hit("raise", "", self.log.ref(cause)))
+
+    def check_raised(self, stack: Stack, message: str) -> None:
+        """Python code ends the program, by an exception or by an exit with a failing status."""
+        self._settle()
+        self.op_raised(stack, raised.cause_of_check(self.log, message, stack))
+
+    def program_ended(self) -> None:
+        self.timeline.loop_stack = self.timeline.loop_stack or ()
+        self._cut(self.steps.number - self.steps.is_tentative, (), is_last=True)
+
+    def settle_quietly(self) -> None:
+        """Bring the open block up to date for a snapshot, and judge nothing."""
+        with contextlib.suppress(RuntimeError):  # A device may have failed for good.
+            self._settle()
+
+    def _begin_training(self) -> None:
+        if not self.steps.is_training:
+            self.steps.is_training = True
+            self._outputs = []
+            if not self.steps.is_explicit:
+                self.timeline.restart()
+
+    def _enter_step(self, stack: Stack) -> None:
+        self.steps.confirm()
+        self.timeline.loop_stack = self.timeline.loop_stack or stack
+        self.timeline.let_go_before(self.steps.number - 1)
+
+    def _cut(
+        self, step: int, stack: Stack, *, ends_step: bool = True, is_last: bool = False
+    ) -> None:
+        judge = self._judge
+        if ends_step and self._outputs:
+            self._judge_outputs(stack)
+        if ends_step and judge.losses and not self._has_updated:
+            # Nothing shows that this program would skip a bad batch.
+            if is_last or not self._adapter.has_optimizer():
+                self.judge_update(stack, self._adapter.leaf_gradients())
+                self._has_updated = False
+        if is_last or self._unread or not self._adapter.has_unread_summaries():
+            self._settle()
+            self._check(stack)
+        self._unread = self.timeline.close(step), judge.losses if ends_step else [], judge.evaluated
+        judge.losses, judge.evaluated = [] if ends_step else judge.losses, []
+        self.expects_manual_update &= not ends_step
+        if not self._adapter.has_unread_summaries():
+            self._settle()
+
+    def _settle(self) -> None:
+        self._adapter.read_summaries()
+        if self._unread is not None:
+            (closed, losses, evaluated), self._unread = self._unread, None
+            self.timeline.lineage.trace(closed.log)
+            concerns = self._judge.concerns(closed.log, closed.stages, losses, evaluated)
+            self.timeline.store(closed)
+            for concern in concerns:
+                if concern.kind not in self._concerns and not self.found_harm:
+                    self._concerns.add(concern.kind)
+                    self._listener.on_concern(concern)
+        self.timeline.lineage.trace(self.log)
+
+    def _judge_outputs(self, stack: Stack) -> None:
+        outputs, self._outputs = self._outputs, []
+        self._settle()
+        self._check(stack, self._judge.bad_output(self.log, outputs))
+
+    def _check(self, stack: Stack, hit: Hit | None = None) -> None:
+        """Stop at `hit`, or at any weight, buffer or optimizer state that has turned bad."""
+        if self.found_harm or (hit is None and not self.log.has_suspects):
+            return
+        state = self._adapter.state()
+        self._settle()
+        damaged = self._judge.damaged(self.log, state)
+        if (hit := hit or next(iter(damaged), None)) is not None:
+            self.found_harm = True
+            names = [item.name for item in damaged]
+            step = self.timeline.step
+            self._listener.on_harm(
+                Harmed(hit.kind, hit.name, hit.tensor, step, hit.stack or stack, names)
+            )

@@ -1,0 +1,123 @@
+"""Cuts the stream of ops into blocks, gives them their steps, and hands them to the sink."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from tdbg.capture import phases
+from tdbg.capture.keeper import Keeper
+from tdbg.capture.lineage import Lineage
+from tdbg.capture.log import OpLog, Row, Value
+from tdbg.capture.loops import Loops
+from tdbg.capture.steps import StepFinder
+from tdbg.model.columns import Columns, Leaves
+from tdbg.model.location import Stack
+from tdbg.model.op import Stage
+
+_BLOCKS_WITH_VALUES = 3  # at each end of a step that has many
+
+
+class Sink(Protocol):
+    def add_block(self, block: Columns, pins: Collection[int]) -> None: ...
+    def add_history(self, step: int, rows: Mapping[str, Row]) -> None: ...
+    def add_source(self, path: str, is_user: bool) -> None: ...
+
+
+@dataclass
+class Closed:
+    """A block that is over. It is stored once its summaries have been read from the device."""
+
+    log: OpLog
+    step: int
+    stages: list[int]
+    history: dict[str, Value | Row] = field(default_factory=dict)
+
+
+class Timeline:
+    def __init__(self, sink: Sink, keeper: Keeper, steps: StepFinder, loops: Loops) -> None:
+        self.log = OpLog()
+        self.history: dict[str, Value | Row] = {}
+        self.lineage = Lineage()
+        self.first_serial = self.log.serial  # of the block in which training began
+        self.step_count = 0
+        self.loop_stack: Stack | None = None  # a stack in the training loop, during step 0
+        self._sink, self._keeper, self._steps, self._loops = sink, keeper, steps, loops
+        self._recent: list[tuple[int, int]] = []  # (step, serial)
+        self._pins: list[int] = []
+        self._in_setup = True
+        keeper.begin_block(self.log.serial)
+
+    @property
+    def step(self) -> int:
+        """The step of the open block, as far as can be told."""
+        is_new = self._steps.looks_like_new_step(is_differentiable=bool(self.log.differentiable))
+        return self._steps.number - (not is_new)
+
+    def snapshot(self) -> Columns:
+        return self.log.columns(self.step, self._stages(self.step, is_complete=False))
+
+    def close(self, step: int) -> Closed:
+        """End the open block as a part of `step`, and open another."""
+        closed = Closed(self.log, step, self._stages(step, is_complete=True), self.history)
+        if closed.log.sites:
+            self._recent.append((step, closed.log.serial))
+            self.step_count = max(self.step_count, step + 1)
+        self._in_setup = self._in_setup and self.loop_stack is None
+        self.log, self.history = OpLog(), {}
+        self._keeper.begin_block(self.log.serial)
+        self.let_go_before(step - 1)
+        return closed
+
+    def store(self, closed: Closed) -> None:
+        closed.log.memories.clear()  # Only the program keeps them alive now.
+        if closed.log.sites:
+            # The first block shows where the data and the weights were made.
+            self._pins = [self.first_serial, *self.lineage.pins()]
+            self._sink.add_block(closed.log.columns(closed.step, closed.stages), self._pins)
+        self.store_history(closed.step, closed.history)
+
+    def store_history(self, step: int, history: Mapping[str, Value | Row]) -> None:
+        if history:
+            rows = {name: v.row if isinstance(v, Value) else v for name, v in history.items()}
+            self._sink.add_history(step, rows)
+
+    def restart(self) -> None:
+        """Training begins in the open block, so all earlier blocks were its setup."""
+        self._steps.restart()
+        self._recent = [(0, serial) for _, serial in self._recent]
+        self.first_serial, self.step_count = self.log.serial, 0
+        self.loop_stack, self._in_setup = None, True
+
+    def let_go_before(self, step: int) -> None:
+        by_step: dict[int, list[tuple[int, int]]] = {}
+        for entry in self._recent:
+            if entry[0] >= step:
+                by_step.setdefault(entry[0], []).append(entry)
+        for blocks in by_step.values():
+            del blocks[_BLOCKS_WITH_VALUES:-_BLOCKS_WITH_VALUES]
+        self._recent = [entry for blocks in by_step.values() for entry in blocks]
+        self._keeper.retain(self.recent_serials(), self._pins)
+
+    def recent_serials(self) -> list[int]:
+        """The blocks that keep their values, the latest first."""
+        return [self.log.serial, *(serial for _, serial in reversed(self._recent))]
+
+    def leaves(self, *, with_pinned: bool) -> list[Leaves]:
+        serials = self.recent_serials() + (self._pins if with_pinned else [])
+        return [self._keeper.leaves(serial) for serial in dict.fromkeys(serials)]
+
+    def _stages(self, step: int, *, is_complete: bool) -> list[int]:
+        log = self.log
+        if step < self._steps.number and self._steps.is_training:
+            return phases.as_tail(log)
+        stages = phases.as_step(log, is_complete=is_complete)
+        if self._in_setup and self.loop_stack is None:
+            return [int(Stage.SETUP)] * len(stages) if is_complete else stages
+        is_in_loop: Callable[[Stack], bool] | None = None
+        if self._in_setup and self.loop_stack:
+            is_in_loop = self._loops.training_loop(self.loop_stack)
+        if is_in_loop is not None:
+            phases.mark_setup(log, stages, is_in_loop)
+        return stages

@@ -1,0 +1,1 @@
+"""Commands. Each returns a view, and none prints."""

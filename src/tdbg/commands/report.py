@@ -1,0 +1,111 @@
+"""The verdict on a recording."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from tdbg.analysis.job import Job
+from tdbg.commands.failure import failure_data, failure_parts
+from tdbg.commands.harm import harm_parts
+from tdbg.commands.source import Excerpts
+from tdbg.commands.views import Headline, Link, Paragraph, Section, View, ViewPart
+from tdbg.recording import folder
+from tdbg.recording.part import Part
+
+_JSON_FORMAT = 1
+
+
+def report(path: Path, *, full: bool = False) -> View:
+    job = Job(path)
+    parts = [*_main_parts(job, full), *_findings(job), *_caveats(job), *_next(job, full)]
+    return View(_data(job), parts)
+
+
+def _data(job: Job) -> dict[str, Any]:
+    verdict, part = job.verdict, job.part
+    return {
+        "format": _JSON_FORMAT,
+        "status": job.status,
+        "steps": job.steps,
+        "origin": verdict and asdict(verdict.origin),
+        "findings": [asdict(finding) for finding in job.findings],
+        "harm": part
+        and part.harm
+        and {"kind": part.harm.kind, "step": part.harm.step, "damaged": part.harm.damaged},
+        "advice": verdict.advice if verdict else [],
+        "error": part and failure_data(part),
+        "damage": [text for each in job.parts for text in each.damage],
+    }
+
+
+def _main_parts(job: Job, full: bool) -> Iterator[ViewPart]:
+    part, steps = job.part, f"{job.steps:,} step{'' if job.steps == 1 else 's'}"
+    excerpts = Excerpts(part.sources if part else {}, job.manifest["cwd"])
+    if job.verdict is not None:
+        has_ranks = len({each.status.rank for each in job.parts}) > 1
+        yield from harm_parts(job.verdict, excerpts, full=full, has_ranks=has_ranks)
+    elif part is not None and part.status.failure is not None:
+        yield from failure_parts(part, part.status.failure, excerpts, full=full)
+    elif job.status == "error":
+        yield Headline(f"a process of the program failed; no harmful NaN or Inf in {steps}", "warn")
+    elif job.status == "ok":
+        yield Headline(f"no harmful NaN or Inf in {steps}", "good")
+    elif part is None or (not job.steps and part.status.ending == "finished"):
+        yield Headline("nothing was captured: no PyTorch op has run", "warn")
+    else:
+        yield Headline(
+            f"no harmful NaN or Inf in the {steps} recorded; {_why_incomplete(job)}", "warn"
+        )
+
+
+def _why_incomplete(job: Job) -> str:
+    status = next(part.status for part in job.parts if part.status.ending != "finished")
+    if status.ending == "abandoned":
+        return f"recording stopped early: {status.reason}"
+    return (
+        "the program was interrupted"
+        if status.ending == "interrupted"
+        else "the program is still running, or was killed"
+    )
+
+
+def _findings(job: Job) -> Iterator[ViewPart]:
+    for finding in job.findings:
+        text = f"Step {finding.step}: {finding.message} {finding.advice}"
+        yield Section("Warning" if finding.severity == "warning" else "Info", [Paragraph(text)])
+
+
+def _caveats(job: Job) -> Iterator[ViewPart]:
+    texts = [text for part in job.parts for text in part.damage]
+    if job.part is not None:
+        texts += _budgets(job.part)
+    if texts:
+        yield Section("Recording", [Paragraph(text) for text in texts])
+
+
+def _budgets(part: Part) -> Iterator[str]:
+    if part.status.over_memory:
+        yield (
+            "What the update overwrites did not all fit in --max-memory, so a finished step "
+            "replays only in part, or not at all. A step that was stopped before its update does."
+        )
+    if part.status.over_disk:
+        yield "Not all values fitted in --max-disk, so some tensors cannot be recomputed."
+
+
+def _next(job: Job, full: bool) -> Iterator[ViewPart]:
+    path, links = folder.shown(job.path), list[ViewPart]()
+    if job.status in ("nonfinite", "error") and not full:
+        purpose = "the whole path and stack" if job.verdict else "the whole stack"
+        links.append(Link(f"tdbg report {shlex.quote(path)} --full", purpose))
+    if (verdict := job.verdict) is not None and verdict.has_values:
+        call = f"tdbg.open({path!r}).tensor({verdict.origin.tensor!r}, {verdict.recorded_step})"
+        code = f"import tdbg; print({call})"
+        quoted = f'"{code}"' if not set(code) & set('"$`\\!') else shlex.quote(code)
+        links.append(Link(f"python -c {quoted}", "the origin's values"))
+    if links:
+        yield Section("Next", links)

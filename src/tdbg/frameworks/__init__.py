@@ -1,0 +1,1 @@
+"""Adapters. Only the folder of a framework imports that framework."""

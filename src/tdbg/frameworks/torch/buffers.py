@@ -1,0 +1,127 @@
+"""Where a tensor's elements are, and access to them without going through an op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from tdbg.frameworks.torch import internals
+from tdbg.model.dtypes import NUMPY_DTYPES, Array
+from tdbg.model.layout import Layout
+from tdbg.summaries import reader
+
+HOST = "cpu"  # the device whose memory the kernel reads
+_MOST_LAYOUTS = 50_000
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
+
+class Plan(Layout):
+    """A layout, with the kernel that summarises it if it is in host memory."""
+
+    __slots__ = ("summarize",)
+    summarize: Callable[[int], bytes] | None
+
+
+class Plans:
+    """Interns layouts, so that equal ones are one object."""
+
+    def __init__(self) -> None:
+        self._plain: dict[tuple[Any, ...], Plan] = {}
+        self._others: dict[tuple[Any, ...], Plan] = {}
+        self._has_lazy_views = False
+
+    def locate(self, tensor: torch.Tensor) -> tuple[Any, Plan]:
+        """A tensor's storage and layout. The storage is None if its elements cannot be read."""
+        if type(tensor) in _PLAIN_TYPES and tensor.is_cpu and not self._has_lazy_views:
+            try:
+                key = tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
+                return tensor.untyped_storage(), self._plain[key]
+            except (KeyError, RuntimeError):
+                pass
+        with internals.without_subclass_functions():
+            return self._locate_slowly(tensor)
+
+    def _locate_slowly(self, tensor: torch.Tensor) -> tuple[Any, Plan]:
+        dtype, device, form = str(tensor.dtype).removeprefix("torch."), tensor.device, _form(tensor)
+        # A conjugate view, and the negated view that it leads to, look like plain tensors.
+        self._has_lazy_views |= form == "conjugate"
+        form = form or ("" if dtype in NUMPY_DTYPES else "unknown dtype")
+        if form:
+            fields: tuple[Any, ...] = dtype, _shape(tensor), (), 0, str(device), form
+        else:
+            fields = dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), str(device), ""
+        if fields not in self._others:
+            if len(self._others) > _MOST_LAYOUTS:
+                self._others, self._plain = {}, {}
+            plan = self._others[fields] = Plan(*fields)
+            is_readable = not form and (device.type == HOST or not plan.count)
+            plan.summarize = reader(dtype, plan.shape, plan.strides) if is_readable else None
+            if is_readable and device.type == "cpu" and not tensor.is_complex():
+                self._plain[(*fields[1:4], tensor.dtype)] = plan
+        return None if form else tensor.untyped_storage(), self._others[fields]
+
+
+def _form(tensor: torch.Tensor) -> str:
+    if tensor.is_nested:
+        return "nested"
+    if internals.has_own_dispatch(tensor):
+        return f"subclass {type(tensor).__name__}"
+    if tensor.is_meta:
+        return "meta"
+    if tensor.layout != torch.strided:
+        return "sparse" if "sparse" in str(tensor.layout) else "opaque"
+    if tensor.is_conj() or tensor.is_neg():
+        return "conjugate"
+    try:
+        tensor.untyped_storage().data_ptr()
+    except RuntimeError:
+        return "no storage"
+    return ""
+
+
+def _shape(tensor: torch.Tensor) -> tuple[int, ...]:
+    try:
+        return tuple(size if type(size) is int else -1 for size in tensor.shape)
+    except RuntimeError:
+        return ()
+
+
+def address(storage: Any, layout: Layout) -> int:
+    """0 if the tensor is not in host memory, or if its storage was freed or shrunk under it."""
+    if layout.device != "cpu" or storage.nbytes() < layout.stop:
+        return 0
+    try:
+        base: int = storage.data_ptr()
+    except RuntimeError:  # such as autograd's tensor of zeros, which has a size and no memory
+        return 0
+    return base and base + layout.start
+
+
+def copy_on_device(storage: Any, layout: Layout) -> torch.Tensor | None:
+    try:
+        with internals.unobserved():
+            return _tensor(storage, layout).clone()
+    except torch.OutOfMemoryError:
+        return None
+
+
+def fetch(source: Any, layout: Layout) -> Array:
+    with internals.unobserved():
+        return to_numpy(source if isinstance(source, torch.Tensor) else _tensor(source, layout))
+
+
+def to_numpy(tensor: torch.Tensor) -> Array:
+    """A view of a tensor's elements on the host, also for the types that NumPy lacks."""
+    tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
+    dtype = NUMPY_DTYPES[str(tensor.dtype).removeprefix("torch.")]
+    if dtype.type.__module__ == np.__name__:
+        return tensor.numpy()
+    return tensor.view(torch.uint8 if dtype.itemsize == 1 else torch.int16).numpy().view(dtype)
+
+
+def _tensor(storage: Any, layout: Layout) -> torch.Tensor:
+    empty = torch.empty(0, dtype=getattr(torch, layout.dtype), device=layout.device)
+    return empty.set_(storage, layout.offset, layout.stored_shape, layout.strides)

@@ -1,0 +1,87 @@
+"""The Python engine: capture of a PyTorch program through a dispatch mode and global hooks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence, Set
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tdbg.capture import numpy_warnings
+from tdbg.capture.judge import Watched
+from tdbg.capture.log import Value
+from tdbg.capture.recorder import Listener, Recorder
+from tdbg.capture.timeline import Sink
+from tdbg.frameworks.torch import buffers
+from tdbg.frameworks.torch.backward import BackwardPasses
+from tdbg.frameworks.torch.failures import Failures
+from tdbg.frameworks.torch.hooks import Hooks
+from tdbg.frameworks.torch.loaders import Loaders
+from tdbg.frameworks.torch.mode import RecordingMode
+from tdbg.frameworks.torch.modules import Modules
+from tdbg.frameworks.torch.observer import Observer
+from tdbg.frameworks.torch.optimizers import Optimizers
+from tdbg.frameworks.torch.regions import Regions
+
+
+class Engine:
+    name = "torch"
+    folder = os.path.join(os.path.dirname(torch.__file__), "")
+    version = str(torch.__version__)
+    address = staticmethod(buffers.address)
+    copy_on_device = staticmethod(buffers.copy_on_device)
+    fetch = staticmethod(buffers.fetch)
+    threads = staticmethod(torch.get_num_threads)
+
+    def __init__(self, sink: Sink, listener: Listener, max_memory: int, mailbox: Path) -> None:
+        self.recorder = Recorder(self, sink, listener, max_memory)
+        self.hooks = hooks = Hooks(self.recorder, listener.on_bug)
+        self._observer = observer = Observer(self.recorder, listener.on_first_op)
+        failures = Failures(observer)
+        self.explain = failures.explain
+        self._mode = RecordingMode(observer, hooks, failures.op_failed)
+        self._modules = Modules(observer, hooks)
+        self._optimizers = Optimizers(observer, hooks, self._modules)
+        self._regions = Regions(observer, hooks, self._mode)
+        self._backward = BackwardPasses(observer, hooks, self._optimizers, self._regions)
+        self._loaders = Loaders(observer, hooks, mailbox, listener.on_loader_worker)
+
+    def install(self, *, is_late: bool) -> None:
+        """`is_late` says that the program has been using PyTorch already."""
+        self._optimizers.install(look_for_existing=is_late)
+        for part in (self._modules, self._regions, self._backward, self._loaders, self._mode):
+            part.install()
+        self.hooks.wrap(torch.Tensor, "data_ptr", self._data_ptr)
+        self.hooks.on_removal(numpy_warnings.watch_shown(self._note_warning))
+
+    def state(self) -> Sequence[Watched]:
+        stack = self.recorder.stacks.here()
+        items = self._modules.state(stack) + self._optimizers.state(stack)
+        if not self.has_optimizer():
+            items += self._optimizers.read_weights(self._backward.leaves, stack)
+        return list({item.name: item for item in items}.values())
+
+    def leaf_gradients(self) -> Mapping[str, Value]:
+        return self._optimizers.gradients(self._backward.leaves, self.recorder.stacks.here())
+
+    def has_optimizer(self, apart_from: Set[int] = frozenset()) -> bool:
+        return self._optimizers.has_optimizer(apart_from)
+
+    def has_unread_summaries(self) -> bool:
+        return bool(self._observer.tracker.devices.waiting)
+
+    def read_summaries(self) -> None:
+        self._observer.tracker.devices.read()
+
+    def on_new_step(self) -> None:
+        self._observer.forget_old_autograd_nodes()
+
+    def _data_ptr(self, data_ptr: Callable[[torch.Tensor], int], tensor: torch.Tensor) -> Any:
+        """How Triton and ctypes get at a tensor, for a kernel that may write it."""
+        self.hooks.safely(self._observer.expose, tensor)
+        return data_ptr(tensor)
+
+    def _note_warning(self, message: str, file: str, line: int) -> None:
+        self.hooks.safely(self.recorder.note_warning, message, file, line)

@@ -1,0 +1,122 @@
+"""What the op log can say about an exception."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import linecache
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+
+from tdbg.capture import raised
+from tdbg.capture.log import Value
+from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.observer import Call, Observer
+from tdbg.model.graph import Ref
+from tdbg.model.location import Frame, Stack
+from tdbg.model.outcome import Failure
+
+_MOST_OPERANDS = 6
+
+
+class _FailedOp(NamedTuple):
+    """Holds no reference to the exception, whose frames a program may need to see freed."""
+
+    error_id: int
+    message: str
+    node: Ref
+    cause: Value | None
+
+
+class Failures:
+    def __init__(self, observer: Observer) -> None:
+        self._observer, self._recorder = observer, observer.recorder
+        self._last: _FailedOp | None = None
+
+    def op_failed(self, call: Call, error: Exception, args: Any, kwargs: Any) -> None:
+        log = call.log
+        if log is not self._recorder.log:
+            return
+        node = len(log.sites)
+        self._observer.add(call)
+        self._recorder.settle_quietly()
+        cause = raised.tested_by(log, node)
+        if cause in call.inputs and not _works_when_finite(call, args, kwargs):
+            cause = None
+        self._last = _FailedOp(id(error), str(error), Ref(log.serial, node), cause)
+
+    def explain(self, error: BaseException) -> Failure:
+        """Describe the exception that ends the program. May find harm behind it."""
+        recorder, last = self._recorder, self._last
+        stack = recorder.stacks.of_traceback(error.__traceback__)
+        message = str(error)
+        if last and any((id(e), str(e)) == last[:2] for e in _with_causes(error)):
+            is_recent = last.node.serial == recorder.log.serial
+            recorder.op_raised(stack, last.cause if is_recent else None)
+            return Failure(type(error).__name__, message, stack, recorder.timeline.step, last.node)
+        recorder.check_raised(stack, message)
+        operands = {
+            name: recorder.log.ref(self._observer.read(internals.unwrapped(tensor), stack))
+            for name, tensor in self._operands(error, stack)
+        }
+        return Failure(type(error).__name__, message, stack, recorder.timeline.step, None, operands)
+
+    def _operands(self, error: BaseException, stack: Stack) -> list[tuple[str, torch.Tensor]]:
+        """The tensors named in the call that raised: PyTorch checks some shapes before any op."""
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if not frames or not stack or not isinstance(error, RuntimeError | ValueError | IndexError):
+            return []
+        variables = _variables(frames[-1])
+        named = [(name, variables.get(name)) for name in _names_at(stack[0])]
+        return [item for item in named if isinstance(item[1], torch.Tensor)][:_MOST_OPERANDS]  # type: ignore[misc]
+
+
+def _works_when_finite(call: Call, args: Any, kwargs: Any) -> bool:
+    """Whether the op gets through once its non-finite elements are replaced, on copies."""
+
+    def healed(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [healed(item) for item in value]
+        if isinstance(value, torch.Generator):
+            return None
+        if not isinstance(value, torch.Tensor):
+            return value
+        if not value.is_floating_point():
+            return value.clone()
+        # The identity suits both the matrix factorisations and the ops that take probabilities.
+        is_square = value.dim() > 1 and value.shape[-1] == value.shape[-2]
+        if is_square and not value.isfinite().all():
+            return torch.eye(value.shape[-1]).to(value).expand_as(value).clone()
+        return value.nan_to_num(0.5, 0.5, 0.5)
+
+    if call.spec.is_impure:
+        return False
+    with contextlib.suppress(Exception), internals.unobserved(), torch.random.fork_rng([]):
+        call.spec.call(*healed(args), **{name: healed(value) for name, value in kwargs.items()})
+        return True
+    return False
+
+
+def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _variables(frame: FrameType) -> dict[str, Any]:
+    return {**frame.f_globals, **frame.f_locals}
+
+
+def _names_at(frame: Frame) -> list[str]:
+    lines = linecache.getlines(frame.file)[frame.line - 1 : frame.end_line]
+    try:
+        tree = ast.parse("".join(lines).strip())
+    except SyntaxError:
+        return []
+    return list(dict.fromkeys(node.id for node in ast.walk(tree) if isinstance(node, ast.Name)))

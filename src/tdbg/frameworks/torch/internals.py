@@ -1,0 +1,101 @@
+"""The private parts of PyTorch that capture and replay rely on, in one place."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+__all__ = ["TorchDispatchMode", "tree_leaves"]
+
+_C: Any = torch._C
+_COMPOSITE = _C.DispatchKey.CompositeImplicitAutograd
+
+next_sequence_number: Callable[[], int] = _C._autograd._get_sequence_nr
+current_autograd_node: Callable[[], Any] = _C._current_autograd_node
+without_subclass_functions: Callable[[], Any] = _C.DisableTorchFunctionSubclass
+is_compiling: Callable[[], bool] = torch.compiler.is_compiling
+push_mode: Callable[[Any], None] = _C._push_on_torch_dispatch_stack
+
+
+def remove_mode(mode: object) -> bool:
+    """Take a mode off this thread's stack, wherever in it the mode is."""
+    stack = [_C._get_dispatch_stack_at(i) for i in range(_C._len_torch_dispatch_stack())]
+    if not any(entry is mode for entry in stack):
+        return False
+    above = []
+    while (top := _C._pop_torch_dispatch_stack(None)) is not mode:
+        above.append(top)
+    for entry in reversed(above):
+        push_mode(entry)
+    return True
+
+
+def pop_mode_if_on_top(mode: object) -> bool:
+    depth = _C._len_torch_dispatch_stack()
+    return bool(depth) and _C._get_dispatch_stack_at(depth - 1) is mode and remove_mode(mode)
+
+
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    """Run ops of our own: past any mode, autocast, autograd and function transform."""
+    with (
+        _C._DisableTorchDispatch(),
+        _C.DisableTorchFunction(),
+        _C._DisableAutocast(),
+        _C._DisableFuncTorch(),
+        torch.no_grad(),
+    ):
+        yield
+
+
+def hide_from_compiler(function: Callable[..., Any]) -> None:
+    """Keep `torch.compile` from compiling this function, or any that it calls."""
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+
+
+def is_composite(func: Any) -> bool:
+    """Whether the op only calls other ops. Such an op reaches a mode only in inference mode."""
+    name, has_kernel = func.name(), _C._dispatch_has_kernel_for_dispatch_key
+    own = ("CPU", "CUDA", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+    return (
+        is_dispatched(name)
+        and has_kernel(name, _COMPOSITE)
+        and not any(has_kernel(name, key) for key in own)
+    )
+
+
+def call_composite(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return func._op_dk(_COMPOSITE, *args, **kwargs)
+
+
+def is_dispatched(name: str) -> bool:
+    """Whether this is a tensor op, and not a built-in of TorchScript such as `aten::save`."""
+    return bool(_C._dispatch_has_kernel(name))
+
+
+def has_own_dispatch(tensor: torch.Tensor) -> bool:
+    return bool(_C._dispatch_keys(tensor).has(_C.DispatchKey.Python))
+
+
+def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
+    """The plain tensor inside those that `torch.func` hands to a function."""
+    while _C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = _C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def is_jit_tracing() -> bool:
+    return bool(_C._get_tracing_state())
+
+
+def tell_torchscript(function: Callable[..., Any], op: str) -> None:
+    """Have `torch.jit.script` take a wrapper for the op that it wraps."""
+    jit: Any = torch.jit
+    jit._builtins._register_builtin(function, op)

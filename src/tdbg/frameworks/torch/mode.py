@@ -1,0 +1,101 @@
+"""The dispatch mode through which every op passes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.hooks import Hooks
+from tdbg.frameworks.torch.observer import FORWARD, LOADING, Call, Observer
+from tdbg.frameworks.torch.ops import known_spec, spec_of, tensors_in
+from tdbg.imports import hide_frame
+
+OnFailure = Callable[[Call, Exception, Any, Any], None]
+
+
+class RecordingMode(internals.TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, observer: Observer, hooks: Hooks, on_failure: OnFailure) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._observer, self._hooks, self._on_failure = observer, hooks, on_failure
+        self._lock = observer.recorder.lock
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # Otherwise compiled functions run eagerly, and for good.
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # `hide_from_compiler` does the same, with no wrapper to call for each op.
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        hooks, kwargs = self._hooks, kwargs or {}
+        call = spec = None
+        if hooks.is_active:
+            try:
+                spec = known_spec(id(func)) or spec_of(func)
+                if not spec.is_ignored and not (spec.is_composite and _is_plain(types, args)):
+                    with self._lock:
+                        call = self._observer.begin(spec, args, kwargs)
+            except Exception as error:
+                hooks.on_bug(error)
+        try:
+            if call is not None:
+                result = call.spec.call(*args, **kwargs)
+            elif spec is not None and spec.is_composite and hooks.is_active:
+                return self._decompose(func, args, kwargs)
+            else:
+                return func(*args, **kwargs)
+        except Exception as error:
+            if call is not None:
+                hooks.safely(self._on_failure, call, error, args, kwargs)
+            hide_frame(error)
+            raise
+        try:
+            with self._lock:
+                if hooks.is_active:
+                    self._observer.end(call, result)
+        except Exception as error:
+            hooks.on_bug(error)
+        return result
+
+    def install(self) -> None:
+        """Enter the mode in this thread, and in each that starts from now on."""
+        # Not `__enter__`, which also sets flags that all threads share.
+        internals.push_mode(self)
+        self._hooks.on_removal(lambda: internals.remove_mode(self))
+        self._hooks.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
+
+    def _run_thread(
+        self, run: Callable[[threading.Thread], None], thread: threading.Thread
+    ) -> None:
+        # Until it calls a model, a thread is taken to be fetching data.
+        self._observer.local.state.stage = LOADING
+        self._observer.local.state.stage_with_model = FORWARD
+        internals.push_mode(self)
+        try:
+            run(thread)
+        finally:
+            internals.remove_mode(self)
+
+    def _decompose(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        internals.push_mode(self)
+        try:
+            return internals.call_composite(func, args, kwargs)
+        finally:
+            internals.remove_mode(self)
+
+
+def _is_plain(types: Any, args: tuple[Any, ...]) -> bool:
+    """Other tensors may have kernels of their own for an op that is composite for plain ones."""
+    return not types and not any(
+        tensor.is_nested or tensor.is_sparse or tensor.is_quantized for tensor in tensors_in(args)
+    )
+
+
+internals.hide_from_compiler(RecordingMode.__torch_dispatch__)

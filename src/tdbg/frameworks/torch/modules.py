@@ -1,0 +1,224 @@
+"""Module scopes, the names of weights, and the calls of the model."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.modules import module as module_hooks
+
+from tdbg.capture.judge import Watched
+from tdbg.capture.log import ModelCall
+from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.hooks import Hooks
+from tdbg.frameworks.torch.observer import BACKWARD, Observer
+from tdbg.model.location import Stack
+from tdbg.model.outcome import HarmKind
+
+
+class _Root:
+    """A module that is part of no other. Its prefix is empty unless its names were taken."""
+
+    def __init__(self, module: nn.Module, prefix: str) -> None:
+        self.module = weakref.ref(module)
+        self.prefix = prefix
+        self.serial = -1  # the block in which its tensors were last read
+        self.names: dict[int, str] = {}  # by id of the tensor
+
+
+class Modules:
+    def __init__(self, observer: Observer, hooks: Hooks) -> None:
+        self._observer, self._recorder, self._hooks = observer, observer.recorder, hooks
+        self._local = observer.local
+        self._roots: list[_Root] = []
+        # By id of the module. An entry holds the weak reference whose callback removes it.
+        self._paths: dict[int, tuple[str, _Root, Any]] = {}
+        self._parents: dict[int, tuple[weakref.ref[nn.Module], Any]] = {}
+        self._calls: dict[int, tuple[int, int, bool]] = {}  # by thread: serial, node, has gradient
+
+    def install(self) -> None:
+        # Global hooks, because hooks on a module turn off the fast paths of some modules.
+        for handle in (
+            module_hooks.register_module_forward_pre_hook(self._before_forward),
+            module_hooks.register_module_forward_hook(self._after_forward, always_call=True),
+            module_hooks.register_module_module_registration_hook(self._on_registration),
+        ):
+            self._hooks.on_removal(handle.remove)
+
+    def names(self) -> dict[int, str]:
+        return {key: name for root in self._live_roots() for key, name in root.names.items()}
+
+    def state(self, stack: Stack) -> list[Watched]:
+        return [item for root in self._live_roots() for item in self._read(root, stack)]
+
+    def name_from_globals(self, weight: torch.Tensor, stack: Stack) -> str | None:
+        """A name for a weight of no module that was called, from the program's variables."""
+        for name, value in _global_variables():
+            if value is weight:
+                return name
+            is_module = issubclass(type(value), nn.Module) and id(value) not in self._paths
+            if is_module and any(weight is other for other in value.parameters()):
+                return self._adopt(value, stack).names.get(id(weight))
+        return None
+
+    def _on_registration(self, parent: nn.Module, name: str, child: nn.Module | None) -> None:
+        if child is not None and not internals.is_compiling():
+            key, parents = id(child), self._parents
+            if key not in parents or parents[key][0]() is None:
+                parents[key] = (
+                    weakref.ref(parent),
+                    weakref.ref(child, lambda _: parents.pop(key, 0)),
+                )
+
+    def _before_forward(self, module: nn.Module, args: tuple[Any, ...]) -> None:
+        if internals.is_compiling():
+            return
+        thread, known = self._local.state, self._paths.get(id(module))
+        if known is None or not thread.modules:
+            self._hooks.safely(self._enter, module, args)
+            known = self._paths.get(id(module))
+        thread.modules.append((id(module), thread.scope))
+        if known is not None and known[0]:
+            thread.scope = known[0]
+
+    def _after_forward(self, module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
+        if internals.is_compiling():
+            return
+        thread = self._local.state
+        # An interrupt skips this hook, and may have left inner calls on the stack.
+        for depth in range(len(thread.modules) - 1, -1, -1):
+            if thread.modules[depth][0] == id(module):
+                thread.scope = thread.modules[depth][1]
+                del thread.modules[depth:]
+                if not depth and id(thread) in self._calls:
+                    self._hooks.safely(self._leave, output)
+                return
+
+    def _enter(self, module: nn.Module, args: tuple[Any, ...]) -> None:
+        thread, recorder = self._local.state, self._recorder
+        if internals.is_jit_tracing():
+            return
+        stack = recorder.stacks.here()
+        in_backward = thread.stage == BACKWARD or internals.current_autograd_node() is not None
+        is_model = not thread.modules and not in_backward and _is_model(module)
+        if is_model:
+            if thread.stage_with_model is not None:
+                thread.stage, thread.stage_with_model = thread.stage_with_model, None
+            has_gradient = torch.is_grad_enabled()
+            recorder.model_call_begins(stack, has_gradient=has_gradient)
+        if id(module) not in self._paths and (_is_model(module) or not thread.modules):
+            self._adopt(module, stack)
+        if id(module) in self._paths and self._paths[id(module)][1].serial != recorder.log.serial:
+            self._refresh(self._paths[id(module)][1], stack)
+        if is_model:
+            log = recorder.log
+            self._calls[id(thread)] = log.serial, len(log.sites), has_gradient
+            first = next((a for a in args if isinstance(a, torch.Tensor)), None)
+            shape = () if first is None else self._observer.tracker.locate(first)[1].shape
+            log.batches.append((len(log.sites), shape[0] if shape else 0))
+
+    def _leave(self, output: Any) -> None:
+        recorder, log = self._recorder, self._recorder.log
+        serial, first, has_gradient = self._calls.pop(id(self._local.state))
+        nodes = range(first if serial == log.serial else 0, len(log.sites))
+        stack, tensors = recorder.stacks.here(), []
+        if not has_gradient or not recorder.steps.is_training:
+            tensors = [t for t in internals.tree_leaves(output) if isinstance(t, torch.Tensor)]
+        values = [self._observer.read(internals.unwrapped(tensor), stack) for tensor in tensors]
+        recorder.model_call_ended(stack, ModelCall(nodes, has_gradient), values)
+
+    def _adopt(self, module: nn.Module, stack: Stack) -> _Root:
+        """Name a module after its outermost parent, whether or not that is ever called."""
+        chain = [module]
+        while (parent := self._parent(chain[-1])) is not None and all(
+            parent is not m for m in chain
+        ):
+            chain.append(parent)
+        if id(chain[-1]) in self._paths:  # It has gained a child.
+            root = self._paths[id(chain[-1])][1]
+            self._refresh(root, stack)
+            return root
+        root = _Root(chain[-1], "")
+        taken = set(self.names().values())
+        if any(name in taken for _, name, _ in _tensors(chain[-1], "")):
+            root.prefix = self._free_prefix(chain[-1])
+        self._roots = [*self._live_roots(), root]
+        self._refresh(root, stack, is_new=True)
+        return root
+
+    def _parent(self, module: nn.Module) -> nn.Module | None:
+        parent = self._parents[id(module)][0]() if id(module) in self._parents else None
+        is_parent = parent is not None and any(module is child for child in parent.children())
+        return parent if is_parent else None
+
+    def _free_prefix(self, module: nn.Module) -> str:
+        variables = (name for name, value in _global_variables() if value is module)
+        stem = prefix = next(variables, type(module).__name__)
+        taken, count = {root.prefix for root in self._live_roots()}, 1
+        while prefix in taken:
+            count += 1
+            prefix = f"{stem}_{count}"
+        return prefix
+
+    def _refresh(self, root: _Root, stack: Stack, *, is_new: bool = False) -> None:
+        module, paths = root.module(), self._paths
+        if module is None:
+            return
+        root.serial = self._recorder.log.serial
+        for path, child in _named_modules(module, root.prefix):
+            if (key := id(child)) not in paths:
+                paths[key] = path, root, weakref.ref(child, lambda _, key=key: paths.pop(key, 0))  # type: ignore[misc]
+        self._recorder.see(self._read(root, stack), is_new=is_new)
+
+    def _read(self, root: _Root, stack: Stack) -> list[Watched]:
+        module, state, root.names = root.module(), [], {}
+        for kind, name, tensor in () if module is None else _tensors(module, root.prefix):
+            if id(tensor) not in root.names:
+                root.names[id(tensor)] = name
+                value = self._observer.read(internals.unwrapped(tensor), stack, is_weight=True)
+                state.append(Watched(kind, name, value))
+        return state
+
+    def _live_roots(self) -> list[_Root]:
+        return [root for root in self._roots if root.module() is not None]
+
+
+def _named_modules(module: nn.Module, prefix: str) -> Iterator[tuple[str, nn.Module]]:
+    for path, child in module.named_modules(prefix=prefix):
+        if "_orig_mod" in path:  # the wrapper of `torch.compile`
+            path = ".".join(part for part in path.split(".") if part != "_orig_mod")
+        yield path, child
+
+
+def _tensors(module: nn.Module, prefix: str) -> Iterator[tuple[HarmKind, str, torch.Tensor]]:
+    for path, child in _named_modules(module, prefix):
+        stem = f"{path}." if path else ""
+        for name, weight in child._parameters.items():
+            if weight is not None:
+                yield "weight", stem + name, weight
+        for name, buffer in child._buffers.items():
+            if buffer is not None:
+                yield "buffer", stem + name, buffer
+
+
+def _is_model(module: nn.Module) -> bool:
+    """As against a loss, a metric or a transform, which have no weights."""
+    return next(module.parameters(), None) is not None
+
+
+def _global_variables() -> Iterator[tuple[str, Any]]:
+    """Those of the code on the stack. Asking a frame for its locals would keep them alive."""
+    frame: Any = sys._getframe()
+    namespaces = {}
+    while frame is not None:
+        namespaces[id(frame.f_globals)], frame = frame.f_globals, frame.f_back
+    for namespace in reversed(namespaces.values()):
+        yield from (item for item in list(namespace.items()) if not item[0].startswith("_"))
+
+
+internals.hide_from_compiler(Modules._before_forward)
+internals.hide_from_compiler(Modules._after_forward)

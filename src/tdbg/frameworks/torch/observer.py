@@ -1,0 +1,372 @@
+"""Turns each op that the dispatcher runs into a node of the open block."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from tdbg.capture.log import OpLog, Value
+from tdbg.capture.recorder import Recorder
+from tdbg.capture.steps import Event
+from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.ops import (
+    OVERWRITE,
+    PEEK,
+    READ,
+    UPDATE,
+    OpSpec,
+    encode_constant,
+    outputs_of,
+)
+from tdbg.frameworks.torch.tracker import Tracker
+from tdbg.model import families
+from tdbg.model.location import Stack, user_frame
+from tdbg.model.op import INPUT, OUTPUT, Kind, Site, Stage, Trait
+
+FORWARD, BACKWARD, RECOMPUTE = map(int, (Stage.FORWARD, Stage.BACKWARD, Stage.RECOMPUTE))
+LOADING, OPTIMIZER = int(Stage.LOADING), int(Stage.OPTIMIZER)
+
+_NUMBERS = frozenset({int, float, bool, type(None)})
+_LARGE_BYTES = 4 * 10**6  # a table that an indexing op should not make us read or copy whole
+_MOST_SITES = 100_000
+_MOST_AUTOGRAD_NODES = 100_000
+_CHECKPOINT = os.path.join("torch", "utils", "checkpoint.py")
+_PSEUDO_OPS = {Kind.LEAF: "tensor", Kind.REREAD: "reread", Kind.OPAQUE: families.EXTERNAL_WRITE}
+
+
+class Maker(NamedTuple):
+    """The forward op that made an autograd node."""
+
+    site: Site
+    serial: int
+    node: int
+
+
+class ThreadState:
+    """Where one thread is in the program."""
+
+    def __init__(self) -> None:
+        self.stage = FORWARD
+        self.stage_with_model: int | None = None  # the stage to take at the first model call
+        self.scope = ""
+        self.modules: list[tuple[int, str]] = []  # those being called: id, and the scope outside
+        self.backward_call: Stack = ()
+        self.sequence = internals.next_sequence_number()
+        self.makers: dict[int, Maker] = {}
+        self.older_makers: dict[int, Maker] = {}
+        self.last_write: Maker | None = None
+        self.writes_before: dict[int, Maker | None] = {}
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.state = ThreadState()
+
+
+class Call:
+    """An op between its start and its end."""
+
+    __slots__ = (
+        "arguments",
+        "forward",
+        "inputs",
+        "is_differentiable",
+        "log",
+        "random_state",
+        "site",
+        "spec",
+        "stage",
+        "tensors",
+        "written",
+    )
+    spec: OpSpec
+    log: OpLog
+    site: Site
+    stage: int
+    forward: int
+    is_differentiable: bool
+    arguments: tuple[Any, ...]
+    inputs: list[Value]
+    tensors: list[torch.Tensor]
+    written: list[torch.Tensor]
+    random_state: torch.Tensor | None
+
+
+class Observer:
+    """Its callers hold the recorder's lock, but not while the op itself runs."""
+
+    def __init__(self, recorder: Recorder, on_first_op: Callable[[], None]) -> None:
+        self.recorder = recorder
+        self._on_first_op = on_first_op
+        self.tracker = Tracker(recorder, self._add_pseudo_node)
+        self.local = _Local()
+        self.backward_thread = self.local.state  # the one that called backward
+        self.has_sensitive_backward = False
+        self._timeline, self._steps = recorder.timeline, recorder.steps
+        self._here = recorder.stacks.here
+        self._sites: dict[tuple[Any, ...], tuple[Site, int]] = {}
+        self._reading_at: Stack = ()  # of the op or the hook whose inputs are being read
+        self._exposure: tuple[Any, list[tuple[int, Value]]] = None, []
+
+    def begin(self, spec: OpSpec, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Call:
+        call = self.locate(spec, self._here(3))
+        self._read_arguments(call, args, kwargs)
+        call.random_state = self._random_state(call, args, kwargs) if spec.is_random else None
+        return call
+
+    def locate(self, spec: Any, stack: Stack) -> Call:
+        """Work out where in the program an op is. This may begin a new block."""
+        thread, call = self.local.state, Call()
+        sequence = internals.next_sequence_number()
+        call.spec, call.forward = spec, -1
+        call.is_differentiable = is_differentiable = sequence != thread.sequence
+        stage, scope, related = thread.stage, thread.scope, ()
+        node = internals.current_autograd_node()
+        if node is not None or stage == BACKWARD:
+            stage = BACKWARD
+            scope, related, call.forward = self._forward_of(node, scope)
+        elif self._steps.anchor is not None and stage != OPTIMIZER:
+            self.recorder.before(stack, Event.DIFFERENTIABLE_OP if is_differentiable else Event.OP)
+        if len(self._timeline.log.sites) > self.recorder.most_nodes:
+            self.recorder.cut_long_block(stack)
+            call.forward = -1
+        key = spec, id(stack), scope, id(related), stage
+        call.site, call.stage = self._sites.get(key) or self._new_site(key, stack, related)
+        call.log, self._reading_at = self._timeline.log, stack or related
+        return call
+
+    def end(self, call: Call, result: Any) -> None:
+        log, spec, tracker, stack = self._timeline.log, call.spec, self.tracker, call.site.stack
+        if log is not call.log:  # Another thread began a block while the op ran.
+            self._rejoin(call)
+        if spec.kind is Kind.COMPUTE:
+            flagged, first = len(log.flagged), len(log.values)
+            if not call.written and type(result) is torch.Tensor:
+                outputs = [result]
+                tracker.result(result, stack)
+            else:
+                outputs = self._add_outputs(call, result)
+            if spec.is_impure or spec.is_random or not all([v.backed for v in call.inputs]):
+                self._keep_results(call, outputs, log.values[first:])
+            if len(log.flagged) > flagged:
+                self._add_checked(call, first)
+                return
+        elif spec.kind is Kind.VIEW:
+            source = call.inputs[0] if call.inputs else None
+            for output in [result] if type(result) is torch.Tensor else outputs_of(result, ()):
+                value = tracker.view(output, source)
+                if spec.op == "detach" and value.buffer >= 0:
+                    log.memories[value.buffer].detached_at = stack
+        else:
+            for output in outputs_of(result, ()):
+                tracker.allocation(output, stack)
+        self.add(call)
+
+    def add(self, call: Call) -> None:
+        log = call.log
+        if call.is_differentiable:
+            self._note_autograd_nodes(call)
+        log.add(call.site, call.stage, call.arguments, call.inputs, call.forward)
+
+    def forget_old_autograd_nodes(self) -> None:
+        thread = self.local.state
+        thread.makers, thread.older_makers, thread.writes_before = {}, thread.makers, {}
+
+    def read(self, tensor: torch.Tensor, stack: Stack, *, is_weight: bool = False) -> Value:
+        """A tensor's value, for a hook and not for an op."""
+        self._reading_at = stack
+        return self.tracker.read_weight(tensor) if is_weight else self.tracker.read(tensor)
+
+    def expose(self, tensor: torch.Tensor) -> None:
+        """A tensor's address is being taken. Those taken together are one kernel's arguments."""
+        stack, log = self._here(), self._timeline.log
+        together = log.serial, len(log.sites), [frame[:2] for frame in stack[1:]]
+        if together != self._exposure[0]:
+            self._exposure = together, []
+        self.tracker.expose(tensor, stack, self._exposure[1])
+
+    def catch_unseen_writes(self, weights: list[torch.Tensor], stack: Stack) -> None:
+        """An optimizer with a kernel of its own leaves no op that wrote the weights."""
+        log = self._timeline.log
+        if not log.weight_writes:
+            self._reading_at = stack
+            self.tracker.verify(weight for weight in weights if weight.grad is not None)
+
+    def _read_arguments(self, call: Call, args: Sequence[Any], kwargs: Any) -> None:
+        spec = call.spec
+        call.inputs, call.tensors, call.written = [], [], []
+        if spec.is_import:
+            call.arguments = (None,)
+            return
+        roles = spec.roles
+        if spec.is_indexed and self._is_large_table(args[0]):
+            roles = (PEEK, *roles[1:])
+            call.written += args[:1] if spec.writes else ()
+        encoded = [
+            value if type(value) in _NUMBERS else self._encode(call, value, role)
+            for value, role in zip(args, roles, strict=False)
+        ]
+        if kwargs:
+            roles_by_name = spec.role_of
+            encoded.append({k: self._encode(call, v, roles_by_name[k]) for k, v in kwargs.items()})
+        else:
+            encoded.append(None)
+        call.arguments = tuple(encoded)
+        for tensor in call.written:
+            memory = self.tracker.before_write(tensor, is_sparse=roles is not spec.roles)
+            if memory is not None and memory.is_weight:
+                self._writes_weight(call)
+        self.has_sensitive_backward |= spec.changes_backward
+
+    def _encode(self, call: Call, value: Any, role: int) -> Any:
+        if isinstance(value, torch.Tensor):
+            if role >= UPDATE:
+                call.written.append(value)
+                if role == OVERWRITE:
+                    return OUTPUT
+                role = PEEK if self.tracker.is_unwritten(value) else READ
+            call.inputs.append(self.tracker.read(value, role == READ))
+            call.tensors.append(value)
+            return INPUT
+        if type(value) in _NUMBERS:
+            return value
+        if isinstance(value, list | tuple):
+            return tuple([v if type(v) is int else self._encode(call, v, role) for v in value])
+        return encode_constant(value)
+
+    def _is_large_table(self, tensor: torch.Tensor) -> bool:
+        is_large = self.tracker.locate(tensor)[1].nbytes > _LARGE_BYTES
+        return is_large and not tensor.requires_grad and not self.tracker.is_weight(tensor)
+
+    def _writes_weight(self, call: Call) -> None:
+        if call.stage == FORWARD and self.recorder.expects_manual_update:
+            self.recorder.manual_update_begins(call.site.stack)
+        call.log.weight_writes.add(len(call.log.sites))
+
+    def _add_outputs(self, call: Call, result: Any) -> list[torch.Tensor]:
+        written, log = call.written, call.log
+        outputs = written if written and result is written[0] else outputs_of(result, written)
+        # After a few finite rows went into a large table, reading all of it would tell little.
+        is_sparse = call.spec.is_indexed and bool(written) and not call.inputs[0].ready
+        summarize = not is_sparse or any(value.is_nonfinite for value in call.inputs)
+        for tensor in outputs:
+            self.tracker.result(tensor, call.site.stack, bool(written), summarize)
+        if written and call.stage != OPTIMIZER:
+            self.local.state.last_write = Maker(call.site, log.serial, len(log.sites))
+        return outputs
+
+    def _keep_results(self, call: Call, outputs: list[torch.Tensor], values: list[Value]) -> None:
+        """Keep what replay needs to get past an op: its random state, or else its outputs."""
+        state, can_run = call.random_state, all(value.backed for value in call.inputs)
+        if call.site.traits & Trait.SHAPE_ONLY:
+            can_run = True
+        if can_run and not call.spec.is_impure:
+            if not call.spec.is_random:
+                return
+            if state is not None and sum(v.layout.nbytes for v in values) > state.numel():
+                with internals.unobserved():
+                    self.recorder.keeper.keep_random_state(len(call.log.sites), state.numpy())
+                return
+        is_table = call.spec.is_indexed and bool(call.written)
+        for tensor, value in zip(outputs, values, strict=True):
+            if is_table and value.layout.nbytes > _LARGE_BYTES:
+                value.ready = value.backed = False
+            else:
+                self.tracker.keep(tensor, value)
+
+    def _add_checked(self, call: Call, first: int) -> None:
+        """Log an op with a non-finite output. If it seems born here, make sure of the inputs."""
+        log = call.log
+        if call.written or any(value.is_nonfinite or not value.ready for value in call.inputs):
+            self.add(call)
+            return
+        # A node for an unseen write must come before this one, so its outputs step aside.
+        outputs = log.values[first:]
+        del log.values[first:]
+        nodes = len(log.sites)
+        if not call.site.traits & Trait.SHAPE_ONLY:
+            call.inputs = self.tracker.verify(call.tensors)
+        for value in outputs:
+            value.position, value.node = len(log.values), len(log.sites)
+            log.values.append(value)
+        if len(log.sites) > nodes:
+            self.recorder.keeper.move_random_state(nodes, len(log.sites))
+        self.add(call)
+
+    def _random_state(self, call: Call, args: Sequence[Any], kwargs: Any) -> torch.Tensor | None:
+        named = kwargs or {}
+        given = (v for v in (*args, *named.values()) if isinstance(v, torch.Generator))
+        if (generator := next(given, None)) is not None:
+            return generator.get_state()
+        first = next(iter(call.tensors or call.written), None)
+        device = named.get("device") or (torch.device("cpu") if first is None else first.device)
+        if device.type == "cuda" and not torch.cuda.is_current_stream_capturing():
+            return torch.cuda.get_rng_state(device)
+        return torch.get_rng_state() if device.type == "cpu" else None
+
+    def _rejoin(self, call: Call) -> None:
+        call.log, call.forward, call.random_state = self._timeline.log, -1, None
+        self._reading_at = call.site.stack
+        call.inputs = [self.tracker.read(tensor, False) for tensor in call.tensors]
+        for tensor, value in zip(call.tensors, call.inputs, strict=True):
+            # What the op has overwritten is gone, so its outputs must be kept instead.
+            value.backed &= not any(tensor is written for written in call.written)
+        for tensor in call.written:
+            self.tracker.before_write(tensor, is_sparse=True)
+
+    def _note_autograd_nodes(self, call: Call) -> None:
+        thread, log = self.local.state, call.log
+        if len(thread.makers) > _MOST_AUTOGRAD_NODES:
+            self.forget_old_autograd_nodes()
+        maker = Maker(call.site, log.serial, len(log.sites))
+        sequence = internals.next_sequence_number()
+        # Numbers passed over belong to a write to a view, whose node is made after its op has run.
+        for number in range(max(thread.sequence, sequence - 8), sequence):
+            thread.makers[number] = maker
+            thread.writes_before[number] = thread.last_write
+        thread.sequence = sequence
+        log.differentiable.add(maker.node)
+
+    def _forward_of(self, node: Any, scope: str) -> tuple[str, Stack, int]:
+        """The scope, the stack and the node of the forward op that a backward op belongs to."""
+        caller, thread = self.backward_thread, self.local.state
+        number = -1 if node is None else node._sequence_nr()
+        maker = caller.makers.get(number) or thread.makers.get(number)
+        if type(node).__name__ == "CopySlices":
+            maker = caller.writes_before.get(number, caller.last_write)
+        if (maker := maker or caller.older_makers.get(number)) is None:
+            return scope, caller.backward_call, -1
+        site = maker.site
+        stack = site.stack if not site.related or user_frame(site.stack) else site.related
+        position = maker.node if maker.serial == self._timeline.log.serial else -1
+        return scope or site.scope, stack, position
+
+    def _new_site(self, key: tuple[Any, ...], stack: Stack, related: Stack) -> tuple[Site, int]:
+        spec, _, scope, _, stage = key
+        if stage == BACKWARD and any(frame.file.endswith(_CHECKPOINT) for frame in stack):
+            stage = RECOMPUTE
+        elif stack and stack[0].function == "_make_grads":  # the gradient that backward starts from
+            stage = BACKWARD
+        if not self._sites:
+            self._on_first_op()
+        elif len(self._sites) > _MOST_SITES:
+            self._sites.clear()
+        site = Site(
+            spec.op, spec.target, spec.kind, spec.traits, spec.parameters, scope, stack, related
+        )
+        self._sites[key] = site, stage
+        return site, stage
+
+    def _add_pseudo_node(self, kind: Kind, inputs: Sequence[Value], other: Stack) -> None:
+        thread, stack, log = self.local.state, self._reading_at, self._timeline.log
+        if kind is Kind.OPAQUE:  # Its place is where it was written, as far as that is known.
+            stack, other = self.recorder.just_warned_at() or other or stack, stack
+        key = kind, id(stack), thread.scope, id(other)
+        if key not in self._sites:
+            site = Site(_PSEUDO_OPS[kind], "", kind, Trait.NONE, (), thread.scope, stack, other)
+            self._sites[key] = site, FORWARD
+        log.add(self._sites[key][0], thread.stage, (None,), inputs)

@@ -1,0 +1,175 @@
+"""What an op does with its arguments, as read from its schema, and the arguments' encoding."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from tdbg.frameworks.torch import internals
+from tdbg.model import families
+from tdbg.model.op import Kind, Trait
+
+# What an op does with a tensor argument.
+READ, PEEK, UPDATE, OVERWRITE = range(4)
+
+_OVERWRITES_SELF = frozenset(
+    """copy fill zero normal uniform bernoulli random exponential cauchy geometric log_normal
+    foreach_copy foreach_zero""".split()
+)
+_UNMARKED_VIEWS = frozenset({"unsafe_view", "unsafe_split", "unsafe_split_with_sizes"})
+_WRITES_RUNNING_STATS = frozenset(
+    """native_batch_norm cudnn_batch_norm miopen_batch_norm batch_norm_update_stats
+    batch_norm_gather_stats batch_norm_gather_stats_with_counts""".split()
+)
+# They change no element. The tensor that they leave is picked up when it is next read.
+_IGNORED = frozenset({"set", "resize", "resize_as", "record_stream", "is_pinned", "pin_memory"})
+_TOUCH_THE_WORLD = frozenset({"from_file", "print", "save", "assert_async", "assert_scalar"})
+_PER_TENSOR = ("foreach_", "fused_adam", "fused_sgd", "fused_adagrad", "amp_foreach_")
+_NOT_POINTWISE = ("foreach_norm", "foreach_max", "foreach_powsum", "foreach_mm")
+_POINTWISE = families.CASTS | {"clone", "masked_fill", "native_dropout", "floor_divide"}
+# Under any dispatch mode, these take another path that gives other bits, unless called whole.
+CHANGED_BY_MODES = ("svdvals", "eigvalsh", "cond", "lstsq", "matrix_norm", "norm")
+_CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
+
+
+class OpSpec:
+    def __init__(self, func: Any) -> None:
+        self.func = func
+        if not hasattr(func, "_schema"):  # a higher-order op, such as `torch.cond`
+            self.is_ignored, self.is_composite = True, False
+            return
+        schema = func._schema
+        namespace, _, name = schema.name.partition("::")
+        self.call = func._op
+        self.op = op = name.strip("_")
+        self.target = f"{schema.name}.{schema.overload_name or 'default'}"
+        self.parameters = tuple(a.name for a in schema.arguments if not a.kwarg_only)
+        self.is_ignored = namespace in ("profiler", "prim") or op.startswith("sym_")
+        self.is_ignored |= namespace == "aten" and op in _IGNORED
+        self.is_composite = not self.is_ignored and internals.is_composite(func)
+        self.is_composite &= op.removeprefix("linalg_") not in CHANGED_BY_MODES
+        self.is_import = op in families.IMPORTS
+        self.is_indexed = op in families.GATHERS or op in families.SCATTERS
+        self.kind = _kind(func, op)
+        self.traits = _traits(func, namespace, op)
+        self.is_random = bool(self.traits & Trait.RANDOM)
+        self.is_impure = bool(self.traits & Trait.IMPURE)
+        self.role_of = {a.name: self._role(a) for a in schema.arguments}
+        self.roles = tuple(self.role_of[name] for name in self.parameters)
+        self.writes = any(role >= UPDATE for role in self.role_of.values())
+        self.changes_backward = op in ("prod", "cumprod") or self.target.endswith(
+            ("masked_fill.Tensor", "masked_fill_.Tensor")
+        )
+
+    def _role(self, argument: Any) -> int:
+        if self.kind is Kind.VIEW or self.is_import:
+            return PEEK
+        if argument.alias_info is not None and argument.alias_info.is_write:
+            overwrites = argument.name == "self" and self.op in _OVERWRITES_SELF
+            return OVERWRITE if overwrites or argument.is_out else UPDATE
+        if self.op in _WRITES_RUNNING_STATS and argument.name.startswith("running_"):
+            return UPDATE
+        if self.target.startswith("c10d::") and "Tensor" in str(argument.type):
+            return PEEK if argument.name.startswith("input") else UPDATE
+        return PEEK if self.traits & Trait.SHAPE_ONLY else READ
+
+
+class Region:
+    """Stands for an op where a node is none: a compiled region, or a loader's batch."""
+
+    target, kind, traits, parameters = "", Kind.OPAQUE, Trait.IMPURE, ()
+
+    def __init__(self, op: str) -> None:
+        self.op = op
+
+
+def _kind(func: Any, op: str) -> Kind:
+    if op.startswith(("empty", "new_empty")):
+        return Kind.ALLOCATE
+    if op in families.IMPORTS:
+        return Kind.COMPUTE
+    is_view = func.is_view or op in _UNMARKED_VIEWS or torch.Tag.inplace_view in func.tags
+    return Kind.VIEW if is_view else Kind.COMPUTE
+
+
+def _traits(func: Any, namespace: str, op: str) -> Trait:
+    tags = {tag.name for tag in func.tags}
+    per_tensor = op.startswith(_PER_TENSOR)
+    is_pointwise = "pointwise" in tags or op in _POINTWISE or _has_pointwise_twin(namespace, op)
+    tests = {
+        Trait.POINTWISE: not op.startswith(_NOT_POINTWISE) if per_tensor else is_pointwise,
+        Trait.REDUCTION: "reduction" in tags or op.startswith(_NOT_POINTWISE),
+        Trait.RANDOM: "nondeterministic_seeded" in tags,
+        Trait.SHAPE_ONLY: op.endswith("_like") or op.startswith("new_"),
+        Trait.PER_TENSOR: per_tensor,
+        Trait.IMPURE: namespace != "aten" or op in _TOUCH_THE_WORLD or op in families.IMPORTS,
+    }
+    return Trait(sum(trait for trait, holds in tests.items() if holds))
+
+
+def _has_pointwise_twin(namespace: str, op: str) -> bool:
+    """PyTorch leaves the tag off some in-place ops and some derivatives."""
+    if namespace != "aten" or op in ("max", "min"):
+        return False
+    packet = getattr(torch.ops.aten, op.removesuffix("_backward"), None)
+    overloads = [getattr(packet, name) for name in packet.overloads()] if packet else []
+    return any(torch.Tag.pointwise in overload.tags for overload in overloads)
+
+
+_specs: dict[int, OpSpec] = {}
+known_spec = _specs.get
+
+
+def spec_of(func: Any) -> OpSpec:
+    """Keyed by `id`, since an op's own hash is slow. The spec keeps the op alive."""
+    if id(func) not in _specs:
+        _specs[id(func)] = OpSpec(func)
+    return _specs[id(func)]
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)
+
+
+def outputs_of(result: Any, written: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """An op's outputs by slot: what it returns, then what else it writes."""
+    returned = list(tensors_in(result))
+    ids = set(map(id, returned))
+    return returned + [tensor for tensor in written if id(tensor) not in ids]
+
+
+def encode_constant(value: Any) -> Any:
+    """An argument that is neither a tensor nor a plain number, as JSON."""
+    if isinstance(value, (*_CONSTANT_TYPES, torch.device)):
+        return _encode_named(value)
+    if isinstance(value, str):
+        return f"$str:{value}" if value.startswith("$") else value
+    if isinstance(value, complex):
+        return f"$complex:{value}"
+    return f"$object:{type(value).__name__}"
+
+
+@functools.cache
+def _encode_named(value: Any) -> str:
+    return f"${type(value).__name__}:{str(value).removeprefix('torch.')}"
+
+
+def decode_constant(text: str) -> Any:
+    """Raises ValueError for what cannot be made again from a recording."""
+    kind, _, name = text.partition(":")
+    if not kind.startswith("$"):
+        return text
+    if kind in ("$str", "$complex"):
+        return name if kind == "$str" else complex(name)
+    if kind == "$device":
+        return torch.device(name)
+    if isinstance(constant := vars(torch).get(name), _CONSTANT_TYPES):
+        return constant
+    raise ValueError(f"its argument of type {name} was not recorded")

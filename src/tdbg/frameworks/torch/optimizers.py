@@ -1,0 +1,209 @@
+"""Updates: by an optimizer, or skipped by a loss scaler."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Set
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+from torch.optim import optimizer as optimizer_hooks
+
+from tdbg.capture.judge import Watched
+from tdbg.capture.log import Value
+from tdbg.capture.steps import Update
+from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.hooks import Hooks
+from tdbg.frameworks.torch.modules import Modules
+from tdbg.frameworks.torch.observer import FORWARD, OPTIMIZER, Observer
+from tdbg.model.location import Stack
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class Optimizers:
+    def __init__(self, observer: Observer, hooks: Hooks, modules: Modules) -> None:
+        self._observer, self._recorder = observer, observer.recorder
+        self._hooks, self._modules = hooks, modules
+        self._known: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
+        self._dormant: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
+        self._loose_names: dict[int, str] = {}  # of weights that belong to no module
+        self._running: tuple[FrameType, Update, int] | None = None  # and the stage outside it
+        self._updates = 0
+
+    def install(self, *, look_for_existing: bool) -> None:
+        for handle in (
+            optimizer_hooks.register_optimizer_step_pre_hook(self._before_step),
+            optimizer_hooks.register_optimizer_step_post_hook(self._after_step),
+        ):
+            self._hooks.on_removal(handle.remove)
+        self._hooks.wrap(Optimizer, "__init__", self._construct)
+        self._hooks.wrap(torch.amp.GradScaler, "step", self._scaler_step)
+        if look_for_existing:
+            found = (thing for thing in gc.get_objects() if issubclass(type(thing), Optimizer))
+            self._dormant.update({id(o): o for o in found if "param_groups" in vars(o)})
+
+    def has_optimizer(self, apart_from: Set[int] = frozenset()) -> bool:
+        return any(
+            not apart_from or apart_from.isdisjoint(map(id, _weights(optimizer)))
+            for optimizer in self._known.values()
+        )
+
+    def wake(self, weights: list[torch.Tensor]) -> None:
+        """Take up the optimizers from before the recording that hold any of these weights."""
+        ids = set(map(id, weights))
+        for optimizer in list(self._dormant.values()):
+            if not ids.isdisjoint(map(id, _weights(optimizer))):
+                self._register(self._dormant.pop(id(optimizer)))
+
+    def state(self, stack: Stack) -> list[Watched]:
+        return [item for o in list(self._known.values()) for item in self._read(o, stack)]
+
+    def gradients(self, weights: list[torch.Tensor], stack: Stack) -> dict[str, Value]:
+        return {
+            f"{name}.grad": self._observer.read(weight.grad, stack)
+            for name, weight in self._named(weights, stack)
+            if weight.grad is not None
+        }
+
+    def read_weights(self, weights: list[torch.Tensor], stack: Stack) -> list[Watched]:
+        return [
+            Watched("weight", name, self._observer.read(weight, stack, is_weight=True))
+            for name, weight in self._named(weights, stack)
+        ]
+
+    def _named(
+        self, weights: list[torch.Tensor], stack: Stack
+    ) -> Iterator[tuple[str, torch.Tensor]]:
+        names, loose = self._modules.names(), self._loose_names
+        for weight in weights:
+            if id(weight) not in names and id(weight) not in loose:
+                if len(loose) > 10_000:  # A program may make new leaves in each step.
+                    loose.clear()
+                name = self._modules.name_from_globals(weight, stack)
+                loose[id(weight)] = name or f"weight_{len(loose) + 1}"
+            yield names.get(id(weight)) or loose[id(weight)], weight
+
+    def _construct(self, construct: Any, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
+        construct(optimizer, *args, **kwargs)
+        self._hooks.safely(self._register, optimizer)
+
+    def _register(self, optimizer: Optimizer) -> None:
+        self._known[id(optimizer)] = optimizer
+        self._recorder.optimizer_made()
+        for weight in _weights(optimizer):
+            self._loose_names.pop(id(weight), None)
+
+    def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Arguments | None:
+        if internals.is_compiling():
+            return None
+        return self._hooks.safely(self._begin, optimizer, sys._getframe(1), args, kwargs)
+
+    def _after_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        if not internals.is_compiling():
+            self._hooks.safely(self._end, optimizer, sys._getframe(1))
+
+    def _begin(
+        self, optimizer: Optimizer, frame: FrameType, args: Any, kwargs: Any
+    ) -> Arguments | None:
+        thread = self._observer.local.state
+        if self._running is not None:
+            if _is_inside(frame, self._running[0]):  # `super().step()`, or a wrapped optimizer
+                return None
+            thread.stage = self._running[2]  # The last step raised.
+        update = self._announce(optimizer)
+        self._running, thread.stage = (frame, update, thread.stage), OPTIMIZER
+        if callable(kwargs.get("closure")):
+            closure = functools.partial(self._run_closure, optimizer, update, kwargs["closure"])
+            return args, {**kwargs, "closure": functools.wraps(kwargs["closure"])(closure)}
+        if len(args) == 2 and callable(args[1]):
+            closure = functools.partial(self._run_closure, optimizer, update, args[1])
+            return (args[0], functools.wraps(args[1])(closure)), kwargs
+        # A fused optimizer is handed the scaler's verdict, and skips the update itself.
+        self._judge(optimizer, update, is_excused=getattr(optimizer, "found_inf", None) is not None)
+        return None
+
+    def _end(self, optimizer: Optimizer, frame: FrameType) -> None:
+        if self._running is None or self._running[0] is not frame:
+            return
+        _, update, stage = self._running
+        self._running = None
+        try:
+            self._observer.catch_unseen_writes(_weights(optimizer), update.stack)
+            self._recorder.update_ended(update)
+        finally:
+            self._observer.local.state.stage = stage
+
+    def _run_closure(
+        self, optimizer: Any, update: Update, closure: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        thread = self._observer.local.state
+        thread.stage = FORWARD
+        try:
+            loss = closure(*args, **kwargs)
+        finally:
+            thread.stage = OPTIMIZER
+        self._hooks.safely(self._judge, optimizer, update)
+        return loss
+
+    def _scaler_step(
+        self, step: Callable[..., Any], scaler: Any, optimizer: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        updates = self._updates
+        result = step(scaler, optimizer, *args, **kwargs)
+        if self._updates == updates:
+            self._hooks.safely(self._skip, optimizer)
+        return result
+
+    def _skip(self, optimizer: Optimizer) -> None:
+        update = self._announce(optimizer)
+        self._judge(optimizer, update, is_excused=True)
+        self._recorder.update_ended(update)
+
+    def _announce(self, optimizer: Optimizer) -> Update:
+        if id(optimizer) not in self._known:
+            self._register(optimizer)
+        self._updates += 1
+        update = Update(frozenset(map(id, _weights(optimizer))), self._recorder.stacks.here())
+        self._recorder.update_begins(update)
+        return update
+
+    def _judge(self, optimizer: Optimizer, update: Update, *, is_excused: bool = False) -> None:
+        state = self._read(optimizer, update.stack)
+        self._recorder.see(state)
+        rate = optimizer.param_groups[0].get("lr") if optimizer.param_groups else None
+        if isinstance(rate, int | float):
+            self._recorder.note_learning_rate(float(rate))
+        gradients = self.gradients(_weights(optimizer), update.stack)
+        self._recorder.judge_update(update.stack, gradients, is_excused=is_excused)
+        self._recorder.plan_copies(state)
+
+    def _read(self, optimizer: Optimizer, stack: Stack) -> list[Watched]:
+        weights = _weights(optimizer)
+        state = self.read_weights(weights, stack)
+        for weight, watched in zip(weights, list(state), strict=True):
+            kept = optimizer.state.get(weight)  # Indexing would add an entry.
+            for key, tensor in kept.items() if isinstance(kept, dict) else ():
+                if isinstance(tensor, torch.Tensor):
+                    value = self._observer.read(tensor, stack, is_weight=True)
+                    state.append(Watched("state", f"{watched.name}.{key}", value))
+        return state
+
+
+def _weights(optimizer: Optimizer) -> list[torch.Tensor]:
+    return [weight for group in optimizer.param_groups for weight in group["params"]]
+
+
+def _is_inside(frame: FrameType | None, outer: FrameType) -> bool:
+    while frame is not None and frame is not outer:
+        frame = frame.f_back
+    return frame is outer
+
+
+internals.hide_from_compiler(Optimizers._before_step)
+internals.hide_from_compiler(Optimizers._after_step)

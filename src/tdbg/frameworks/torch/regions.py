@@ -1,0 +1,121 @@
+"""Code that runs outside the mode, and is logged as one node.
+
+That is a compiled region, and the few ops whose bits any dispatch mode would change.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.hooks import Hooks
+from tdbg.frameworks.torch.observer import Call, Observer
+from tdbg.frameworks.torch.ops import CHANGED_BY_MODES, Region, outputs_of, tensors_in
+from tdbg.model import families
+
+_INDUCTOR = "torch._inductor.output_code"
+_ORDERS_BY_SVD = (2, -2, "nuc")
+
+
+class Regions:
+    def __init__(self, observer: Observer, hooks: Hooks, mode: object) -> None:
+        self._observer, self._hooks, self._mode = observer, hooks, mode
+
+    def install(self) -> None:
+        self._hooks.on_import(_INDUCTOR, self._install_in_compiler)
+        self._hooks.on_import("torch._dynamo.eval_frame", self._silence_compiler)
+        places = [(torch.linalg, name, f"linalg_{name}") for name in CHANGED_BY_MODES]
+        for owner, name, op in [*places, (torch._VF, "nuclear_norm", "nuclear_norm")]:
+            self._hooks.wrap(owner, name, self._around_linalg(op))
+            internals.tell_torchscript(getattr(owner, name), f"aten::{op}")
+
+    def enter(self, op: str, inputs: Any, written: Sequence[torch.Tensor] = ()) -> Call | None:
+        """Leave the mode, if it is the only one. `leave` must follow unless this gives None."""
+        if not internals.pop_mode_if_on_top(self._mode):
+            return None
+        try:
+            call = self._hooks.safely(self._begin, op, list(tensors_in(inputs)), written)
+        except BaseException:
+            internals.push_mode(self._mode)
+            raise
+        if call is None:
+            internals.push_mode(self._mode)
+        return call
+
+    def leave(self, call: Call, result: Any) -> None:
+        internals.push_mode(self._mode)
+        self._hooks.safely(self._end, call, result)
+
+    def _run(
+        self, op: str, run: Callable[[], Any], inputs: Any, written: Sequence[Any] = ()
+    ) -> Any:
+        call, result = self.enter(op, inputs, written), None
+        try:
+            result = run()
+        finally:
+            if call is not None:
+                self.leave(call, result)
+        return result
+
+    def _begin(self, op: str, inputs: list[torch.Tensor], written: Sequence[torch.Tensor]) -> Call:
+        observer = self._observer
+        call = observer.locate(_region(op), observer.recorder.stacks.here())
+        call.inputs = [observer.tracker.read(internals.unwrapped(tensor)) for tensor in inputs]
+        call.arguments, call.written, call.tensors = (None,), list(written), []
+        for tensor in written:
+            observer.tracker.before_write(tensor)
+        return call
+
+    def _end(self, call: Call, result: Any) -> None:
+        observer, tracker = self._observer, self._observer.tracker
+        if call.log is not observer.recorder.log:
+            call.log, call.inputs, call.forward = observer.recorder.log, [], -1
+        for tensor in map(internals.unwrapped, outputs_of(result, call.written)):
+            tracker.keep(tensor, tracker.result(tensor, call.site.stack, True))
+        observer.add(call)
+
+    def _install_in_compiler(self) -> None:
+        self._hooks.wrap(sys.modules[_INDUCTOR].CompiledFxGraph, "__call__", self._run_compiled)
+
+    def _run_compiled(self, run: Callable[..., Any], graph: Any, inputs: list[Any]) -> Any:
+        written = [inputs[index] for index in getattr(graph, "mutated_input_idxs", ())]
+        return self._run(families.COMPILED, lambda: run(graph, inputs), inputs, written)
+
+    def _silence_compiler(self) -> None:
+        """`torch.compile` warns of global module hooks, but ours are safe with it."""
+        hooks = torch.nn.modules.module
+
+        def has_others(has_any: Callable[[], bool]) -> bool:
+            if sys._getframe(2).f_code.co_name != "__call__":
+                return has_any()
+            others = hooks._global_backward_hooks or hooks._global_backward_pre_hooks
+            return (
+                bool(others)
+                or len(hooks._global_forward_pre_hooks | hooks._global_forward_hooks) > 2
+            )
+
+        with contextlib.suppress(AttributeError):
+            self._hooks.wrap(hooks, "_has_any_global_hook", has_others)
+
+    def _around_linalg(self, op: str) -> Callable[..., Any]:
+        def around(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            inputs = list(tensors_in([*args, *kwargs.values()]))
+            order = kwargs.get("ord", args[1] if len(args) > 1 else None)
+            uses_svd = isinstance(order, int | float | str) and order in _ORDERS_BY_SVD
+            if op in ("linalg_norm", "linalg_matrix_norm") and not uses_svd:
+                return original(*args, **kwargs)
+            # With gradients, PyTorch takes the same path whether or not there is a mode.
+            if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
+                return original(*args, **kwargs)
+            return self._run(op, lambda: original(*args, **kwargs), inputs)
+
+        return around
+
+
+_region = functools.cache(Region)

@@ -1,0 +1,308 @@
+"""Gives every tensor that an op reads or writes its value in the open block.
+
+Data is identified by its storage and our own account of the writes to it: a tensor's Python object
+and its `_version` both miss writes. This is the hot path.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+
+from tdbg.capture.log import Memory, Row, Value
+from tdbg.capture.recorder import Recorder
+from tdbg.frameworks.torch.buffers import Plan, Plans, address
+from tdbg.frameworks.torch.devices import DeviceSummaries
+from tdbg.model.layout import Layout
+from tdbg.model.location import Stack
+from tdbg.model.op import Kind
+from tdbg.model.summary import FINITE_PREFIX, NO_ROW
+
+SMALL_BYTES = 256 * 1024  # a tensor that is cheap to summarise and keep, needed or not
+_EAGER_BYTES = 64 * 10**6  # the most that is copied in case NumPy or a kernel writes it
+_MOST_VIEWS = 32
+
+# Logs a node that is no op: its kind, inputs, and the other place that it concerns.
+AddNode = Callable[[Kind, Sequence[Value], Stack], None]
+
+
+class Tracker:
+    def __init__(self, recorder: Recorder, add_node: AddNode) -> None:
+        self.devices = DeviceSummaries()
+        self.locate = Plans().locate
+        self._timeline, self._keeper = recorder.timeline, recorder.keeper
+        self._add_node = add_node
+        self._first_serial = recorder.log.serial
+        self._formless: dict[int, Value] = {}  # by address of the tensor, in the block below
+        self._formless_serial = -1
+
+    def read(self, tensor: torch.Tensor, needs_elements: bool = True) -> Value:
+        """The value that a tensor holds now. Logs a node for it if the block has none."""
+        storage, layout = self.locate(tensor)
+        if storage is None:
+            return self._read_formless(tensor, layout)
+        memory = getattr(storage, "_tdbg", None)
+        if memory is not None and memory.serial == self._timeline.log.serial:
+            value: Value | None = memory.views.get(layout)
+            if value is not None and value.ready and not memory.exposed_at and storage.resizable():
+                return value
+        return self._read_slowly(tensor, storage, layout, needs_elements)
+
+    def memory_of(self, storage: Any) -> Memory:
+        """A storage's state, brought into the open block."""
+        log = self._timeline.log
+        memory: Memory | None = getattr(storage, "_tdbg", None)
+        if memory is None or memory.serial < self._first_serial:
+            # PyTorch keeps a storage's Python object for as long as the storage itself.
+            memory = storage._tdbg = Memory(log.serial, len(log.memories))
+            log.memories.append(memory)
+        elif memory.serial != log.serial:
+            memory.unchanged = {layout: v.row for layout, v in memory.views.items() if v.ready}
+            memory.serial, memory.buffer = log.serial, len(log.memories)
+            memory.views, memory.writes, memory.is_verified = {}, [], False
+            log.memories.append(memory)
+        return memory
+
+    def before_write(self, tensor: torch.Tensor, *, is_sparse: bool = False) -> Memory | None:
+        """Save the leaves that a write to this tensor is about to spoil."""
+        storage, layout = self.locate(tensor)
+        if storage is None:
+            return None
+        memory = self.memory_of(storage)
+        if memory.held:
+            # Copying a replay buffer for each row that is put into it would take too long.
+            self._keeper.before_write(memory, layout, copy=not is_sparse)
+        return memory
+
+    def result(
+        self, tensor: torch.Tensor, stack: Stack, is_written: bool = False, summarize: bool = True
+    ) -> Value:
+        """A new value for an op's output. The node that makes it is logged next."""
+        log = self._timeline.log
+        storage, layout = self.locate(tensor)
+        if storage is None:
+            return self._new_formless(tensor, layout)
+        row = self._row(tensor, storage, layout) if summarize else NO_ROW
+        if not hasattr(storage, "_tdbg"):
+            memory = storage._tdbg = Memory(log.serial, len(log.memories))
+            log.memories.append(memory)
+            value = self._new_value(memory, layout, row)
+            memory.writes.append(value)
+        else:
+            memory = self.memory_of(storage)
+            if is_written:
+                _forget_overwritten(memory, layout)
+            value = self._new_value(memory, layout, row)
+            memory.writes.append(value)
+        memory.last_write = stack
+        return value
+
+    def view(self, tensor: torch.Tensor, source: Value | None) -> Value:
+        """A new value for the output of a view op."""
+        storage, layout = self.locate(tensor)
+        if storage is None:
+            return self._new_formless(tensor, layout)
+        memory, row = self.memory_of(storage), NO_ROW
+        is_derived = source is not None and source.buffer == memory.buffer
+        if source is not None and is_derived and source.ready:
+            old = source.layout
+            if old is layout or (old.dense and layout.dense and _same_elements(old, layout)):
+                row = source.row  # type: ignore[assignment]
+            else:
+                row = self._row(tensor, storage, layout)  # type: ignore[assignment]
+        value = self._new_value(memory, layout, row)
+        value.backed = source is not None and is_derived and source.backed
+        return value
+
+    def allocation(self, tensor: torch.Tensor, stack: Stack) -> None:
+        value = self.result(tensor, stack, summarize=False)
+        if value.buffer >= 0:
+            self._timeline.log.memories[value.buffer].is_unwritten = True
+
+    def keep(self, tensor: torch.Tensor, value: Value) -> None:
+        """Hold on to a value that replay could not make."""
+        storage, _ = self.locate(tensor)
+        if storage is not None and value.row is not NO_ROW:
+            memory = self.memory_of(storage)
+            is_small = not memory.is_weight and value.layout.nbytes <= _EAGER_BYTES
+            copy = is_small and _is_exposed(memory, storage)
+            self._keeper.keep(value, memory, storage, copy=copy)
+            value.ready = value.backed = True
+
+    def expose(self, tensor: torch.Tensor, stack: Stack, together: list[tuple[int, Value]]) -> None:
+        """Code that we cannot see is being handed this tensor's address, and those `together`."""
+        storage, layout = self.locate(tensor)
+        if storage is None:
+            return
+        memory = self.memory_of(storage)
+        if memory.held and not memory.is_weight:
+            self._keeper.before_write(memory, layout)
+        memory.exposed_at, memory.exposed_with, memory.is_verified = stack, together, False
+        if layout in memory.views and len(together) < _MOST_VIEWS:
+            together.append((memory.serial, memory.views[layout]))
+
+    def read_weight(self, tensor: torch.Tensor) -> Value:
+        storage, layout = self.locate(tensor)
+        if storage is None:
+            return self._read_formless(tensor, layout)
+        self.memory_of(storage).is_weight = True
+        return self._read_slowly(tensor, storage, layout, True)
+
+    def is_weight(self, tensor: torch.Tensor) -> bool:
+        memory = getattr(self.locate(tensor)[0], "_tdbg", None)
+        return memory is not None and bool(memory.is_weight)
+
+    def is_unwritten(self, tensor: torch.Tensor) -> bool:
+        try:
+            memory = tensor.untyped_storage()._tdbg  # type: ignore[attr-defined]
+        except (AttributeError, RuntimeError):
+            return False
+        return bool(memory.is_unwritten and not memory.exposed_at)
+
+    def verify(self, tensors: Iterable[torch.Tensor]) -> list[Value]:
+        """Read tensors afresh, in case something wrote them unseen."""
+        values = []
+        for tensor in tensors:
+            storage, layout = self.locate(tensor)
+            if storage is None or layout.summarize is None:
+                values.append(self.read(tensor))
+            else:
+                values.append(self._read_slowly(tensor, storage, layout, True, verify=True))
+        return values
+
+    def _read_slowly(
+        self, tensor: torch.Tensor, storage: Any, layout: Plan, needed: bool, verify: bool = False
+    ) -> Value:
+        memory = self.memory_of(storage)
+        needed = (
+            needed or memory.is_weight or (layout.nbytes <= SMALL_BYTES and not memory.is_unwritten)
+        )
+        exposed = _is_exposed(memory, storage)
+        value = memory.views.get(layout)
+        if memory.is_unwritten and needed and layout.count:
+            return self._written_unseen(tensor, storage, layout, None)
+        if value is None:
+            value = self._derive(memory, layout)
+            if exposed and value.backed and layout.summarize and needed:
+                # Its sources may have been written since they were summarised.
+                value.backed = False
+        if not needed:
+            return value
+        if not value.ready:
+            cached = None if exposed or verify else memory.unchanged.get(layout)
+            self._set_row(value, cached or self._row(tensor, storage, layout))
+            value.ready = value.row is not NO_ROW
+            if not value.backed:
+                self.keep(tensor, value)
+            memory.is_verified = memory.is_weight
+        elif layout.summarize and (verify or (exposed and not memory.is_verified)):
+            memory.is_verified = memory.is_weight
+            row = self._row(tensor, storage, layout)
+            if row != value.row and not _agree(row, value):
+                return self._written_unseen(tensor, storage, layout, value)
+        return value
+
+    def _derive(self, memory: Memory, layout: Plan) -> Value:
+        """A value for memory that no op of this block gave in this layout."""
+        sources: list[Value] = []
+        is_covered = False
+        for write in reversed(memory.writes):
+            if write.layout.overlaps(layout):
+                sources.insert(0, write)
+                if is_covered := write.layout.covers(layout):
+                    break
+        sites = self._timeline.log.sites
+        if not is_covered and all(sites[source.node].kind is Kind.LEAF for source in sources):
+            sources = []
+        value = self._new_value(memory, layout, NO_ROW)
+        value.backed = is_covered and all(source.backed for source in sources)
+        if layout.dense and len(memory.writes) > 1:
+            memory.writes = [write for write in memory.writes if not layout.covers(write.layout)]
+        memory.writes.append(value)
+        self._add_node(Kind.REREAD if sources else Kind.LEAF, sources, memory.last_write)
+        return value
+
+    def _written_unseen(
+        self, tensor: torch.Tensor, storage: Any, layout: Plan, old: Value | None
+    ) -> Value:
+        memory = self.memory_of(storage)
+        where = memory.exposed_at or (memory.last_write if old is None else memory.detached_at)
+        sources = [v for serial, v in memory.exposed_with if serial == memory.serial and v.ready]
+        sources = list(dict.fromkeys(sources))
+        if old is not None and old not in sources:
+            sources.append(old)
+        value = self.result(tensor, where, is_written=True)
+        self.keep(tensor, value)
+        self._add_node(Kind.OPAQUE, sources, where)
+        return value
+
+    def _row(self, tensor: torch.Tensor, storage: Any, layout: Plan) -> Row:
+        if layout.summarize is None:
+            return self.devices.start(tensor) if storage.nbytes() >= layout.stop else NO_ROW
+        start = address(storage, layout)
+        return layout.summarize(start) if start or not layout.count else NO_ROW
+
+    def _new_value(self, memory: Memory, layout: Layout, row: Row) -> Value:
+        log = self._timeline.log
+        ready = row is not NO_ROW
+        value = Value(len(log.values), len(log.sites), memory.buffer, layout, row, ready)
+        log.values.append(value)
+        memory.views[layout] = value
+        if type(row) is not bytes or not row.startswith(FINITE_PREFIX):
+            self._set_row(value, row)
+        return value
+
+    def _set_row(self, value: Value, row: Row) -> None:
+        value.row = row
+        if type(row) is bytearray and row == NO_ROW:
+            self.devices.watch(self._timeline.log, value)
+        elif value.is_nonfinite:
+            self._timeline.log.flagged.append(value)
+
+    def _read_formless(self, tensor: torch.Tensor, layout: Plan) -> Value:
+        if self._formless_serial == self._timeline.log.serial:
+            value = self._formless.get(id(tensor))
+            if value is not None and value.layout is layout:
+                return value
+        value = self._new_formless(tensor, layout)
+        self._add_node(Kind.LEAF, (), ())
+        return value
+
+    def _new_formless(self, tensor: torch.Tensor, layout: Plan) -> Value:
+        log = self._timeline.log
+        if self._formless_serial != log.serial:
+            self._formless, self._formless_serial = {}, log.serial
+        value = self._formless[id(tensor)] = Value(
+            len(log.values), len(log.sites), -1, layout, NO_ROW, False
+        )
+        log.values.append(value)
+        return value
+
+
+def _is_exposed(memory: Memory, storage: Any) -> bool:
+    # Sharing memory with NumPy makes a storage fixed in size.
+    return bool(memory.exposed_at) or not storage.resizable()
+
+
+def _same_elements(old: Layout, new: Layout) -> bool:
+    return old.start == new.start and old.stop == new.stop and old.dtype == new.dtype
+
+
+def _agree(row: Row, value: Value) -> bool:
+    return value.summary.agrees_with(value.summary.unpack(row))
+
+
+def _forget_overwritten(memory: Memory, layout: Layout) -> None:
+    views, writes = memory.views, memory.writes
+    if len(views) == 1 == len(writes) and writes[0].layout is layout and layout in views:
+        writes.clear()
+    else:
+        apart = views.items() if len(views) <= _MOST_VIEWS else ()
+        memory.views = {other: value for other, value in apart if not other.overlaps(layout)}
+        if len(writes) <= _MOST_VIEWS or layout.covers(writes[0].layout):
+            memory.writes = [write for write in writes if not layout.covers(write.layout)]
+    if memory.unchanged:
+        memory.unchanged = {}
+    memory.is_unwritten = False

@@ -1,0 +1,174 @@
+"""Blocks of ops, to and from the sections of a segment."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tdbg.model.columns import Columns
+from tdbg.model.graph import Block, Node, Note, Ref, Tensor
+from tdbg.model.layout import Layout
+from tdbg.model.location import Frame, Stack
+from tdbg.model.op import Kind, Site, Stage, Trait
+from tdbg.model.summary import ROW, Summary
+from tdbg.recording import segment
+from tdbg.recording.segment import deflate, dump_json, inflate
+
+
+class Packed(NamedTuple):
+    """An encoded block. Steps repeat, so most of its sections equal those of its neighbours."""
+
+    serial: int
+    step: int
+    nodes: int
+    sections: Sequence[bytes | memoryview]  # sites, wiring, layouts, arguments, facts, summaries
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.sections))
+
+
+_deflate_repeated = functools.lru_cache(maxsize=8)(deflate)
+
+
+def pack(block: Columns) -> Packed:
+    wiring = (
+        block.stages + block.input_counts + block.output_counts + block.forwards
+        + block.buffers + block.inputs
+    )  # fmt: skip
+    facts = {
+        "named": block.named,
+        "losses": block.losses,
+        "batches": block.batches,
+        "notes": block.notes,
+        "deliberate": block.deliberate,
+        "earlier": list(block.earlier.items()),
+    }
+    sections = [
+        _pack_sites(tuple(block.sites)),
+        _deflate_repeated(np.array(wiring, "<i4").tobytes()),
+        _pack_layouts(tuple(block.layouts)),
+        deflate(dump_json(block.arguments)),
+        _deflate_repeated(dump_json(facts)),
+        block.rows,
+    ]
+    return Packed(block.serial, block.step, len(block.sites), sections)
+
+
+def _numbering(table: dict[Any, int], items: Any) -> list[int]:
+    return [table.setdefault(item, len(table)) for item in items]
+
+
+@functools.lru_cache(maxsize=4)
+def _pack_sites(column: tuple[Site, ...]) -> bytes:
+    sites: dict[Site, int] = {}
+    frames: dict[Frame, int] = {}
+    stacks: list[list[int]] = []
+    stack_numbers: dict[int, int] = {}
+
+    def number(stack: Stack) -> int:
+        if id(stack) not in stack_numbers:
+            stack_numbers[id(stack)] = len(stacks)
+            stacks.append(_numbering(frames, stack))
+        return stack_numbers[id(stack)]
+
+    numbers = _numbering(sites, column)
+    rows = [
+        (
+            s.op,
+            s.target,
+            s.kind,
+            s.traits,
+            s.parameters,
+            s.scope,
+            number(s.stack),
+            number(s.related),
+        )
+        for s in sites
+    ]
+    content = {"frames": list(frames), "stacks": stacks, "sites": rows, "column": numbers}
+    return deflate(dump_json(content))
+
+
+@functools.lru_cache(maxsize=4)
+def _pack_layouts(column: tuple[Layout, ...]) -> bytes:
+    layouts: dict[Layout, int] = {}
+    numbers = _numbering(layouts, column)
+    return deflate(dump_json({"layouts": [row.fields() for row in layouts], "column": numbers}))
+
+
+def write(path: Path, blocks: Sequence[Packed]) -> int:
+    """Write blocks as one segment, with each distinct section once. Returns its size."""
+    sections: dict[bytes, int] = {}
+    header = [[*block[:3], _numbering(sections, block.sections)] for block in blocks]
+    return segment.write(path, header, list(sections))
+
+
+def read(path: Path) -> list[Packed]:
+    header, sections = segment.read(path)
+    return [
+        Packed(int(serial), int(step), int(nodes), [sections[n] for n in numbers])
+        for serial, step, nodes, numbers in header
+    ]
+
+
+def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
+    *deflated, rows = packed.sections
+    site_table, wiring, layout_table, arguments, facts = map(inflate, deflated)
+    sites, layouts = _unpack_sites(site_table), _unpack_layouts(layout_table)
+    summaries = [Summary(*row) if row[3] >= 0 else None for row in ROW.iter_unpack(rows)]
+    bounds = np.cumsum([len(sites)] * 4 + [len(layouts)])
+    columns = [column.tolist() for column in np.split(np.frombuffer(wiring, "<i4"), bounds)]
+    *per_node, buffers, inputs = columns
+
+    block = Block(packed.serial, step)
+    tensors, used = block.tensors, 0
+    for site, call, stage, input_count, output_count, forward in zip(
+        sites, json.loads(arguments), *per_node, strict=True
+    ):
+        operands = [tensors[number] for number in inputs[used : used + input_count]]
+        used += input_count
+        stage = Stage.SETUP if as_setup else Stage(stage)
+        node = Node(block, len(block.nodes), site, stage, call[:-1], call[-1] or {}, operands)
+        node.forward = block.nodes[forward] if forward >= 0 else None
+        for slot in range(output_count):
+            at = len(tensors)
+            tensors.append(Tensor(node, slot, at, buffers[at], layouts[at], summaries[at]))
+            node.outputs.append(tensors[at])
+        block.nodes.append(node)
+    _add_facts(block, json.loads(facts))
+    return block
+
+
+def _unpack_sites(data: bytes) -> list[Site]:
+    table = json.loads(data)
+    frames = [Frame(*row) for row in table["frames"]]
+    stacks = [tuple(frames[number] for number in row) for row in table["stacks"]]
+    sites = [
+        Site(op, target, Kind(kind), Trait(traits), tuple(names), scope, stacks[at], stacks[other])
+        for op, target, kind, traits, names, scope, at, other in table["sites"]
+    ]
+    return [sites[number] for number in table["column"]]
+
+
+def _unpack_layouts(data: bytes) -> list[Layout]:
+    table = json.loads(data)
+    layouts = [Layout(*row) for row in table["layouts"]]
+    return [layouts[number] for number in table["column"]]
+
+
+def _add_facts(block: Block, facts: dict[str, Any]) -> None:
+    tensors = block.tensors
+    block.named = {name: tensors[number] for name, number in facts["named"].items()}
+    block.losses = [tensors[number] for number in facts["losses"]]
+    block.batches = [(node, size) for node, size in facts["batches"]]
+    block.notes = [Note(at, text, frame and Frame(*frame)) for at, text, frame in facts["notes"]]
+    for number in facts["deliberate"]:
+        tensors[number].deliberate = True
+    for number, refs in facts["earlier"]:
+        tensors[number].earlier = tuple(Ref(*ref) for ref in refs)

@@ -1,0 +1,78 @@
+"""The summaries that every step keeps, and their thinning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tdbg.model.dtypes import Array
+from tdbg.model.summary import ROW_DTYPE, Summary
+from tdbg.recording import segment
+
+ENTRY = np.dtype([("step", "<i8"), ("name", "<i8"), ("summary", ROW_DTYPE)])
+
+
+class History(NamedTuple):
+    """Entries in the order they were made. An entry's `name` is a position in `names`."""
+
+    names: list[str]
+    entries: Array
+
+    @classmethod
+    def of_step(cls, step: int, rows: Mapping[str, bytes | bytearray]) -> History:
+        entries = np.empty(len(rows), ENTRY)
+        entries["step"] = step
+        entries["name"] = np.arange(len(rows))
+        entries["summary"] = np.frombuffer(b"".join(rows.values()), ROW_DTYPE)
+        return cls(list(rows), entries)
+
+    def series(self, name: str) -> dict[int, Summary]:
+        """One tensor's summaries, by step in rising order."""
+        if name not in self.names:
+            return {}
+        chosen = self.entries[self.entries["name"] == self.names.index(name)]
+        return dict(sorted({step: Summary(*row) for step, _, row in chosen.tolist()}.items()))
+
+
+def merge(histories: Iterable[History]) -> History:
+    names: dict[str, int] = {}
+    pieces = [np.empty(0, ENTRY)]
+    for history in histories:
+        numbers = np.array([names.setdefault(n, len(names)) for n in history.names], np.int64)
+        pieces.append(history.entries.copy())
+        pieces[-1]["name"] = numbers[history.entries["name"]]
+    return History(list(names), np.concatenate(pieces))
+
+
+def thin(history: History, size: int) -> History:
+    """Shrink to about `size` bytes. The latest entries take half of that, and stay whole.
+
+    Older ones are grouped into equal spans of steps. Of each span, each tensor keeps the entry
+    with its lowest minimum, and the one with its highest maximum or with a non-finite element.
+    """
+    entries, room = history.entries, max(size // ENTRY.itemsize // 2, 1)
+    if len(entries) <= 2 * room:
+        return history
+    old, recent = entries[:-room], entries[-room:]
+    spans = max(room // (2 * len(history.names)), 1)
+    span = old["step"] // (int(old["step"].max()) // spans + 1)
+    group = span * len(history.names) + old["name"]
+    summary = old["summary"]
+    broken = summary["nan"] + summary["neg_inf"] + summary["pos_inf"] > 0
+    keep = np.zeros(len(old), bool)
+    for rank in (summary["min"], np.where(broken, -np.inf, -summary["max"])):
+        order = np.lexsort((rank, group))
+        keep[order[np.unique(group[order], return_index=True)[1]]] = True
+    return History(history.names, np.concatenate([old[keep], recent]))
+
+
+def write(path: Path, history: History) -> int:
+    return segment.write(path, {"names": history.names}, [history.entries.tobytes()])
+
+
+def read(path: Path) -> History:
+    header, (entries,) = segment.read(path)
+    return History(header["names"], np.frombuffer(entries, ENTRY))

@@ -1,0 +1,168 @@
+"""Reading one process's part of a recording, while it is written or afterwards."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tdbg.errors import UsageError
+from tdbg.model.dtypes import Array
+from tdbg.model.graph import Block, Node, Ref, Step, Tensor
+from tdbg.model.location import SourceFile
+from tdbg.model.outcome import Harmed
+from tdbg.recording import blocks, history, segment, sources, status, values
+from tdbg.recording.history import History
+from tdbg.recording.segment import MALFORMED, Damaged
+from tdbg.recording.status import Status
+
+STATUS = "status.seg"
+HARM = "harm.seg"
+VERDICT = "verdict.seg"
+OPEN_BLOCK = "ops-open.seg"
+
+_T = TypeVar("_T")
+_ATTEMPTS = 5
+
+
+class Part:
+    """A snapshot of a part's op log. A file that cannot be read is named in `damage`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damage: list[str] = []
+        self._packed: dict[int, blocks.Packed] = {}
+        self._steps: dict[int, Step] = {}
+        self.harm: Harmed | None = self._first(HARM, status.read_harm)
+        self.status: Status = self._first(STATUS, status.read_status) or Status("", 0, 0, {}, 0, 0)
+        for group in self._read_all("ops-*.seg", blocks.read):
+            for block in group:
+                # A block is also written while it is open. Its last version is the longest.
+                known = self._packed.get(block.serial)
+                if known is None or block.nodes >= known.nodes:
+                    self._packed[block.serial] = block
+
+    @property
+    def step_count(self) -> int:
+        return max(self.status.steps, *(step + 1 for step in [-1, *self.kept_steps]))
+
+    @functools.cached_property
+    def kept_steps(self) -> list[int]:
+        """The steps whose ops are in the recording."""
+        return sorted({self._step_of(block) for block in self._packed.values()})
+
+    def step(self, number: int) -> Step:
+        if number not in self._steps:
+            packed = [b for _, b in sorted(self._packed.items()) if self._step_of(b) == number]
+            if not packed:
+                raise UsageError(self._why_no_step(number))
+            first = self.status.first_serial
+            try:
+                unpacked = [blocks.unpack(b, number, as_setup=b.serial < first) for b in packed]
+            except MALFORMED as error:
+                raise Damaged(f"the ops of step {number} are damaged: {error}.") from None
+            self._steps[number] = Step(number, unpacked)
+        return self._steps[number]
+
+    def block(self, serial: int) -> Block | None:
+        if serial not in self._packed:
+            return None
+        step = self.step(self._step_of(self._packed[serial]))
+        return next(block for block in step.blocks if block.serial == serial)
+
+    def tensor(self, ref: Ref) -> Tensor | None:
+        block = self.block(ref.serial)
+        return block.tensors[ref.position] if block and ref.position < len(block.tensors) else None
+
+    def node(self, ref: Ref) -> Node | None:
+        block = self.block(ref.serial)
+        return block.nodes[ref.position] if block and ref.position < len(block.nodes) else None
+
+    @functools.cached_property
+    def history(self) -> History:
+        return history.merge(self._read_all("history-*.seg", history.read))
+
+    @functools.cached_property
+    def sources(self) -> dict[str, SourceFile]:
+        groups = self._read_all("sources-*.seg", sources.read)
+        return {file.path: file for group in groups for file in group}
+
+    def verdict(self) -> Any:
+        """The analysis of the harm, as the recording process stored it, or None."""
+        return self._first(VERDICT, lambda path: segment.read(path).header)
+
+    def has(self, tensor: Tensor) -> bool:
+        return values.tensor_key(*tensor.ref) in self._value_files
+
+    def stored(self, tensor: Tensor) -> Array | None:
+        return self._value(values.tensor_key(*tensor.ref))
+
+    def random_state(self, node: Node) -> Array | None:
+        return self._value(values.random_key(*node.ref))
+
+    @functools.cached_property
+    def steps_with_values(self) -> list[int]:
+        serials = {key.partition("/")[0] for key in self._value_files}
+        return sorted({self._step_of(b) for b in self._packed.values() if str(b.serial) in serials})
+
+    @functools.cached_property
+    def _value_files(self) -> dict[str, Path]:
+        found = self._read_all("values-*.safetensors", lambda path: (path, values.keys(path)))
+        return {key: path for path, keys in found for key in keys}
+
+    def _value(self, key: str) -> Array | None:
+        path = self._value_files.get(key)
+        return None if path is None else values.read(path, key)
+
+    def _step_of(self, block: blocks.Packed) -> int:
+        return 0 if block.serial < self.status.first_serial else block.step
+
+    def _why_no_step(self, number: int) -> str:
+        if not 0 <= number < self.step_count:
+            return f"there is no step {number}: the run has {self.step_count} steps, from 0."
+        return (
+            f"the ops of step {number} were thinned away. "
+            f"This recording keeps those of {describe_steps(self.kept_steps)}."
+        )
+
+    def _first(self, name: str, read: Callable[[Path], _T]) -> _T | None:
+        return next(iter(self._read_all(name, read)), None)
+
+    def _read_all(self, pattern: str, read: Callable[[Path], _T]) -> list[_T]:
+        """Read matching files. If a live writer replaces one meanwhile, list them again."""
+        found: dict[Path, _T] = {}
+        for _ in range(_ATTEMPTS):
+            vanished = False
+            for path in sorted(set(self.path.glob(pattern)) - found.keys()):
+                try:
+                    found[path] = read(path)
+                except FileNotFoundError:
+                    vanished = True
+                except Damaged as error:
+                    self._note(str(error))
+                except MALFORMED:
+                    self._note(f"{path.name} is damaged: its content is not valid.")
+            if not vanished:
+                break
+        return [found[path] for path in sorted(found)]
+
+    def _note(self, damage: str) -> None:
+        if damage not in self.damage:
+            self.damage.append(damage)
+
+
+def describe_steps(steps: list[int]) -> str:
+    """Such as "steps 0 and 17 to 32"."""
+    runs: list[list[int]] = []
+    for step in steps:
+        if runs and step == runs[-1][-1] + 1:
+            runs[-1].append(step)
+        else:
+            runs.append([step])
+    words = [
+        word for run in runs for word in ([f"{run[0]} to {run[-1]}"] if run[2:] else map(str, run))
+    ]
+    if len(steps) < 2:
+        return f"step {steps[0]}" if steps else "no step"
+    return "steps " + " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

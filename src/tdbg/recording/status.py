@@ -1,0 +1,65 @@
+"""What a part says about its process, and about the harm that it found."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from tdbg.model.graph import Ref
+from tdbg.model.location import Frame, Stack
+from tdbg.model.outcome import Failure, Finding, Harmed
+from tdbg.recording import segment
+
+Ending = Literal["running", "finished", "failed", "harmed", "interrupted", "abandoned"]
+
+
+@dataclass
+class Status:
+    """`abandoned` means that recording stopped, for the given `reason`, while the program ran on.
+
+    Blocks with a serial below `first_serial` turned out to precede training. Whatever step they
+    were stored with, they are the setup of step 0.
+    """
+
+    host: str
+    pid: int
+    rank: int
+    versions: dict[str, str]
+    max_disk: int
+    max_memory: int
+    keep_going: bool = False
+    framework: str = ""
+    threads: int = 0
+    ending: Ending = "running"
+    reason: str = ""
+    steps: int = 0
+    first_serial: int = 0
+    over_memory: bool = False
+    over_disk: bool = False
+    failure: Failure | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+
+def write(path: Path, record: Status | Harmed) -> int:
+    return segment.write(path, asdict(record))
+
+
+def read_status(path: Path) -> Status:
+    status = Status(**(fields := segment.read(path).header))
+    status.findings = [Finding(**finding) for finding in fields["findings"]]
+    if failure := fields["failure"]:
+        failure["stack"] = _stack(failure["stack"])
+        failure["node"] = failure["node"] and Ref(*failure["node"])
+        failure["operands"] = {name: Ref(*ref) for name, ref in failure["operands"].items()}
+        status.failure = Failure(**failure)
+    return status
+
+
+def read_harm(path: Path) -> Harmed:
+    fields = segment.read(path).header
+    return Harmed(**fields | {"tensor": Ref(*fields["tensor"]), "stack": _stack(fields["stack"])})
+
+
+def _stack(rows: list[Any]) -> Stack:
+    return tuple(Frame(*row) for row in rows)
