@@ -23,4 +23,12 @@ summary_kernel = Extension(
     optional=True,
 )
 
-setup(ext_modules=[summary_kernel])
+# setuptools has Cython turn this into C. Without it, the same work is done in Python.
+torch_shortcut = Extension(
+    "tdbg.frameworks.torch._express",
+    sources=["src/tdbg/frameworks/torch/_express.pyx"],
+    extra_compile_args=["-O2", "-g0"],
+    optional=True,
+)
+
+setup(ext_modules=[summary_kernel, torch_shortcut])

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Collection
+import math
+from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
 import numpy as np
@@ -113,10 +114,11 @@ class Keeper:
         if node in self._shelf.random_states:
             self._shelf.random_states[new_node] = self._shelf.random_states.pop(node)
 
-    def before_write(self, memory: Memory, layout: Layout | None, *, copy: bool = True) -> None:
+    def before_write(self, memory: Memory, layout: Layout, *, copy: bool = True) -> None:
         """Copy the leaves that a write would spoil, or without `copy`, give them up."""
         for kept in memory.held:
-            if kept.memory is not None and (layout is None or kept.value.layout.overlaps(layout)):
+            other = kept.value.layout
+            if kept.memory is not None and (other is layout or other.overlaps(layout)):
                 if copy:
                     self._copy(kept)
                 else:
@@ -126,7 +128,7 @@ class Keeper:
 
     def leaves(self, serial: int) -> Leaves:
         shelf = self._shelves.get(serial) or _Shelf()
-        tensors = {
+        tensors: dict[int, tuple[int, Callable[[], Array | None]]] = {
             kept.value.position: (
                 _stored_size(kept.value.layout),
                 functools.partial(self._read, kept),
@@ -205,19 +207,21 @@ class Keeper:
 
     def _let_go(self, kept: Kept) -> None:
         if kept.memory is not None:
-            kept.memory.held = [other for other in kept.memory.held if other is not kept]
+            held = kept.memory.held
+            kept.memory.held = () if len(held) == 1 else [k for k in held if k is not kept]
         kept.memory = kept.buffer = None
 
     def _clear(self, serial: int) -> None:
         shelf = self._shelves.pop(serial)
         self._used -= shelf.charge
         for kept in shelf.leaves:
-            self._let_go(kept)
-            if kept.value.layout.dense and isinstance(kept.copy, np.ndarray) and kept.copy.size:
+            if kept.memory is not None:
+                self._let_go(kept)
+            if type(kept.copy) is np.ndarray and kept.value.layout.dense and kept.copy.size:
                 self._pool.setdefault(kept.copy.size, []).append(kept.copy)
             kept.copy = None
         shelf.leaves.clear()
 
 
 def _stored_size(layout: Layout) -> int:
-    return int(np.prod(layout.stored_shape, dtype=np.int64)) * layout.itemsize
+    return math.prod(layout.stored_shape) * layout.itemsize

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Row = bytes | bytearray  # a bytearray is filled in later, when a device is read
 
+_MOST_VIEWS = 32  # beyond which a write does not sort them into those it spoils and the others
+
 # Memory outlives a recorder, so serials never repeat within a process.
 _serials = itertools.count()
 
@@ -74,6 +76,8 @@ class Memory:
     is_weight = False
     is_unwritten = False
     last_write: Stack = ()
+    written_in = -1  # the block of the last write
+    last_written: dict[str, Any] | None = None  # that block, and its number for this buffer
     unchanged: Mapping[Layout, Row] = {}  # summaries from an earlier block that still hold
     # Where its address was handed to code that we cannot see, and what else was handed over there.
     exposed_at: Stack = ()
@@ -89,6 +93,26 @@ class Memory:
         self.buffer = buffer
         self.views: dict[Layout, Value] = {}  # tensors that show its present content
         self.writes: list[Value] = []  # tensors that, laid over each other, make that content
+
+    def enter_block(self, serial: int, buffer: int) -> None:
+        if self.written_in == self.serial:
+            self.last_written = {"block": self.serial, "buffer": self.buffer}
+        self.unchanged = {layout: value.row for layout, value in self.views.items() if value.ready}
+        self.serial, self.buffer = serial, buffer
+        self.views, self.writes, self.is_verified = {}, [], False
+
+    def overwrite(self, layout: Layout) -> None:
+        """Forget what a write to this part of the buffer makes stale."""
+        views, writes = self.views, self.writes
+        if len(views) == 1 == len(writes) and writes[0].layout is layout and layout in views:
+            writes.clear()
+        else:
+            apart = views.items() if len(views) <= _MOST_VIEWS else ()
+            self.views = {other: value for other, value in apart if not other.overlaps(layout)}
+            if len(writes) <= _MOST_VIEWS or layout.covers(writes[0].layout):
+                self.writes = [write for write in writes if not layout.covers(write.layout)]
+        if self.unchanged or self.is_unwritten:
+            self.unchanged, self.is_unwritten = {}, False
 
 
 class ModelCall(NamedTuple):

@@ -28,12 +28,16 @@ def as_step(log: OpLog, *, is_complete: bool) -> list[int]:
         certain |= log.differentiable
     needed = {loss.node for loss in log.losses}
     for node in range(len(stages) - 1, first - 1, -1):
-        if node in certain or (node in needed and node not in log.weight_writes):
+        if node in certain or (node in needed and not _is_update(log, node)):
             if stages[node] != _OPTIMIZER:
                 needed.update(value.node for value in log.inputs_of(node))
         elif stages[node] == _FORWARD:
             stages[node] = _OPTIMIZER
     return stages
+
+
+def _is_update(log: OpLog, node: int) -> bool:
+    return node in log.weight_writes and node >= (log.first_backward or 0)
 
 
 def mark_setup(log: OpLog, stages: list[int], is_in_loop: Callable[[Stack], bool]) -> None:

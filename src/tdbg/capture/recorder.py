@@ -238,7 +238,7 @@ class Recorder:
         """An op's exception ends the program. `cause` is a non-finite value that made it raise."""
         self.timeline.loop_stack = self.timeline.loop_stack or stack
         self._settle()
-        self._check(stack, cause and Hit("raise", "", self.log.ref(cause)))
+        self._check(stack, None if cause is None else Hit("raise", "", self.log.ref(cause)))
 
     def check_raised(self, stack: Stack, message: str) -> None:
         """Python code ends the program, by an exception or by an exit with a failing status."""

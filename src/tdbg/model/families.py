@@ -5,7 +5,7 @@ from __future__ import annotations
 from tdbg.model.op import Site, Trait
 
 
-def _names(text: str) -> frozenset[str]:
+def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
@@ -15,37 +15,35 @@ BATCH = "next_batch"
 EXTERNAL_WRITE = "external_write"
 
 # Bring a value that Python holds into the framework.
-IMPORTS = _names("lift_fresh lift_fresh_copy")
+IMPORTS = names("lift_fresh lift_fresh_copy")
 # Hand a value to Python.
-READBACKS = _names("local_scalar_dense is_nonzero equal allclose assert_async linalg_check_errors")
+READBACKS = names("local_scalar_dense is_nonzero equal allclose assert_async linalg_check_errors")
 # Write a number given as an argument.
-FILLS = _names("""
+FILLS = names("""
     full full_like new_full fill scalar_tensor masked_fill index_fill constant_pad_nd scatter
     threshold where nan_to_num
 """)
-CASTS = _names("to_copy copy")
+CASTS = names("to_copy copy")
 # Pick elements by index, and read no others.
-GATHERS = _names("index unsafe_index index_select embedding gather take masked_select")
+GATHERS = names("index unsafe_index index_select embedding gather take masked_select")
 # Write elements by index, and leave the others.
-SCATTERS = _names(
-    "index_put index_put_impl index_copy index_add index_fill scatter scatter_add put"
-)
-REORDERS = GATHERS | _names("sort topk flip roll repeat_interleave")
+SCATTERS = names("index_put index_put_impl index_copy index_add index_fill scatter scatter_add put")
+REORDERS = GATHERS | names("sort topk flip roll repeat_interleave")
 # Move elements without changing them.
 MOVES = (
     CASTS
     | REORDERS
-    | _names("""
+    | names("""
         clone cat stack repeat where masked_fill masked_scatter constant_pad_nd triu tril
         index_put index_put_impl index_copy scatter select_backward slice_backward fill
     """)
 )
-PRODUCTS = _names("mm bmm addmm baddbmm addbmm mv addmv dot vdot convolution")
-SOFTMAXES = _names("softmax log_softmax safe_softmax masked_softmax")
+PRODUCTS = names("mm bmm addmm baddbmm addbmm mv addmv dot vdot convolution")
+SOFTMAXES = names("softmax log_softmax safe_softmax masked_softmax")
 # Are meant to remove masked elements, and fail only where a whole row is masked.
-EXPECT_MASKS = SOFTMAXES | _names("max amax min amin logsumexp")
+EXPECT_MASKS = SOFTMAXES | names("max amax min amin logsumexp")
 # Deal with NaN on purpose.
-NAN_AWARE = _names("isnan nan_to_num nansum nanmedian fmax fmin")
+NAN_AWARE = names("isnan nan_to_num nansum nanmedian fmax fmin")
 
 _POOLING_WORDS = ("pool", "loss", "norm", "attention", "median")
 

@@ -81,6 +81,11 @@ class Layout:
             self.dense and self.start <= other.start and other.stop <= self.stop
         )
 
+    def has_same_elements(self, other: Layout) -> bool:
+        """Whether the two differ only in shape and order, and so have the same summary."""
+        is_same_span = self.start == other.start and self.stop == other.stop
+        return is_same_span and self.dense and other.dense and self.dtype == other.dtype
+
     def address(self, index: Index) -> int:
         """The position of an element in the buffer, in bytes."""
         return self.start + sum(i * s for i, s in zip(index, self.byte_strides, strict=True))

@@ -29,16 +29,16 @@ class Plans:
     """Interns layouts, so that equal ones are one object."""
 
     def __init__(self) -> None:
-        self._plain: dict[tuple[Any, ...], Plan] = {}
+        self.plain: dict[tuple[Any, ...], Plan] = {}
         self._others: dict[tuple[Any, ...], Plan] = {}
-        self._has_lazy_views = False
+        self.has_lazy_views = False
 
     def locate(self, tensor: torch.Tensor) -> tuple[Any, Plan]:
         """A tensor's storage and layout. The storage is None if its elements cannot be read."""
-        if type(tensor) in _PLAIN_TYPES and tensor.is_cpu and not self._has_lazy_views:
+        if type(tensor) in _PLAIN_TYPES and tensor.is_cpu and not self.has_lazy_views:
             try:
                 key = tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
-                return tensor.untyped_storage(), self._plain[key]
+                return tensor.untyped_storage(), self.plain[key]
             except (KeyError, RuntimeError):
                 pass
         with internals.without_subclass_functions():
@@ -47,7 +47,7 @@ class Plans:
     def _locate_slowly(self, tensor: torch.Tensor) -> tuple[Any, Plan]:
         dtype, device, form = str(tensor.dtype).removeprefix("torch."), tensor.device, _form(tensor)
         # A conjugate view, and the negated view that it leads to, look like plain tensors.
-        self._has_lazy_views |= form == "conjugate"
+        self.has_lazy_views |= form == "conjugate"
         form = form or ("" if dtype in NUMPY_DTYPES else "unknown dtype")
         if form:
             fields: tuple[Any, ...] = dtype, _shape(tensor), (), 0, str(device), form
@@ -55,12 +55,12 @@ class Plans:
             fields = dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), str(device), ""
         if fields not in self._others:
             if len(self._others) > _MOST_LAYOUTS:
-                self._others, self._plain = {}, {}
+                self._others, self.plain = {}, {}
             plan = self._others[fields] = Plan(*fields)
             is_readable = not form and (device.type == HOST or not plan.count)
             plan.summarize = reader(dtype, plan.shape, plan.strides) if is_readable else None
             if is_readable and device.type == "cpu" and not tensor.is_complex():
-                self._plain[(*fields[1:4], tensor.dtype)] = plan
+                self.plain[(*fields[1:4], tensor.dtype)] = plan
         return None if form else tensor.untyped_storage(), self._others[fields]
 
 

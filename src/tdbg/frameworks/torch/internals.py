@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 __all__ = ["TorchDispatchMode", "tree_leaves"]
 
+_T = TypeVar("_T")
 _C: Any = torch._C
 _COMPOSITE = _C.DispatchKey.CompositeImplicitAutograd
 
@@ -51,6 +52,18 @@ def unobserved() -> Iterator[None]:
         torch.no_grad(),
     ):
         yield
+
+
+def with_python_warnings(action: Callable[[], _T]) -> _T:
+    """An op that is called directly prints its warnings, unless a Python binding is around it."""
+    results = []
+
+    def call(element: float) -> float:
+        results.append(action())
+        return element
+
+    torch.zeros(1, device="cpu").apply_(call)
+    return results[0]
 
 
 def hide_from_compiler(function: Callable[..., Any]) -> None:

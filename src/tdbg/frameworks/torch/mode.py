@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +24,8 @@ class RecordingMode(internals.TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self._observer, self._hooks, self._on_failure = observer, hooks, on_failure
         self._lock = observer.recorder.lock
+        logger = _with_shortcut(observer)
+        self._begin, self._end = logger.begin, logger.end
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -41,7 +45,7 @@ class RecordingMode(internals.TorchDispatchMode):
                 spec = known_spec(id(func)) or spec_of(func)
                 if not spec.is_ignored and not (spec.is_composite and _is_plain(types, args)):
                     with self._lock:
-                        call = self._observer.begin(spec, args, kwargs)
+                        call = self._begin(spec, args, kwargs)
             except Exception as error:
                 hooks.on_bug(error)
         try:
@@ -59,7 +63,7 @@ class RecordingMode(internals.TorchDispatchMode):
         try:
             with self._lock:
                 if hooks.is_active:
-                    self._observer.end(call, result)
+                    self._end(call, result)
         except Exception as error:
             hooks.on_bug(error)
         return result
@@ -89,6 +93,16 @@ class RecordingMode(internals.TorchDispatchMode):
             return internals.call_composite(func, args, kwargs)
         finally:
             internals.remove_mode(self)
+
+
+def _with_shortcut(observer: Observer) -> Any:
+    """The compiled shortcut, which an install without a compiler lacks."""
+    if not os.environ.get("TDBG_NO_KERNEL"):
+        with contextlib.suppress(ImportError):
+            from tdbg.frameworks.torch._express import Express
+
+            return Express(observer)
+    return observer
 
 
 def _is_plain(types: Any, args: tuple[Any, ...]) -> bool:

@@ -16,6 +16,7 @@ from tdbg.capture.log import ModelCall
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.observer import BACKWARD, Observer
+from tdbg.frameworks.torch.ops import tensors_in
 from tdbg.model.location import Stack
 from tdbg.model.outcome import HarmKind
 
@@ -44,7 +45,9 @@ class Modules:
         # Global hooks, because hooks on a module turn off the fast paths of some modules.
         for handle in (
             module_hooks.register_module_forward_pre_hook(self._before_forward),
-            module_hooks.register_module_forward_hook(self._after_forward, always_call=True),
+            module_hooks.register_module_forward_hook(
+                self._after_forward, with_kwargs=True, always_call=True
+            ),
             module_hooks.register_module_module_registration_hook(self._on_registration),
         ):
             self._hooks.on_removal(handle.remove)
@@ -85,7 +88,8 @@ class Modules:
         if known is not None and known[0]:
             thread.scope = known[0]
 
-    def _after_forward(self, module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
+    def _after_forward(self, module: nn.Module, args: tuple[Any, ...], *rest: Any) -> None:
+        """`rest` is the named arguments and the output, or only the output if the call raised."""
         if internals.is_compiling():
             return
         thread = self._local.state
@@ -95,7 +99,7 @@ class Modules:
                 thread.scope = thread.modules[depth][1]
                 del thread.modules[depth:]
                 if not depth and id(thread) in self._calls:
-                    self._hooks.safely(self._leave, output)
+                    self._hooks.safely(self._leave, args, *rest[-2:])
                 return
 
     def _enter(self, module: nn.Module, args: tuple[Any, ...]) -> None:
@@ -117,14 +121,16 @@ class Modules:
         if is_model:
             log = recorder.log
             self._calls[id(thread)] = log.serial, len(log.sites), has_gradient
-            first = next((a for a in args if isinstance(a, torch.Tensor)), None)
-            shape = () if first is None else self._observer.tracker.locate(first)[1].shape
-            log.batches.append((len(log.sites), shape[0] if shape else 0))
 
-    def _leave(self, output: Any) -> None:
+    def _leave(self, args: tuple[Any, ...], named: Any, output: Any = None) -> None:
         recorder, log = self._recorder, self._recorder.log
         serial, first, has_gradient = self._calls.pop(id(self._local.state))
         nodes = range(first if serial == log.serial else 0, len(log.sites))
+        given = next(
+            tensors_in([*args, *(named.values() if isinstance(named, dict) else ())]), None
+        )
+        shape = () if given is None else self._observer.tracker.locate(given)[1].shape
+        log.batches.append((nodes.start, shape[0] if shape else 0))
         stack, tensors = recorder.stacks.here(), []
         if not has_gradient or not recorder.steps.is_training:
             tensors = [t for t in internals.tree_leaves(output) if isinstance(t, torch.Tensor)]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tdbg.capture.log import OpLog, Value
+from tdbg.capture.log import Memory, OpLog, Value
 from tdbg.capture.recorder import Recorder
 from tdbg.capture.steps import Event
 from tdbg.frameworks.torch import internals
@@ -24,6 +24,7 @@ from tdbg.frameworks.torch.ops import (
 )
 from tdbg.frameworks.torch.tracker import Tracker
 from tdbg.model import families
+from tdbg.model.layout import Layout
 from tdbg.model.location import Stack, user_frame
 from tdbg.model.op import INPUT, OUTPUT, Kind, Site, Stage, Trait
 
@@ -108,13 +109,13 @@ class Observer:
         self.has_sensitive_backward = False
         self._timeline, self._steps = recorder.timeline, recorder.steps
         self._here = recorder.stacks.here
-        self._sites: dict[tuple[Any, ...], tuple[Site, int]] = {}
-        self._reading_at: Stack = ()  # of the op or the hook whose inputs are being read
+        self.sites: dict[tuple[Any, ...], tuple[Site, int]] = {}
+        self.reading_at: Stack = ()  # of the op or the hook whose inputs are being read
         self._exposure: tuple[Any, list[tuple[int, Value]]] = None, []
 
     def begin(self, spec: OpSpec, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Call:
         call = self.locate(spec, self._here(3))
-        self._read_arguments(call, args, kwargs)
+        self.read_arguments(call, args, kwargs)
         call.random_state = self._random_state(call, args, kwargs) if spec.is_random else None
         return call
 
@@ -124,19 +125,20 @@ class Observer:
         sequence = internals.next_sequence_number()
         call.spec, call.forward = spec, -1
         call.is_differentiable = is_differentiable = sequence != thread.sequence
-        stage, scope, related = thread.stage, thread.scope, ()
+        stage, scope = thread.stage, thread.scope
+        related: Stack = ()
         node = internals.current_autograd_node()
         if node is not None or stage == BACKWARD:
             stage = BACKWARD
-            scope, related, call.forward = self._forward_of(node, scope)
+            scope, related, call.forward = self.forward_of(node, scope)
         elif self._steps.anchor is not None and stage != OPTIMIZER:
             self.recorder.before(stack, Event.DIFFERENTIABLE_OP if is_differentiable else Event.OP)
         if len(self._timeline.log.sites) > self.recorder.most_nodes:
             self.recorder.cut_long_block(stack)
             call.forward = -1
         key = spec, id(stack), scope, id(related), stage
-        call.site, call.stage = self._sites.get(key) or self._new_site(key, stack, related)
-        call.log, self._reading_at = self._timeline.log, stack or related
+        call.site, call.stage = self.sites.get(key) or self._new_site(key, stack, related)
+        call.log, self.reading_at = self._timeline.log, stack or related
         return call
 
     def end(self, call: Call, result: Any) -> None:
@@ -150,7 +152,7 @@ class Observer:
                 tracker.result(result, stack)
             else:
                 outputs = self._add_outputs(call, result)
-            if spec.is_impure or spec.is_random or not all([v.backed for v in call.inputs]):
+            if spec.is_impure or spec.is_random or not all(v.backed for v in call.inputs):
                 self._keep_results(call, outputs, log.values[first:])
             if len(log.flagged) > flagged:
                 self._add_checked(call, first)
@@ -169,7 +171,7 @@ class Observer:
     def add(self, call: Call) -> None:
         log = call.log
         if call.is_differentiable:
-            self._note_autograd_nodes(call)
+            self.note_autograd_nodes(call)
         log.add(call.site, call.stage, call.arguments, call.inputs, call.forward)
 
     def forget_old_autograd_nodes(self) -> None:
@@ -178,7 +180,7 @@ class Observer:
 
     def read(self, tensor: torch.Tensor, stack: Stack, *, is_weight: bool = False) -> Value:
         """A tensor's value, for a hook and not for an op."""
-        self._reading_at = stack
+        self.reading_at = stack
         return self.tracker.read_weight(tensor) if is_weight else self.tracker.read(tensor)
 
     def expose(self, tensor: torch.Tensor) -> None:
@@ -193,10 +195,10 @@ class Observer:
         """An optimizer with a kernel of its own leaves no op that wrote the weights."""
         log = self._timeline.log
         if not log.weight_writes:
-            self._reading_at = stack
+            self.reading_at = stack
             self.tracker.verify(weight for weight in weights if weight.grad is not None)
 
-    def _read_arguments(self, call: Call, args: Sequence[Any], kwargs: Any) -> None:
+    def read_arguments(self, call: Call, args: Sequence[Any], kwargs: Any) -> None:
         spec = call.spec
         call.inputs, call.tensors, call.written = [], [], []
         if spec.is_import:
@@ -219,7 +221,7 @@ class Observer:
         for tensor in call.written:
             memory = self.tracker.before_write(tensor, is_sparse=roles is not spec.roles)
             if memory is not None and memory.is_weight:
-                self._writes_weight(call)
+                self.writes_weight(call)
         self.has_sensitive_backward |= spec.changes_backward
 
     def _encode(self, call: Call, value: Any, role: int) -> Any:
@@ -242,22 +244,30 @@ class Observer:
         is_large = self.tracker.locate(tensor)[1].nbytes > _LARGE_BYTES
         return is_large and not tensor.requires_grad and not self.tracker.is_weight(tensor)
 
-    def _writes_weight(self, call: Call) -> None:
+    def writes_weight(self, call: Call) -> None:
         if call.stage == FORWARD and self.recorder.expects_manual_update:
             self.recorder.manual_update_begins(call.site.stack)
         call.log.weight_writes.add(len(call.log.sites))
 
     def _add_outputs(self, call: Call, result: Any) -> list[torch.Tensor]:
-        written, log = call.written, call.log
+        written = call.written
         outputs = written if written and result is written[0] else outputs_of(result, written)
         # After a few finite rows went into a large table, reading all of it would tell little.
         is_sparse = call.spec.is_indexed and bool(written) and not call.inputs[0].ready
         summarize = not is_sparse or any(value.is_nonfinite for value in call.inputs)
         for tensor in outputs:
             self.tracker.result(tensor, call.site.stack, bool(written), summarize)
-        if written and call.stage != OPTIMIZER:
-            self.local.state.last_write = Maker(call.site, log.serial, len(log.sites))
+        if written:
+            self._note_write(call)
         return outputs
+
+    def overwrite(self, call: Call, memory: Memory, layout: Layout) -> None:
+        memory.overwrite(layout)
+        self._note_write(call)
+
+    def _note_write(self, call: Call) -> None:
+        if call.stage != OPTIMIZER:
+            self.local.state.last_write = Maker(call.site, call.log.serial, len(call.log.sites))
 
     def _keep_results(self, call: Call, outputs: list[torch.Tensor], values: list[Value]) -> None:
         """Keep what replay needs to get past an op: its random state, or else its outputs."""
@@ -310,7 +320,7 @@ class Observer:
 
     def _rejoin(self, call: Call) -> None:
         call.log, call.forward, call.random_state = self._timeline.log, -1, None
-        self._reading_at = call.site.stack
+        self.reading_at = call.site.stack
         call.inputs = [self.tracker.read(tensor, False) for tensor in call.tensors]
         for tensor, value in zip(call.tensors, call.inputs, strict=True):
             # What the op has overwritten is gone, so its outputs must be kept instead.
@@ -318,7 +328,7 @@ class Observer:
         for tensor in call.written:
             self.tracker.before_write(tensor, is_sparse=True)
 
-    def _note_autograd_nodes(self, call: Call) -> None:
+    def note_autograd_nodes(self, call: Call) -> None:
         thread, log = self.local.state, call.log
         if len(thread.makers) > _MOST_AUTOGRAD_NODES:
             self.forget_old_autograd_nodes()
@@ -331,7 +341,7 @@ class Observer:
         thread.sequence = sequence
         log.differentiable.add(maker.node)
 
-    def _forward_of(self, node: Any, scope: str) -> tuple[str, Stack, int]:
+    def forward_of(self, node: Any, scope: str) -> tuple[str, Stack, int]:
         """The scope, the stack and the node of the forward op that a backward op belongs to."""
         caller, thread = self.backward_thread, self.local.state
         number = -1 if node is None else node._sequence_nr()
@@ -351,22 +361,24 @@ class Observer:
             stage = RECOMPUTE
         elif stack and stack[0].function == "_make_grads":  # the gradient that backward starts from
             stage = BACKWARD
-        if not self._sites:
+        if not self.sites:
             self._on_first_op()
-        elif len(self._sites) > _MOST_SITES:
-            self._sites.clear()
+        elif len(self.sites) > _MOST_SITES:
+            self.sites.clear()
         site = Site(
             spec.op, spec.target, spec.kind, spec.traits, spec.parameters, scope, stack, related
         )
-        self._sites[key] = site, stage
+        self.sites[key] = site, stage
         return site, stage
 
-    def _add_pseudo_node(self, kind: Kind, inputs: Sequence[Value], other: Stack) -> None:
-        thread, stack, log = self.local.state, self._reading_at, self._timeline.log
+    def _add_pseudo_node(
+        self, kind: Kind, inputs: Sequence[Value], other: Stack, facts: dict[str, Any] | None
+    ) -> None:
+        thread, stack, log = self.local.state, self.reading_at, self._timeline.log
         if kind is Kind.OPAQUE:  # Its place is where it was written, as far as that is known.
             stack, other = self.recorder.just_warned_at() or other or stack, stack
         key = kind, id(stack), thread.scope, id(other)
-        if key not in self._sites:
+        if key not in self.sites:
             site = Site(_PSEUDO_OPS[kind], "", kind, Trait.NONE, (), thread.scope, stack, other)
-            self._sites[key] = site, FORWARD
-        log.add(self._sites[key][0], thread.stage, (None,), inputs)
+            self.sites[key] = site, FORWARD
+        log.add(self.sites[key][0], thread.stage, (facts,), inputs)

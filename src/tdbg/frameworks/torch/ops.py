@@ -15,15 +15,15 @@ from tdbg.model.op import Kind, Trait
 # What an op does with a tensor argument.
 READ, PEEK, UPDATE, OVERWRITE = range(4)
 
-_OVERWRITES_SELF = frozenset(
-    """copy fill zero normal uniform bernoulli random exponential cauchy geometric log_normal
-    foreach_copy foreach_zero""".split()
-)
+_OVERWRITES_SELF = families.names("""
+    copy fill zero normal uniform bernoulli random exponential cauchy geometric log_normal
+    foreach_copy foreach_zero
+""")
 _UNMARKED_VIEWS = frozenset({"unsafe_view", "unsafe_split", "unsafe_split_with_sizes"})
-_WRITES_RUNNING_STATS = frozenset(
-    """native_batch_norm cudnn_batch_norm miopen_batch_norm batch_norm_update_stats
-    batch_norm_gather_stats batch_norm_gather_stats_with_counts""".split()
-)
+_WRITES_RUNNING_STATS = families.names("""
+    native_batch_norm cudnn_batch_norm miopen_batch_norm batch_norm_update_stats
+    batch_norm_gather_stats batch_norm_gather_stats_with_counts
+""")
 # They change no element. The tensor that they leave is picked up when it is next read.
 _IGNORED = frozenset({"set", "resize", "resize_as", "record_stream", "is_pinned", "pin_memory"})
 _TOUCH_THE_WORLD = frozenset({"from_file", "print", "save", "assert_async", "assert_scalar"})
@@ -62,6 +62,13 @@ class OpSpec:
         self.writes = any(role >= UPDATE for role in self.role_of.values())
         self.changes_backward = op in ("prod", "cumprod") or self.target.endswith(
             ("masked_fill.Tensor", "masked_fill_.Tensor")
+        )
+        # It needs no more than its tensors read, and writes at most the first.
+        self.is_ordinary = (
+            self.kind is not Kind.ALLOCATE
+            and not (self.is_random or self.is_impure or self.is_indexed or self.changes_backward)
+            and all(role < UPDATE for role in list(self.role_of.values())[1:])
+            and OVERWRITE not in self.roles
         )
 
     def _role(self, argument: Any) -> int:

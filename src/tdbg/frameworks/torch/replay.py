@@ -53,7 +53,7 @@ def run(
             args = [_decode(value, tensors, targets, widen) for value in node.args]
             kwargs = {k: _decode(v, tensors, targets, widen) for k, v in node.kwargs.items()}
             with _with_random_state(random_state, output_device):
-                result = spec.call(*args, **kwargs)
+                result = internals.with_python_warnings(lambda: spec.call(*args, **kwargs))
             named = [*zip(spec.parameters, args, strict=False), *kwargs.items()]
             written = list(tensors_in([v for name, v in named if spec.role_of[name] >= UPDATE]))
             return [to_numpy(tensor) for tensor in outputs_of(result, written)]
@@ -65,7 +65,7 @@ def _pure_op(node: Node) -> OpSpec:
     match = _TARGET.fullmatch(node.site.target)
     with contextlib.suppress(AttributeError, RuntimeError):
         func = match and getattr(getattr(torch.ops.aten, match[1]), match[2])
-        if isinstance(func, torch._ops.OpOverload) and internals.is_dispatched(func.name()):
+        if isinstance(func, torch._ops.OpOverload) and internals.is_dispatched(func._name):
             spec = spec_of(func)
             if not spec.is_ignored and not spec.is_impure:
                 return spec

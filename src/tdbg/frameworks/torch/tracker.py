@@ -24,14 +24,15 @@ SMALL_BYTES = 256 * 1024  # a tensor that is cheap to summarise and keep, needed
 _EAGER_BYTES = 64 * 10**6  # the most that is copied in case NumPy or a kernel writes it
 _MOST_VIEWS = 32
 
-# Logs a node that is no op: its kind, inputs, and the other place that it concerns.
-AddNode = Callable[[Kind, Sequence[Value], Stack], None]
+# Logs a node that is no op: its kind, its inputs, another place that it concerns, and facts on it.
+AddNode = Callable[[Kind, Sequence[Value], Stack, dict[str, Any] | None], None]
 
 
 class Tracker:
     def __init__(self, recorder: Recorder, add_node: AddNode) -> None:
         self.devices = DeviceSummaries()
-        self.locate = Plans().locate
+        self.plans = Plans()
+        self.locate = self.plans.locate
         self._timeline, self._keeper = recorder.timeline, recorder.keeper
         self._add_node = add_node
         self._first_serial = recorder.log.serial
@@ -59,9 +60,7 @@ class Tracker:
             memory = storage._tdbg = Memory(log.serial, len(log.memories))
             log.memories.append(memory)
         elif memory.serial != log.serial:
-            memory.unchanged = {layout: v.row for layout, v in memory.views.items() if v.ready}
-            memory.serial, memory.buffer = log.serial, len(log.memories)
-            memory.views, memory.writes, memory.is_verified = {}, [], False
+            memory.enter_block(log.serial, len(log.memories))
             log.memories.append(memory)
         return memory
 
@@ -93,10 +92,10 @@ class Tracker:
         else:
             memory = self.memory_of(storage)
             if is_written:
-                _forget_overwritten(memory, layout)
+                memory.overwrite(layout)
             value = self._new_value(memory, layout, row)
             memory.writes.append(value)
-        memory.last_write = stack
+        memory.last_write, memory.written_in = stack, log.serial
         return value
 
     def view(self, tensor: torch.Tensor, source: Value | None) -> Value:
@@ -108,7 +107,7 @@ class Tracker:
         is_derived = source is not None and source.buffer == memory.buffer
         if source is not None and is_derived and source.ready:
             old = source.layout
-            if old is layout or (old.dense and layout.dense and _same_elements(old, layout)):
+            if old is layout or old.has_same_elements(layout):
                 row = source.row  # type: ignore[assignment]
             else:
                 row = self._row(tensor, storage, layout)  # type: ignore[assignment]
@@ -147,7 +146,18 @@ class Tracker:
         storage, layout = self.locate(tensor)
         if storage is None:
             return self._read_formless(tensor, layout)
-        self.memory_of(storage).is_weight = True
+        memory = self.memory_of(storage)
+        memory.is_weight = True
+        if not _is_exposed(memory, storage):
+            if (value := memory.views.get(layout)) is not None and value.ready:
+                return value
+            # What nearly every weight needs once a step: a leaf, with the summary that it had.
+            if not memory.writes and (row := memory.unchanged.get(layout)) is not None:
+                value = self._new_value(memory, layout, row)
+                memory.writes.append(value)
+                self._add_node(Kind.LEAF, (), memory.last_write, None)
+                self._keeper.keep(value, memory, storage, copy=False)
+                return value
         return self._read_slowly(tensor, storage, layout, True)
 
     def is_weight(self, tensor: torch.Tensor) -> bool:
@@ -184,6 +194,10 @@ class Tracker:
         if memory.is_unwritten and needed and layout.count:
             return self._written_unseen(tensor, storage, layout, None)
         if value is None:
+            if memory.exposed_at and not memory.is_verified and layout in memory.unchanged:
+                row = self._row(tensor, storage, layout) if layout.summarize else None
+                if row is not None and row != memory.unchanged[layout] and not memory.is_weight:
+                    return self._written_unseen(tensor, storage, layout, None)
             value = self._derive(memory, layout)
             if exposed and value.backed and layout.summarize and needed:
                 # Its sources may have been written since they were summarised.
@@ -221,7 +235,8 @@ class Tracker:
         if layout.dense and len(memory.writes) > 1:
             memory.writes = [write for write in memory.writes if not layout.covers(write.layout)]
         memory.writes.append(value)
-        self._add_node(Kind.REREAD if sources else Kind.LEAF, sources, memory.last_write)
+        facts = None if sources or memory.is_weight else memory.last_written
+        self._add_node(Kind.REREAD if sources else Kind.LEAF, sources, memory.last_write, facts)
         return value
 
     def _written_unseen(
@@ -235,7 +250,7 @@ class Tracker:
             sources.append(old)
         value = self.result(tensor, where, is_written=True)
         self.keep(tensor, value)
-        self._add_node(Kind.OPAQUE, sources, where)
+        self._add_node(Kind.OPAQUE, sources, where, None)
         return value
 
     def _row(self, tensor: torch.Tensor, storage: Any, layout: Plan) -> Row:
@@ -267,7 +282,7 @@ class Tracker:
             if value is not None and value.layout is layout:
                 return value
         value = self._new_formless(tensor, layout)
-        self._add_node(Kind.LEAF, (), ())
+        self._add_node(Kind.LEAF, (), (), None)
         return value
 
     def _new_formless(self, tensor: torch.Tensor, layout: Plan) -> Value:
@@ -286,23 +301,5 @@ def _is_exposed(memory: Memory, storage: Any) -> bool:
     return bool(memory.exposed_at) or not storage.resizable()
 
 
-def _same_elements(old: Layout, new: Layout) -> bool:
-    return old.start == new.start and old.stop == new.stop and old.dtype == new.dtype
-
-
 def _agree(row: Row, value: Value) -> bool:
     return value.summary.agrees_with(value.summary.unpack(row))
-
-
-def _forget_overwritten(memory: Memory, layout: Layout) -> None:
-    views, writes = memory.views, memory.writes
-    if len(views) == 1 == len(writes) and writes[0].layout is layout and layout in views:
-        writes.clear()
-    else:
-        apart = views.items() if len(views) <= _MOST_VIEWS else ()
-        memory.views = {other: value for other, value in apart if not other.overlaps(layout)}
-        if len(writes) <= _MOST_VIEWS or layout.covers(writes[0].layout):
-            memory.writes = [write for write in writes if not layout.covers(write.layout)]
-    if memory.unchanged:
-        memory.unchanged = {}
-    memory.is_unwritten = False

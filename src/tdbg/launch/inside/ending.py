@@ -11,7 +11,7 @@ from tdbg.launch.inside.wrapping import wrap, wrap_excepthook
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import FrameType
+    from types import FrameType, TracebackType
     from typing import Any
 
 _MAIN_FUNCTIONS = ("<module>", "_run_module_as_main")
@@ -20,6 +20,7 @@ _MAIN_FUNCTIONS = ("<module>", "_run_module_as_main")
 class Ending:
     def __init__(self) -> None:
         self._main_thread = _thread.get_ident()
+        self._exit_place: TracebackType | None = None
         self._last_exit: tuple[object, FrameType, int] | None = None
 
     def watch(self) -> None:
@@ -34,11 +35,11 @@ class Ending:
         if uncaught is None and self._last_exit is not None:
             code, frame, position = self._last_exit
             if frame.f_lasti == position or _ended_by_reraising(frame):
-                return SystemExit(code)
+                return SystemExit(code).with_traceback(self._exit_place)
         return uncaught
 
     def forget(self) -> None:
-        self._last_exit = None
+        self._last_exit = self._exit_place = None
 
     def _note_exit(self, exit_: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
         # Python shows a SystemExit to no hook. So remember where the outermost frame stood: if
@@ -52,7 +53,20 @@ class Ending:
                     frame = frame.f_back
                 if frame.f_code.co_name in _MAIN_FUNCTIONS:
                     self._last_exit = (error.code, frame, frame.f_lasti)
+                    self._exit_place = (
+                        _traceback_to(sys._getframe(1), error) if error.code else None
+                    )
             raise
+
+
+def _traceback_to(frame: FrameType | None, error: BaseException) -> TracebackType | None:
+    """The calls that led to a frame, as the traceback would hold them once it had unwound."""
+    link: Any = type(error.__traceback__)
+    traceback = None
+    while frame is not None:
+        traceback = link(traceback, frame, frame.f_lasti, frame.f_lineno)
+        frame = frame.f_back
+    return traceback
 
 
 def _print_unless_harm(hook: Callable[..., None], kind: type, *details: object) -> None:

@@ -1,0 +1,123 @@
+"""Ways to run a real program under tdbg, and to see what a user would."""
+
+import contextlib
+import io
+import itertools
+import json
+import os
+import runpy
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import tdbg
+from tdbg.commands.report import report
+from tdbg.ui import json as json_ui
+from tdbg.ui import plain
+
+
+@dataclass
+class Run:
+    script: Path
+    folder: Path
+    exit_code: int = 0
+    stdout: str = ""
+    stderr: str = ""
+    variables: dict | None = None  # the program's globals, if it ran in this process to its end
+
+    @property
+    def recording(self):
+        return tdbg.open(self.folder)
+
+    @property
+    def origin(self):
+        return self.recording.origin
+
+    @property
+    def report(self):
+        return json.loads(self._shown(json_ui))
+
+    @property
+    def text(self):
+        """The report as it is printed."""
+        return self._shown(plain)
+
+    @property
+    def words(self):
+        """The printed report on one line, so that a phrase can be found wherever it wraps."""
+        return " ".join(self.text.split())
+
+    def line_marked(self, marker):
+        lines = self.script.read_text().splitlines()
+        (number,) = [n for n, line in enumerate(lines, 1) if f"# {marker}" in line]
+        return number
+
+    def _shown(self, front_end):
+        stream = io.StringIO()
+        front_end.show(report(self.folder), stream)
+        return stream.getvalue()
+
+
+@pytest.fixture
+def new_run(tmp_path):
+    """Makes a Run, not yet started, from source text or from a script's path."""
+    numbers = itertools.count()
+
+    def make(source):
+        number = next(numbers)
+        script = source if isinstance(source, Path) else tmp_path / f"program{number}.py"
+        if script is not source:
+            script.write_text(textwrap.dedent(source))
+        return Run(script, tmp_path / f"recording{number}")
+
+    return make
+
+
+@pytest.fixture
+def run_script(new_run, tmp_path):
+    """Runs `tdbg run [options] script`. That takes seconds, most of them to import PyTorch."""
+
+    def run(source, *options, env=None):
+        result = new_run(source)
+        command = [sys.executable, "-m", "tdbg", "run", "--out", result.folder, *options]
+        done = subprocess.run(
+            [*command, result.script],
+            cwd=tmp_path,
+            env=os.environ | {"TDBG_DEBUG": "1"} | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        result.exit_code, result.stdout, result.stderr = done.returncode, done.stdout, done.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture
+def record_script(new_run, capfd, monkeypatch):
+    """Runs a script in this process, under `tdbg.record(**options)`. A bug of ours fails it."""
+    monkeypatch.setenv("TDBG_DEBUG", "1")
+
+    def record(source, **options):
+        import torch
+
+        result = new_run(source)
+        is_deterministic = torch.are_deterministic_algorithms_enabled()
+        with contextlib.suppress(Exception, SystemExit, tdbg.Harm):
+            result.exit_code = 1
+            with tdbg.record(result.folder, **options):
+                result.variables = runpy.run_path(str(result.script), run_name="__main__")
+            result.exit_code = 0
+        torch.use_deterministic_algorithms(is_deterministic)
+        result.stdout, result.stderr = capfd.readouterr()
+        assert "recording stopped" not in result.stderr, result.stderr
+        if result.recording.status == "nonfinite":
+            result.exit_code = 3
+        return result
+
+    return record
