@@ -14,7 +14,7 @@ critic_optimizer = torch.optim.RMSprop(critic.parameters(), lr=1e-3)
 for step in range(8):
     for real in amounts[step]:
         fake = generator(torch.randn(16, 3)).detach()
-        real_score = critic(real.log())  # origin: step 4 forward
+        real_score = critic(real.log())  # origin: step 13 forward
         critic_optimizer.zero_grad()
         (critic(fake).mean() - real_score.mean()).backward()
         critic_optimizer.step()
