@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNEL_SOURCES = Path("src/tdbg/summaries/csrc")
@@ -23,12 +24,28 @@ summary_kernel = Extension(
     optional=True,
 )
 
-# setuptools has Cython turn this into C. Without it, the same work is done in Python.
-torch_shortcut = Extension(
-    "tdbg.frameworks.torch._express",
-    sources=["src/tdbg/frameworks/torch/_express.pyx"],
-    extra_compile_args=["-O2", "-g0"],
-    optional=True,
+# Capture's hot path. Without a compiler the same work is done in Python, at about twice the cost.
+# log.py and keeper.py are compiled as they are, with the C types that their .pxd files give.
+hot_path = [
+    Extension(
+        source.rpartition(".")[0].replace("/", "."),
+        sources=[f"src/{source}"],
+        extra_compile_args=["-O2", "-g0"],
+    )
+    for source in (
+        "tdbg/capture/log.py",
+        "tdbg/capture/keeper.py",
+        "tdbg/frameworks/torch/_express.pyx",
+    )
+]
+hot_path = cythonize(
+    hot_path,
+    build_dir="build/cython",
+    include_path=["src"],
+    compiler_directives={"language_level": 3, "annotation_typing": False},
+    quiet=True,
 )
+for extension in hot_path:
+    extension.optional = True
 
-setup(ext_modules=[summary_kernel, torch_shortcut])
+setup(ext_modules=[summary_kernel, *hot_path])

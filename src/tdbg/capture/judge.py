@@ -13,13 +13,8 @@ from tdbg.model.location import Stack
 from tdbg.model.op import Stage
 from tdbg.model.outcome import Concern, HarmKind
 
-
-class Watched(NamedTuple):
-    """A weight, a buffer or a piece of optimizer state, as it is now."""
-
-    kind: HarmKind
-    name: str
-    value: Value
+# A weight, a buffer or a piece of optimizer state, with its name, as it is now.
+Watched = tuple[HarmKind, str, Value]
 
 
 class Hit(NamedTuple):
@@ -56,10 +51,11 @@ class Judge:
 
     def see(self, state: Iterable[Watched]) -> None:
         """Note how tensors were at first: what was never finite cannot turn non-finite."""
+        seen = self._first_seen
         for _, name, value in state:
-            known = self._first_seen.get(name)
-            if known is None or value.deliberate or (known.is_nonfinite and not value.is_nonfinite):
-                self._first_seen[name] = value
+            known = seen.get(name)
+            if known is None or value.deliberate or (known.birth and not value.is_nonfinite):
+                seen[name] = value
 
     def forget(self, names: Iterable[str]) -> None:
         for name in names:
@@ -67,8 +63,8 @@ class Judge:
 
     def damaged(self, log: OpLog, state: Iterable[Watched]) -> list[Hit]:
         """The tensors that have turned non-finite, the earliest first."""
-        found = [item for item in state if item.value.is_suspect and self._got_worse(item)]
-        found.sort(key=lambda item: (item.value.birth or log.ref(item.value), item.value.position))
+        found = [item for item in state if item[2].is_suspect and self._got_worse(*item)]
+        found.sort(key=lambda item: (item[2].birth or log.ref(item[2]), item[2].position))
         return [Hit(kind, name, log.ref(value)) for kind, name, value in found]
 
     def applied_loss(self, log: OpLog, gradients: Mapping[str, Value]) -> Hit | None:
@@ -108,11 +104,10 @@ class Judge:
             found.append(Concern("nonfinite_evaluation", log.ref(value)))
         return found
 
-    def _got_worse(self, item: Watched) -> bool:
-        known = self._first_seen.get(item.name)
-        if known is None:
-            return item.kind == "state"  # which an optimizer has just made
-        before, now = known.summary, item.value.summary
+    def _got_worse(self, kind: HarmKind, name: str, value: Value) -> bool:
+        if (known := self._first_seen.get(name)) is None:
+            return kind == "state"  # which an optimizer has just made
+        before, now = known.summary, value.summary
         return now.nan > before.nan or now.inf > before.inf
 
 

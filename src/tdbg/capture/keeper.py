@@ -94,7 +94,7 @@ class Keeper:
             if serial not in recent and (serial not in pinned or shelf.charge > self.budget // 16):
                 self._clear(serial)
 
-    def keep(self, value: Value, memory: Memory, buffer: Any, *, copy: bool) -> None:
+    def keep(self, value: Value, memory: Memory, buffer: Any, copy: bool) -> None:
         # A weight lives on anyway. Any other buffer might have been freed but for us.
         charge = 0 if memory.is_weight else value.layout.stop - value.layout.start
         kept = Kept(value, memory, buffer, self._shelf)
@@ -114,7 +114,7 @@ class Keeper:
         if node in self._shelf.random_states:
             self._shelf.random_states[new_node] = self._shelf.random_states.pop(node)
 
-    def before_write(self, memory: Memory, layout: Layout, *, copy: bool = True) -> None:
+    def before_write(self, memory: Memory, layout: Layout, copy: bool = True) -> None:
         """Copy the leaves that a write would spoil, or without `copy`, give them up."""
         for kept in memory.held:
             other = kept.value.layout

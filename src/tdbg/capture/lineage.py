@@ -13,9 +13,20 @@ _MOST_TAINTS = 8
 _MOST_PINS = 8
 
 
+class Taint:
+    """What is known of the non-finite elements in a buffer. It dies with that buffer."""
+
+    def __init__(self, older: Taint | None, write: Ref, value: Value, birth: Ref) -> None:
+        # The writes that put such elements there, the latest first, and the bytes that they span.
+        self.writes: tuple[Ref, ...] = (write, *(older.writes[: _MOST_TAINTS - 1] if older else ()))
+        self.start: int = min(value.layout.start, older.start if older else value.layout.start)
+        self.stop: int = max(value.layout.stop, older.stop if older else 0)
+        self.value, self.birth = value, birth  # of the latest
+
+
 class Lineage:
     def __init__(self) -> None:
-        self._tainted: weakref.WeakSet[Memory] = weakref.WeakSet()
+        self._taints: weakref.WeakSet[Taint] = weakref.WeakSet()
 
     def trace(self, log: OpLog) -> None:
         """Work out the intent and the birth of the non-finite values logged since last time."""
@@ -30,41 +41,36 @@ class Lineage:
                 _inherit(log, value, value, is_only_source=not carriers)
             elif site.op in families.GATHERS and inputs[0].buffer >= 0 and not inputs[0].ready:
                 _inherit(log, value, inputs[0], is_only_source=True)
-            if not memory.taints or (
-                kind in (Kind.COMPUTE, Kind.OPAQUE) and _adds(value, carriers)
-            ):
-                memory.taints = (log.ref(value), *memory.taints[: _MOST_TAINTS - 1])
-                memory.tainted_by = value
-                self._tainted.add(memory)
+            is_write = kind in (Kind.COMPUTE, Kind.OPAQUE) and _adds(value, carriers)
+            if memory.taint is None or is_write:
+                memory.taint = Taint(memory.taint, log.ref(value), value, value.birth)
+                self._taints.add(memory.taint)
             if value.deliberate:
                 log.deliberate.append(value.position)
             else:
                 log.has_suspects = True
 
-    def pins(self) -> list[int]:
+    def pins(self, closed: OpLog) -> list[int]:
         """The blocks that made non-finite values which are still in the program's memory."""
+        if self._taints:
+            _drop_cleaned(closed.memories)
+        closed.memories.clear()  # Only the program keeps them alive now.
         ranks: dict[int, tuple[bool, bool]] = {}
-        for memory in list(self._tainted):
-            source = memory.tainted_by
-            if source is None or source.birth is None or _was_cleaned(memory, source):
-                memory.taints, memory.tainted_by = (), None
-                self._tainted.discard(memory)
-                continue
-            for ref in (source.birth, *memory.taints):
-                rank = source.deliberate, ref is not source.birth
+        for taint in list(self._taints):
+            for ref in (taint.birth, *taint.writes):
+                rank = taint.value.deliberate, ref is not taint.birth
                 ranks[ref.serial] = min(rank, ranks.get(ref.serial, rank))
         return sorted(ranks, key=lambda serial: (ranks[serial], serial))[:_MOST_PINS]
 
 
 def _inherit(log: OpLog, value: Value, source: Value, *, is_only_source: bool) -> None:
     """Pass on what is known of the memory that `source` lies in, and `value` is taken from."""
-    memory = log.memories[source.buffer]
-    if (last := memory.tainted_by) is None or last.birth is None:
+    if (taint := log.memories[source.buffer].taint) is None:
         return
     if is_only_source:
-        value.deliberate, value.birth = last.deliberate, last.birth
-    if taints := [ref for ref in memory.taints if ref.serial != log.serial]:
-        log.earlier[source.position] = [*taints, last.birth]
+        value.deliberate, value.birth = taint.value.deliberate, taint.birth
+    if writes := [ref for ref in taint.writes if ref.serial != log.serial]:
+        log.earlier[source.position] = [*writes, taint.birth]
 
 
 def _likeliest(value: Value, carriers: list[Value]) -> Value:
@@ -81,8 +87,9 @@ def _adds(value: Value, carriers: list[Value]) -> bool:
     )
 
 
-def _was_cleaned(memory: Memory, source: Value) -> bool:
-    return len(memory.taints) == 1 and any(
-        view.ready and not view.is_nonfinite and view.layout.covers(source.layout)
-        for view in memory.views.values()
-    )
+def _drop_cleaned(memories: list[Memory]) -> None:
+    for memory in memories:
+        if (taint := memory.taint) is not None:
+            finite = (v.layout for v in memory.views.values() if v.ready and not v.is_nonfinite)
+            if any(x.dense and x.start <= taint.start and taint.stop <= x.stop for x in finite):
+                memory.taint = None

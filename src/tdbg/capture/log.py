@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tdbg.model.columns import Columns
@@ -16,10 +16,13 @@ from tdbg.model.summary import FINITE_PREFIX, NO_ROW, Summary
 
 if TYPE_CHECKING:
     from tdbg.capture.keeper import Kept
+    from tdbg.capture.lineage import Taint
 
 Row = bytes | bytearray  # a bytearray is filled in later, when a device is read
 
 _MOST_VIEWS = 32  # beyond which a write does not sort them into those it spoils and the others
+
+_NOTHING: dict[Layout, Row] = {}
 
 # Memory outlives a recorder, so serials never repeat within a process.
 _serials = itertools.count()
@@ -72,30 +75,33 @@ class Value:
 class Memory:
     """One buffer of the program. It lives exactly as long as the buffer does."""
 
-    held: Sequence[Kept] = ()  # leaves that must be copied before it is written
-    is_weight = False
-    is_unwritten = False
-    last_write: Stack = ()
-    written_in = -1  # the block of the last write
-    last_written: dict[str, Any] | None = None  # that block, and its number for this buffer
-    unchanged: Mapping[Layout, Row] = {}  # summaries from an earlier block that still hold
-    # Where its address was handed to code that we cannot see, and what else was handed over there.
-    exposed_at: Stack = ()
-    exposed_with: Sequence[tuple[int, Value]] = ()
-    detached_at: Stack = ()  # the last place where it may have been handed to NumPy
-    is_verified = False  # an exposed weight is summarised afresh once a block, not at each read
-    # The latest writes that put non-finite elements in it, and the last of them itself.
-    taints: tuple[Ref, ...] = ()
-    tainted_by: Value | None = None
+    __slots__ = (
+        "buffer", "detached_at", "exposed_at", "exposed_with", "held", "is_unwritten",
+        "is_verified", "is_weight", "last_write", "last_written", "serial", "taint", "unchanged",
+        "views", "writes", "written_in",
+    )  # fmt: skip
 
     def __init__(self, serial: int, buffer: int) -> None:
-        self.serial = serial  # the block that the other fields speak of
+        self.serial = serial  # the block that `buffer`, `views` and `writes` speak of
         self.buffer = buffer
         self.views: dict[Layout, Value] = {}  # tensors that show its present content
         self.writes: list[Value] = []  # tensors that, laid over each other, make that content
+        self.unchanged = _NOTHING  # summaries from an earlier block that still hold
+        self.held: Sequence[Kept] = ()  # leaves that must be copied before it is written
+        self.is_weight = self.is_unwritten = False
+        self.taint: Taint | None = None
+        # The last write: its stack, its block, and as a leaf states it.
+        self.last_write: Stack = ()
+        self.written_in = -1
+        self.last_written: dict[str, Any] | None = None
+        # Where its address went to code that we cannot see, and what else went along.
+        self.exposed_at: Stack = ()
+        self.exposed_with: Sequence[tuple[int, Value]] = ()
+        self.detached_at: Stack = ()  # the last place where it may have been handed to NumPy
+        self.is_verified = False  # An exposed weight is summarised once a block, not at each read.
 
     def enter_block(self, serial: int, buffer: int) -> None:
-        if self.written_in == self.serial:
+        if self.written_in == self.serial and not self.is_weight:
             self.last_written = {"block": self.serial, "buffer": self.buffer}
         self.unchanged = {layout: value.row for layout, value in self.views.items() if value.ready}
         self.serial, self.buffer = serial, buffer
@@ -104,15 +110,15 @@ class Memory:
     def overwrite(self, layout: Layout) -> None:
         """Forget what a write to this part of the buffer makes stale."""
         views, writes = self.views, self.writes
-        if len(views) == 1 == len(writes) and writes[0].layout is layout and layout in views:
+        write = writes[0] if len(writes) == 1 else None
+        if write is not None and write.layout is layout and len(views) == 1 and layout in views:
             writes.clear()
         else:
             apart = views.items() if len(views) <= _MOST_VIEWS else ()
             self.views = {other: value for other, value in apart if not other.overlaps(layout)}
             if len(writes) <= _MOST_VIEWS or layout.covers(writes[0].layout):
-                self.writes = [write for write in writes if not layout.covers(write.layout)]
-        if self.unchanged or self.is_unwritten:
-            self.unchanged, self.is_unwritten = {}, False
+                self.writes = [old for old in writes if not layout.covers(old.layout)]
+        self.unchanged, self.is_unwritten = _NOTHING, False
 
 
 class ModelCall(NamedTuple):
@@ -158,7 +164,7 @@ class OpLog:
         forward: int = -1,
     ) -> None:
         """Log a node. Its outputs are the values appended since the last one."""
-        self.inputs += inputs
+        self.inputs.extend(inputs)
         self.input_ends.append(len(self.inputs))
         self.value_ends.append(len(self.values))
         self.stages.append(stage)
@@ -166,6 +172,13 @@ class OpLog:
         self.forwards.append(forward)
         # Last, so that a signal handler never sees half a node.
         self.sites.append(site)
+
+    def add_value(self, memory: Memory, layout: Layout, row: Row, ready: bool) -> Value:
+        """An output of the node that is logged next."""
+        value = Value(len(self.values), len(self.sites), memory.buffer, layout, row, ready)
+        self.values.append(value)
+        memory.views[layout] = value
+        return value
 
     def inputs_of(self, node: int) -> list[Value]:
         return self.inputs[self.input_ends[node] : self.input_ends[node + 1]]
@@ -197,8 +210,8 @@ class OpLog:
             sites=self.sites[:count],
             stages=stages,
             arguments=self.arguments[:count],
-            input_counts=[b - a for a, b in itertools.pairwise(input_ends)],
-            output_counts=[b - a for a, b in itertools.pairwise(value_ends)],
+            input_counts=[input_ends[at + 1] - input_ends[at] for at in range(count)],
+            output_counts=[value_ends[at + 1] - value_ends[at] for at in range(count)],
             forwards=self.forwards[:count],
             inputs=[value.position for value in self.inputs[: input_ends[-1]]],
             layouts=[value.layout for value in values],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Protocol
 
 from tdbg.capture import raised
@@ -104,14 +104,14 @@ class Recorder:
         self._cut(step, stack, ends_step=False)
         self.log.first_backward = 0 if follows_backward else None
 
-    def see(self, state: Iterable[Watched], *, is_new: bool = False) -> None:
+    def see(self, state: Sequence[Watched], *, is_new: bool = False) -> None:
         """The adapter has come across these named tensors."""
-        state = list(state)
         if is_new:
-            self._judge.forget(item.name for item in state)
+            self._judge.forget(name for _, name, _ in state)
         self._judge.see(state)
-        for item in state:
-            self.log.named.setdefault(item.name, item.value)
+        named = self.log.named
+        for _, name, value in state:
+            named.setdefault(name, value)
 
     def model_call_begins(self, stack: Stack, *, has_gradient: bool) -> None:
         self._listener.on_training()
@@ -192,8 +192,10 @@ class Recorder:
         """An update overwrites leaves. If not all fit the budget, the weights come first."""
         room = self.keeper.budget
         for kind in ("weight", "state"):
-            values = [item.value for item in state if item.kind == kind and item.value.buffer >= 0]
-            room -= sum(value.layout.nbytes for value in values)
+            values = [
+                value for its_kind, _, value in state if its_kind == kind and value.buffer >= 0
+            ]
+            room -= sum([value.layout.nbytes for value in values])
             for value in values if room < 0 else ():
                 self.keeper.before_write(self.log.memories[value.buffer], value.layout, copy=False)
 

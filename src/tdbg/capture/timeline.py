@@ -71,10 +71,9 @@ class Timeline:
         return closed
 
     def store(self, closed: Closed) -> None:
-        closed.log.memories.clear()  # Only the program keeps them alive now.
         if closed.log.sites:
             # The first block shows where the data and the weights were made.
-            self._pins = [self.first_serial, *self.lineage.pins()]
+            self._pins = [self.first_serial, *self.lineage.pins(closed.log)]
             self._sink.add_block(closed.log.columns(closed.step, closed.stages), self._pins)
         self.store_history(closed.step, closed.history)
 

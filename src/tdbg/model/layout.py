@@ -25,6 +25,7 @@ class Layout:
         "dtype",
         "form",
         "itemsize",
+        "nbytes",
         "offset",
         "shape",
         "start",
@@ -45,6 +46,7 @@ class Layout:
         self.offset, self.device, self.form = offset, device, form
         self.count = math.prod(self.shape)
         self.itemsize = 0 if form else NUMPY_DTYPES[dtype].itemsize
+        self.nbytes = self.count * self.itemsize
         self.start = self.stop = offset * self.itemsize
         self.dense = not form
         if self.count and not form:
@@ -56,10 +58,6 @@ class Layout:
 
     def fields(self) -> tuple[str, Index, Index, int, str, str]:
         return self.dtype, self.shape, self.strides, self.offset, self.device, self.form
-
-    @property
-    def nbytes(self) -> int:
-        return self.count * self.itemsize
 
     @property
     def stored_shape(self) -> Index:

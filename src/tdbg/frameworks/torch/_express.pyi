@@ -1,10 +1,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
+from tdbg.capture.log import Value
 from tdbg.frameworks.torch.observer import Call, Observer
 from tdbg.frameworks.torch.ops import OpSpec
+from tdbg.model.location import Stack
 
 class Express:
     def __init__(self, observer: Observer) -> None: ...
     def begin(self, spec: OpSpec, args: Sequence[Any], kwargs: dict[str, Any]) -> Call: ...
+    def read_weights(self, tensors: Sequence[torch.Tensor], stack: Stack) -> list[Value]: ...
     def end(self, call: Call, result: Any) -> None: ...

@@ -1,4 +1,4 @@
-# cython: language_level=3, boundscheck=False, wraparound=False
+# cython: boundscheck=False, wraparound=False
 """The commonest ops, logged without the interpreter.
 
 This is a shortcut, not a second set of rules. It covers plain tensors in host memory whose values
@@ -9,9 +9,11 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.ref cimport PyObject, Py_XDECREF
 from libc.string cimport memcmp
 
+from tdbg.capture.keeper cimport Keeper
+from tdbg.capture.log cimport Memory, OpLog, Value
+
 import torch
 
-from tdbg.capture.log import Memory, Value
 from tdbg.frameworks.torch import internals, ops
 from tdbg.model import op
 from tdbg.model.summary import FINITE_PREFIX
@@ -35,10 +37,9 @@ cdef enum:
     MOST_STACKS = 50000
 
 cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter
-cdef object new_value = Value.__new__, ValueType = Value, MemoryType = Memory
 cdef object next_sequence_number = internals.next_sequence_number
 cdef object current_autograd_node = internals.current_autograd_node
-cdef object INPUT = op.INPUT, VIEW = op.Kind.VIEW
+cdef object INPUT = op.INPUT, VIEW = op.Kind.VIEW, LEAF = op.Kind.LEAF
 cdef int UPDATE = ops.UPDATE
 cdef int BACKWARD = op.Stage.BACKWARD, OPTIMIZER = op.Stage.OPTIMIZER
 cdef bytes FINITE = FINITE_PREFIX
@@ -47,57 +48,86 @@ cdef bytes FINITE = FINITE_PREFIX
 cdef class Call:
     """Has the fields of `observer.Call`, so that `Observer` can finish what was begun here."""
 
-    cdef public object spec, log, site, stage, forward, random_state
+    cdef public object spec, site, stage, forward, random_state
+    cdef public OpLog log
     cdef public bint is_differentiable
     cdef public tuple arguments
     cdef public list inputs, tensors, written
-    cdef object storage, layout  # of the first argument
+    cdef object storage, layout  # of the first tensor among the arguments
+    cdef Memory memory
 
 
 cdef class Express:
-    cdef object observer, plans, timeline, steps, local, recorder, stacks, keeper
+    cdef object observer, plans, timeline, steps, local, recorder, stacks, first_serial
+    cdef Keeper keeper
     cdef dict known_stacks, sites
+    cdef Py_ssize_t most_nodes
     cdef object storage, layout  # of the tensor that `locate` last saw
-    cdef object log, serial
-    cdef list values, memories, log_sites, log_inputs, input_ends, value_ends
-    cdef list stages, log_arguments, forwards
 
     def __init__(self, observer):
         self.observer, self.plans = observer, observer.tracker.plans
         self.recorder, self.local, self.sites = observer.recorder, observer.local, observer.sites
         self.timeline, self.steps = self.recorder.timeline, self.recorder.steps
         self.stacks, self.keeper = self.recorder.stacks, self.recorder.keeper
+        self.first_serial, self.most_nodes = observer.tracker.first_serial, self.recorder.most_nodes
         self.known_stacks = {}
 
     def begin(self, spec, tuple args, dict kwargs):
         if not spec.is_ordinary or self.plans.has_lazy_views:
-            return self.observer.begin(spec, args, kwargs)
+            return self.observer.locate_and_read(spec, self.here(), args, kwargs)
         cdef Call call = self.place(spec)
-        if call.log is not self.log:
-            self.follow(call.log)
         if not self.read_arguments(call, args, kwargs):
+            self.observer.reading_at = call.site.stack or call.site.related
             self.observer.read_arguments(call, args, kwargs)
         self.storage = None
         return call
 
     def end(self, call, result):
+        cdef Call quick = call if type(call) is Call else None
         cdef bint is_logged = (
-            type(call) is Call
-            and (<Call>call).storage is not None
-            and (<Call>call).log is self.timeline.log is self.log
-            and self.add_output(call, result)
+            quick is not None
+            and quick.memory is not None
+            and quick.log is self.timeline.log
+            and self.add_output(quick, result)
         )
         self.storage = None
-        if is_logged:
-            self.add(call)
-        else:
-            self.observer.end(call, result)
+        if not is_logged:
+            return self.observer.end(call, result)
+        if quick.is_differentiable:
+            self.observer.note_autograd_nodes(quick)
+        quick.log.add(quick.site, quick.stage, quick.arguments, quick.inputs, quick.forward)
 
-    cdef follow(self, log):
-        self.log, self.serial = log, log.serial
-        self.values, self.memories, self.log_sites = log.values, log.memories, log.sites
-        self.log_inputs, self.input_ends, self.value_ends = log.inputs, log.input_ends, log.value_ends
-        self.stages, self.log_arguments, self.forwards = log.stages, log.arguments, log.forwards
+    def read_weights(self, tensors, stack):
+        cdef list values = []
+        cdef OpLog log = self.timeline.log
+        thread = self.local.state
+        for tensor in tensors:
+            value = self.read_weight(log, tensor, stack, thread)
+            values.append(self.observer.read_weights([tensor], stack)[0] if value is None else value)
+        self.storage = None
+        return values
+
+    cdef Value read_weight(self, OpLog log, tensor, stack, thread):
+        """Nearly every weight needs a leaf once a step, with the summary that it last had."""
+        cdef Memory memory = self.known_memory(tensor)
+        if memory is None or not memory.is_weight or self.plans.has_lazy_views:
+            return None
+        cdef Value value = memory.views.get(self.layout)
+        if value is None or not value.ready or not is_finite(value.row):
+            return None
+        if memory.serial == log.serial:
+            return value
+        if memory.serial < self.first_serial:
+            return None
+        memory.enter_block(log.serial, len(log.memories))
+        log.memories.append(memory)
+        value = log.add_value(memory, self.layout, value.row, True)
+        memory.writes.append(value)
+        known = self.sites.get((LEAF, identity(stack), thread.scope, identity(memory.last_write)))
+        site = known[0] if known else self.observer.pseudo_site(LEAF, stack, memory.last_write)
+        log.add(site, thread.stage, (None,), ())
+        self.keeper.keep(value, memory, self.storage, False)
+        return value
 
     cdef tuple here(self):
         cdef size_t[2 * DEEPEST] path
@@ -135,15 +165,14 @@ cdef class Express:
         call.spec, call.log = spec, self.timeline.log
         cdef bint in_backward = node is not None or <int>stage == BACKWARD
         cdef bint may_cut = not in_backward and <int>stage != OPTIMIZER and self.steps.anchor is not None
-        if not may_cut and len(call.log.sites) <= <Py_ssize_t>self.recorder.most_nodes:
+        if not may_cut and len(call.log.sites) <= self.most_nodes:
             if in_backward:
                 stage = BACKWARD
                 scope, related, call.forward = self.observer.forward_of(node, scope)
-            known = self.sites.get((spec, <size_t><void *>stack, scope, <size_t><void *>related, stage))
+            known = self.sites.get((spec, identity(stack), scope, identity(related), stage))
             if known is not None:
                 call.site, call.stage = known
                 call.is_differentiable = next_sequence_number() != thread.sequence
-                self.observer.reading_at = stack or related
                 return call
         placed = self.observer.locate(spec, stack)
         call.log, call.site, call.stage = placed.log, placed.site, placed.stage
@@ -151,7 +180,8 @@ cdef class Express:
         return call
 
     cdef bint locate(self, tensor) except -1:
-        if not (type(tensor) is Tensor or type(tensor) is Parameter) or not tensor.is_cpu:
+        """Takes the tensor to be in host memory, which its caller must make sure of."""
+        if not (type(tensor) is Tensor or type(tensor) is Parameter):
             return False
         try:
             key = tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
@@ -161,112 +191,97 @@ cdef class Express:
         self.layout = (<dict>self.plans.plain).get(key)
         return self.layout is not None
 
+    cdef Memory known_memory(self, tensor):
+        """None if it may have been written unseen. Only host memory has host layouts in `views`."""
+        cdef Memory memory = getattr(self.storage, "_tdbg", None) if self.locate(tensor) else None
+        return None if memory is None or memory.exposed_at or not self.storage.resizable() else memory
+
     cdef bint read_arguments(self, Call call, tuple args, dict kwargs) except -1:
         """Changes nothing unless it succeeds."""
         cdef list encoded = [], inputs = [], tensors = []
-        cdef tuple roles = call.spec.roles
-        cdef Py_ssize_t position
-        storage = layout = None
-        for position in range(len(args)):
-            argument = args[position]
+        cdef Memory memory, first = None
+        cdef Value value
+        for argument in args:
             if is_number(argument):
                 encoded.append(argument)
             elif type(argument) is list and all_integers(argument):
                 encoded.append(tuple(<list>argument))
-            elif self.locate(argument):
-                memory = getattr(self.storage, "_tdbg", None)
-                if memory is None or memory.serial != self.serial or memory.exposed_at:
+            else:
+                memory = self.known_memory(argument)
+                if memory is None or memory.serial != call.log.serial:
                     return False
-                value = (<dict>memory.views).get(self.layout)
-                if value is None or not value.ready or not self.storage.resizable():
+                value = memory.views.get(self.layout)
+                if value is None or not value.ready or not value.backed:
                     return False
-                if not inputs:
-                    storage, layout = self.storage, self.layout
+                if first is None:
+                    first, call.storage, call.layout = memory, self.storage, self.layout
                 encoded.append(INPUT)
                 inputs.append(value)
                 tensors.append(argument)
-            else:
-                return False
         for argument in kwargs.values():
             if not is_number(argument):
                 return False
         encoded.append(dict(kwargs) if kwargs else None)
         call.arguments, call.inputs, call.tensors, call.written = tuple(encoded), inputs, tensors, []
-        call.storage, call.layout = storage, layout
-        if inputs and <int>roles[0] == UPDATE:
+        call.memory = first
+        if first is not None and call.spec.writes:
             call.written.append(args[0])
-            memory = storage._tdbg
-            if memory.held:
-                self.keeper.before_write(memory, layout)
-            if memory.is_weight:
+            if first.held:
+                self.keeper.before_write(first, call.layout)
+            if first.is_weight and <int>call.stage == OPTIMIZER:
+                call.log.weight_writes.add(len(call.log.sites))
+            elif first.is_weight:
                 self.observer.writes_weight(call)
         return True
 
     cdef bint add_output(self, Call call, result) except -1:
         """Changes nothing unless it succeeds."""
-        if call.spec.kind is VIEW:
-            return self.add_view(call, result)
-        if is_number(result) and not call.written:
-            return True
+        cdef Memory memory = call.memory
+        cdef OpLog log = call.log
         if call.written:
             if result is not call.written[0]:
                 return False
-            self.storage, self.layout = call.storage, call.layout
-        elif not self.locate(result) or hasattr(self.storage, "_tdbg"):
+            storage, layout = call.storage, call.layout
+        elif is_number(result):
+            return True
+        elif not self.locate(result):
             return False
-        storage, layout = self.storage, self.layout
-        for value in call.inputs:
-            if not value.backed:
-                return False
+        elif call.spec.kind is VIEW:
+            return self.storage is call.storage and self.add_view(call, self.layout)
+        elif hasattr(self.storage, "_tdbg") or not result.is_cpu:
+            return False
+        else:
+            storage, layout = self.storage, self.layout
         row = summarize(storage, layout)
-        if row is None or call.log is not self.log:  # The kernel lets other threads run.
+        if row is None:
             return False
         if call.written:
-            memory = storage._tdbg
-            self.observer.overwrite(call, memory, layout)
+            memory.overwrite(layout)
+            if <int>call.stage != OPTIMIZER:
+                self.observer.note_write(call)
         else:
-            memory = storage._tdbg = MemoryType(self.serial, len(self.memories))
-            self.memories.append(memory)
-        (<list>memory.writes).append(self.add_value(memory, layout, row))
-        memory.last_write, memory.written_in = call.site.stack, self.serial
+            memory = storage._tdbg = Memory(log.serial, len(log.memories))
+            log.memories.append(memory)
+        memory.writes.append(log.add_value(memory, layout, row, True))
+        memory.last_write, memory.written_in = call.site.stack, log.serial
         return True
 
-    cdef bint add_view(self, Call call, result) except -1:
-        if not self.locate(result) or self.storage is not call.storage:
-            return False
-        source, old, layout = call.inputs[0], call.layout, self.layout
-        if old is layout or old.has_same_elements(layout):
+    cdef bint add_view(self, Call call, layout) except -1:
+        cdef Value source = call.inputs[0]
+        if layout is call.layout or layout.has_same_elements(call.layout):
             row = source.row if is_finite(source.row) else None
         else:
             row = summarize(call.storage, layout)
         if row is None:
             return False
-        memory = call.storage._tdbg
-        self.add_value(memory, layout, row).backed = source.backed
+        call.log.add_value(call.memory, layout, row, True)
         if call.spec.op == "detach":
-            memory.detached_at = call.site.stack
+            call.memory.detached_at = call.site.stack
         return True
 
-    cdef add_value(self, memory, layout, row):
-        value = new_value(ValueType)
-        value.position, value.node = len(self.values), len(self.log_sites)
-        value.buffer, value.layout, value.row = memory.buffer, layout, row
-        value.ready = value.backed = True
-        value.deliberate, value.birth = False, None
-        self.values.append(value)
-        (<dict>memory.views)[layout] = value
-        return value
 
-    cdef add(self, Call call):
-        if call.is_differentiable:
-            self.observer.note_autograd_nodes(call)
-        self.log_inputs.extend(call.inputs)
-        self.input_ends.append(len(self.log_inputs))
-        self.value_ends.append(len(self.values))
-        self.stages.append(call.stage)
-        self.log_arguments.append(call.arguments)
-        self.forwards.append(call.forward)
-        self.log_sites.append(call.site)
+cdef inline size_t identity(thing) noexcept:
+    return <size_t><void *>thing
 
 
 cdef inline bint is_number(value) noexcept:

@@ -61,7 +61,7 @@ class Engine:
         items = self._modules.state(stack) + self._optimizers.state(stack)
         if not self.has_optimizer():
             items += self._optimizers.read_weights(self._backward.leaves, stack)
-        return list({item.name: item for item in items}.values())
+        return list({item[1]: item for item in items}.values())
 
     def leaf_gradients(self) -> Mapping[str, Value]:
         return self._optimizers.gradients(self._backward.leaves, self.recorder.stacks.here())

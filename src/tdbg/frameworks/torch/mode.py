@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -24,8 +22,7 @@ class RecordingMode(internals.TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self._observer, self._hooks, self._on_failure = observer, hooks, on_failure
         self._lock = observer.recorder.lock
-        logger = _with_shortcut(observer)
-        self._begin, self._end = logger.begin, logger.end
+        self._begin, self._end = observer.quickly.begin, observer.quickly.end
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -93,16 +90,6 @@ class RecordingMode(internals.TorchDispatchMode):
             return internals.call_composite(func, args, kwargs)
         finally:
             internals.remove_mode(self)
-
-
-def _with_shortcut(observer: Observer) -> Any:
-    """The compiled shortcut, which an install without a compiler lacks."""
-    if not os.environ.get("TDBG_NO_KERNEL"):
-        with contextlib.suppress(ImportError):
-            from tdbg.frameworks.torch._express import Express
-
-            return Express(observer)
-    return observer
 
 
 def _is_plain(types: Any, args: tuple[Any, ...]) -> bool:

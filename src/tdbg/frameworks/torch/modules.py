@@ -181,13 +181,15 @@ class Modules:
         self._recorder.see(self._read(root, stack), is_new=is_new)
 
     def _read(self, root: _Root, stack: Stack) -> list[Watched]:
-        module, state, root.names = root.module(), [], {}
+        module, root.names = root.module(), {}
+        kinds, tensors = [], []
         for kind, name, tensor in () if module is None else _tensors(module, root.prefix):
             if id(tensor) not in root.names:
                 root.names[id(tensor)] = name
-                value = self._observer.read(internals.unwrapped(tensor), stack, is_weight=True)
-                state.append(Watched(kind, name, value))
-        return state
+                kinds.append(kind)
+                tensors.append(tensor)
+        values = self._observer.quickly.read_weights(tensors, stack)
+        return list(zip(kinds, root.names.values(), values, strict=True))
 
     def _live_roots(self) -> list[_Root]:
         return [root for root in self._roots if root.module() is not None]

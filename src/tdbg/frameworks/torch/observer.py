@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
-from tdbg.capture.log import Memory, OpLog, Value
+from tdbg.capture.log import OpLog, Value
 from tdbg.capture.recorder import Recorder
 from tdbg.capture.steps import Event
 from tdbg.frameworks.torch import internals
@@ -24,7 +25,6 @@ from tdbg.frameworks.torch.ops import (
 )
 from tdbg.frameworks.torch.tracker import Tracker
 from tdbg.model import families
-from tdbg.model.layout import Layout
 from tdbg.model.location import Stack, user_frame
 from tdbg.model.op import INPUT, OUTPUT, Kind, Site, Stage, Trait
 
@@ -97,6 +97,23 @@ class Call:
     random_state: torch.Tensor | None
 
 
+class Logger(Protocol):
+    """What `Observer` does most often. Its compiled shortcut does the same, faster."""
+
+    def begin(self, spec: OpSpec, args: Sequence[Any], kwargs: dict[str, Any]) -> Call: ...
+    def end(self, call: Call, result: Any) -> None: ...
+    def read_weights(self, tensors: Sequence[torch.Tensor], stack: Stack) -> list[Value]: ...
+
+
+def _with_shortcut(observer: Observer) -> Logger:
+    if not os.environ.get("TDBG_NO_KERNEL"):
+        with contextlib.suppress(ImportError):  # An install without a compiler lacks it.
+            from tdbg.frameworks.torch._express import Express
+
+            return Express(observer)
+    return observer
+
+
 class Observer:
     """Its callers hold the recorder's lock, but not while the op itself runs."""
 
@@ -111,10 +128,14 @@ class Observer:
         self._here = recorder.stacks.here
         self.sites: dict[tuple[Any, ...], tuple[Site, int]] = {}
         self.reading_at: Stack = ()  # of the op or the hook whose inputs are being read
+        self.quickly: Logger = _with_shortcut(self)
         self._exposure: tuple[Any, list[tuple[int, Value]]] = None, []
 
-    def begin(self, spec: OpSpec, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Call:
-        call = self.locate(spec, self._here(3))
+    def begin(self, spec: OpSpec, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        return self.locate_and_read(spec, self._here(3), args, kwargs)
+
+    def locate_and_read(self, spec: OpSpec, stack: Stack, args: Sequence[Any], kwargs: Any) -> Call:
+        call = self.locate(spec, stack)
         self.read_arguments(call, args, kwargs)
         call.random_state = self._random_state(call, args, kwargs) if spec.is_random else None
         return call
@@ -178,10 +199,14 @@ class Observer:
         thread = self.local.state
         thread.makers, thread.older_makers, thread.writes_before = {}, thread.makers, {}
 
-    def read(self, tensor: torch.Tensor, stack: Stack, *, is_weight: bool = False) -> Value:
+    def read(self, tensor: torch.Tensor, stack: Stack) -> Value:
         """A tensor's value, for a hook and not for an op."""
         self.reading_at = stack
-        return self.tracker.read_weight(tensor) if is_weight else self.tracker.read(tensor)
+        return self.tracker.read(tensor)
+
+    def read_weights(self, tensors: Sequence[torch.Tensor], stack: Stack) -> list[Value]:
+        self.reading_at = stack
+        return [self.tracker.read_weight(internals.unwrapped(tensor)) for tensor in tensors]
 
     def expose(self, tensor: torch.Tensor) -> None:
         """A tensor's address is being taken. Those taken together are one kernel's arguments."""
@@ -258,14 +283,10 @@ class Observer:
         for tensor in outputs:
             self.tracker.result(tensor, call.site.stack, bool(written), summarize)
         if written:
-            self._note_write(call)
+            self.note_write(call)
         return outputs
 
-    def overwrite(self, call: Call, memory: Memory, layout: Layout) -> None:
-        memory.overwrite(layout)
-        self._note_write(call)
-
-    def _note_write(self, call: Call) -> None:
+    def note_write(self, call: Call) -> None:
         if call.stage != OPTIMIZER:
             self.local.state.last_write = Maker(call.site, call.log.serial, len(call.log.sites))
 
@@ -374,11 +395,16 @@ class Observer:
     def _add_pseudo_node(
         self, kind: Kind, inputs: Sequence[Value], other: Stack, facts: dict[str, Any] | None
     ) -> None:
-        thread, stack, log = self.local.state, self.reading_at, self._timeline.log
+        stack = self.reading_at
         if kind is Kind.OPAQUE:  # Its place is where it was written, as far as that is known.
             stack, other = self.recorder.just_warned_at() or other or stack, stack
-        key = kind, id(stack), thread.scope, id(other)
+        site = self.pseudo_site(kind, stack, other)
+        self._timeline.log.add(site, self.local.state.stage, (facts,), inputs)
+
+    def pseudo_site(self, kind: Kind, stack: Stack, other: Stack) -> Site:
+        scope = self.local.state.scope
+        key = kind, id(stack), scope, id(other)
         if key not in self.sites:
-            site = Site(_PSEUDO_OPS[kind], "", kind, Trait.NONE, (), thread.scope, stack, other)
+            site = Site(_PSEUDO_OPS[kind], "", kind, Trait.NONE, (), scope, stack, other)
             self.sites[key] = site, FORWARD
-        log.add(self.sites[key][0], thread.stage, (facts,), inputs)
+        return self.sites[key][0]

@@ -72,10 +72,9 @@ class Optimizers:
         }
 
     def read_weights(self, weights: list[torch.Tensor], stack: Stack) -> list[Watched]:
-        return [
-            Watched("weight", name, self._observer.read(weight, stack, is_weight=True))
-            for name, weight in self._named(weights, stack)
-        ]
+        names = [name for name, _ in self._named(weights, stack)]
+        values = self._observer.quickly.read_weights(weights, stack)
+        return [("weight", name, value) for name, value in zip(names, values, strict=True)]
 
     def _named(
         self, weights: list[torch.Tensor], stack: Stack
@@ -186,13 +185,15 @@ class Optimizers:
     def _read(self, optimizer: Optimizer, stack: Stack) -> list[Watched]:
         weights = _weights(optimizer)
         state = self.read_weights(weights, stack)
-        for weight, watched in zip(weights, list(state), strict=True):
+        names, tensors = [], []
+        for weight, (_, name, _) in zip(weights, state, strict=True):
             kept = optimizer.state.get(weight)  # Indexing would add an entry.
             for key, tensor in kept.items() if isinstance(kept, dict) else ():
                 if isinstance(tensor, torch.Tensor):
-                    value = self._observer.read(tensor, stack, is_weight=True)
-                    state.append(Watched("state", f"{watched.name}.{key}", value))
-        return state
+                    names.append(f"{name}.{key}")
+                    tensors.append(tensor)
+        values = self._observer.quickly.read_weights(tensors, stack)
+        return state + [("state", name, value) for name, value in zip(names, values, strict=True)]
 
 
 def _weights(optimizer: Optimizer) -> list[torch.Tensor]:

@@ -35,7 +35,7 @@ class Tracker:
         self.locate = self.plans.locate
         self._timeline, self._keeper = recorder.timeline, recorder.keeper
         self._add_node = add_node
-        self._first_serial = recorder.log.serial
+        self.first_serial = recorder.log.serial
         self._formless: dict[int, Value] = {}  # by address of the tensor, in the block below
         self._formless_serial = -1
 
@@ -55,7 +55,7 @@ class Tracker:
         """A storage's state, brought into the open block."""
         log = self._timeline.log
         memory: Memory | None = getattr(storage, "_tdbg", None)
-        if memory is None or memory.serial < self._first_serial:
+        if memory is None or memory.serial < self.first_serial:
             # PyTorch keeps a storage's Python object for as long as the storage itself.
             memory = storage._tdbg = Memory(log.serial, len(log.memories))
             log.memories.append(memory)
@@ -103,14 +103,15 @@ class Tracker:
         storage, layout = self.locate(tensor)
         if storage is None:
             return self._new_formless(tensor, layout)
-        memory, row = self.memory_of(storage), NO_ROW
+        memory = self.memory_of(storage)
+        row: Row = NO_ROW
         is_derived = source is not None and source.buffer == memory.buffer
         if source is not None and is_derived and source.ready:
             old = source.layout
             if old is layout or old.has_same_elements(layout):
-                row = source.row  # type: ignore[assignment]
+                row = source.row
             else:
-                row = self._row(tensor, storage, layout)  # type: ignore[assignment]
+                row = self._row(tensor, storage, layout)
         value = self._new_value(memory, layout, row)
         value.backed = source is not None and is_derived and source.backed
         return value
@@ -148,16 +149,6 @@ class Tracker:
             return self._read_formless(tensor, layout)
         memory = self.memory_of(storage)
         memory.is_weight = True
-        if not _is_exposed(memory, storage):
-            if (value := memory.views.get(layout)) is not None and value.ready:
-                return value
-            # What nearly every weight needs once a step: a leaf, with the summary that it had.
-            if not memory.writes and (row := memory.unchanged.get(layout)) is not None:
-                value = self._new_value(memory, layout, row)
-                memory.writes.append(value)
-                self._add_node(Kind.LEAF, (), memory.last_write, None)
-                self._keeper.keep(value, memory, storage, copy=False)
-                return value
         return self._read_slowly(tensor, storage, layout, True)
 
     def is_weight(self, tensor: torch.Tensor) -> bool:
@@ -261,10 +252,7 @@ class Tracker:
 
     def _new_value(self, memory: Memory, layout: Layout, row: Row) -> Value:
         log = self._timeline.log
-        ready = row is not NO_ROW
-        value = Value(len(log.values), len(log.sites), memory.buffer, layout, row, ready)
-        log.values.append(value)
-        memory.views[layout] = value
+        value = log.add_value(memory, layout, row, row is not NO_ROW)
         if type(row) is not bytes or not row.startswith(FINITE_PREFIX):
             self._set_row(value, row)
         return value

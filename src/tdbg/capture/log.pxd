@@ -1,0 +1,37 @@
+# C types for the compiled form of log.py.
+
+cimport cython
+
+cdef class Value:
+    cdef public Py_ssize_t position, node, buffer
+    cdef public object layout, row, birth
+    cdef public bint ready, backed, deliberate
+
+
+cdef class Memory:
+    cdef public object serial, written_in, last_written, taint, held, exposed_with
+    cdef public Py_ssize_t buffer
+    cdef public dict views, unchanged
+    cdef public list writes
+    cdef public tuple last_write, exposed_at, detached_at
+    cdef public bint is_weight, is_unwritten, is_verified
+
+    @cython.locals(value=Value)
+    cpdef enter_block(self, serial, Py_ssize_t buffer)
+    @cython.locals(views=dict, writes=list, write=Value)
+    cpdef overwrite(self, layout)
+
+
+cdef class OpLog:
+    cdef public object serial, started, first_backward
+    cdef public list sites, stages, arguments, forwards, inputs, values, input_ends, value_ends
+    cdef public list memories, flagged, losses, batches, notes, deliberate, model_calls
+    cdef public dict named, earlier
+    cdef public set differentiable, weight_writes
+    cdef public bint has_suspects
+
+    cpdef add(self, site, stage, arguments, inputs, forward=*)
+    @cython.locals(value=Value)
+    cpdef Value add_value(self, Memory memory, layout, row, bint ready)
+    @cython.locals(value=Value, values=list, input_ends=list, value_ends=list, at=Py_ssize_t, count=Py_ssize_t)
+    cpdef columns(self, step, list stages)
