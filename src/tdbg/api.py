@@ -10,18 +10,18 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from tdbg import session
 from tdbg.analysis.job import Job
 from tdbg.analysis.replay import NotKept, Replayer
 from tdbg.analysis.verdict import Origin
-from tdbg.errors import Harm, UsageError, ValueUnavailable
-from tdbg.imports import when_imported
+from tdbg.errors import UsageError, ValueUnavailable
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Step
 from tdbg.notices import say
 from tdbg.options import Options
 from tdbg.recording import folder
 from tdbg.recording.part import Part, describe_steps
+from tdbg.session import current
+from tdbg.session.plan import Plan
 
 __all__ = ["Origin", "Recording", "open", "record", "step"]
 
@@ -52,33 +52,8 @@ def record(
         yield None
         return
     say(f"recording to {folder.shown(path)}")
-    with _outer_session_suspended():
-        session.start(path, options, main=True)
-        is_late = "torch" in sys.modules
-        cancel = when_imported("torch", lambda: session.attach("torch", is_late=is_late))
-        try:
-            yield path
-        except BaseException as error:
-            session.finish(error, may_raise=not isinstance(error, Harm))
-            raise
-        else:
-            session.finish(None, may_raise=True)
-        finally:
-            cancel()
-
-
-@contextlib.contextmanager
-def _outer_session_suspended() -> Iterator[None]:
-    """A process writes one recording at a time. The outer one goes on in a new part."""
-    outer = session.current()
-    if outer is not None:
-        outer.finish(None, quietly=True)
-    try:
-        yield
-    finally:
-        if outer is not None:
-            session.start(outer.recording, outer.options, main=outer.main)
-            when_imported("torch", lambda: session.attach("torch", is_late=True))
+    with current.instead(Plan(path, options, "main", role_after_fork="bystander")):
+        yield path
 
 
 def step() -> None:
@@ -86,8 +61,8 @@ def step() -> None:
 
     It does nothing in a program that is not being recorded.
     """
-    if (running := session.current()) is not None:
-        running.end_step()
+    if (session := current.session()) is not None:
+        session.end_step()
 
 
 def open(path: str | os.PathLike[str] | None = None) -> Recording:
@@ -103,8 +78,13 @@ class Recording:
 
     @property
     def status(self) -> str:
-        """ "nonfinite", "error", "incomplete" or "ok"."""
+        """One of "nonfinite", "error", "incomplete" and "ok"."""
         return self._job.status
+
+    @property
+    def steps(self) -> int:
+        """How many steps were seen, thinned ones too."""
+        return self._job.steps
 
     @property
     def origin(self) -> Origin | None:
@@ -152,7 +132,7 @@ class Recording:
     def _step(self, number: int | None) -> Step:
         part, verdict = self._part(), self._job.verdict
         if number is None:
-            number = verdict.recorded_step if verdict else part.step_count - 1
+            number = verdict.recorded_step if verdict else max(part.kept_steps, default=0)
         return part.step(number + part.step_count if -part.step_count <= number < 0 else number)
 
 

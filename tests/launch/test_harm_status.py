@@ -17,6 +17,9 @@ MARK = """
         raise Harm("NaN in the loss")
 """
 
+STARTED = "tdbg: recording to rec\n"
+FOUND = "tdbg: a harmful NaN or Inf was found. To see the report again: tdbg report rec\n"
+
 
 @pytest.fixture
 def run_harmed(workspace):
@@ -46,14 +49,14 @@ def test_uncaught_harm_is_quiet_and_python_still_shuts_down_in_full(run_harmed, 
         finally:
             print("finally")
     """)
-    assert (run.returncode, run.stderr) == (3, "tdbg: recording to rec\n")
+    assert (run.returncode, run.stderr) == (3, STARTED)
     assert sorted(run.stdout.splitlines()) == ["finally", "from C", "handler"]
     assert (workspace.path / "log").read_text() == "flushed"
 
 
 def test_harm_in_a_thread_is_quiet(run_harmed):
     run = run_harmed("import harm, threading; threading.Thread(target=harm.stop).start()")
-    assert (run.returncode, run.stderr) == (3, "tdbg: recording to rec\n")
+    assert (run.returncode, run.stderr) == (3, STARTED + FOUND)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -67,7 +70,7 @@ def test_harm_in_a_child_is_quiet_and_other_children_keep_their_status(run_harme
                 child.join()
                 print(child.exitcode)
     """)
-    assert (run.returncode, run.stdout, run.stderr) == (3, "3\n0\n", "tdbg: recording to rec\n")
+    assert (run.returncode, run.stdout, run.stderr) == (3, "3\n0\n", STARTED + FOUND)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -78,4 +81,4 @@ def test_harm_in_a_pool_reaches_the_caller(run_harmed, method):
             with multiprocessing.get_context("{method}").Pool(1) as pool:
                 pool.map(harm.stop, [1])
     """)
-    assert (run.returncode, run.stderr) == (3, "tdbg: recording to rec\n")
+    assert (run.returncode, run.stderr) == (3, STARTED)

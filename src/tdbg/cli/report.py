@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from tdbg.cli.arguments import Parser
+from tdbg.errors import UsageError
 from tdbg.recording import folder
 
 SUMMARY = "show the verdict on a recording"
@@ -43,5 +45,14 @@ def main(arguments: Sequence[str]) -> int:
         from tdbg.ui.json import show
     else:
         from tdbg.ui.plain import show
-    show(report(path, full=given.full), sys.stdout)
+    try:
+        view = report(path, full=given.full)
+    except Exception as error:
+        if isinstance(error, UsageError) or os.environ.get("TDBG_DEBUG"):
+            raise
+        raise UsageError(
+            f"cannot report on {folder.shown(path)}: it is damaged, or this is a bug in tdbg "
+            f"({type(error).__name__}: {error}). TDBG_DEBUG=1 shows where."
+        ) from None
+    show(view, sys.stdout)
     return 0

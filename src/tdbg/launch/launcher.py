@@ -9,12 +9,12 @@ from pathlib import Path
 
 from tdbg.errors import UsageError
 from tdbg.launch import HARM_STATUS, child
-from tdbg.launch.outcome import say_if_empty
 from tdbg.launch.programs import Program
 from tdbg.launch.settings import Settings
 from tdbg.notices import say
 from tdbg.options import Options
 from tdbg.recording import folder
+from tdbg.session import closing
 
 
 def run(program: Program, out: str | None, options: Options) -> int:
@@ -36,10 +36,9 @@ def run(program: Program, out: str | None, options: Options) -> int:
             "#! line."
         ) from None
     if recording is not None:
+        closing.close(recording, quietly=returncode < 0 and not folder.parts(recording))
         if folder.harm_found(recording):
             return HARM_STATUS
-        if returncode >= 0:
-            say_if_empty(recording)
     return child.mirror(returncode)
 
 

@@ -19,6 +19,8 @@ from tdbg.model.summary import ROW, Summary
 from tdbg.recording import segment
 from tdbg.recording.segment import deflate, dump_json, inflate
 
+_HEADER_BYTES_PER_BLOCK = 150
+
 
 class Packed(NamedTuple):
     """An encoded block. Steps repeat, so most of its sections equal those of its neighbours."""
@@ -51,7 +53,7 @@ def pack(block: Columns) -> Packed:
     }
     sections = [
         _pack_sites(tuple(block.sites)),
-        _deflate_repeated(np.array(wiring, "<i4").tobytes()),
+        _pack_wiring(tuple(wiring)),
         _pack_layouts(tuple(block.layouts)),
         deflate(dump_json(block.arguments)),
         _deflate_repeated(dump_json(facts)),
@@ -62,6 +64,11 @@ def pack(block: Columns) -> Packed:
 
 def _numbering(table: dict[Any, int], items: Any) -> list[int]:
     return [table.setdefault(item, len(table)) for item in items]
+
+
+@functools.lru_cache(maxsize=4)
+def _pack_wiring(numbers: tuple[int, ...]) -> bytes:
+    return deflate(np.array(numbers, "<i4").tobytes())
 
 
 @functools.lru_cache(maxsize=4)
@@ -102,9 +109,15 @@ def _pack_layouts(column: tuple[Layout, ...]) -> bytes:
     return deflate(dump_json({"layouts": [row.fields() for row in layouts], "column": numbers}))
 
 
+def stored_size(blocks: Sequence[Packed]) -> int:
+    """At least the size of the segment that `write` makes."""
+    shared = {id(section): len(section) for block in blocks for section in block.sections}
+    return sum(shared.values()) + _HEADER_BYTES_PER_BLOCK * len(blocks)
+
+
 def write(path: Path, blocks: Sequence[Packed]) -> int:
     """Write blocks as one segment, with each distinct section once. Returns its size."""
-    sections: dict[bytes, int] = {}
+    sections: dict[bytes | memoryview, int] = {}
     header = [[*block[:3], _numbering(sections, block.sections)] for block in blocks]
     return segment.write(path, header, list(sections))
 

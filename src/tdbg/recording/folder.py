@@ -17,9 +17,15 @@ from tdbg.version import VERSION
 
 FORMAT = 1
 
+# The files that a part has one of.
+STATUS = "status.seg"
+HARM = "harm.seg"
+VERDICT = "verdict.seg"
+
 _MANIFEST = "recording.json"
 _PARTS = "parts"
-_HARM = "harm.seg"
+_MAILBOX = ".workers"
+_REPORTED = ".reported"
 _DEFAULT_HOME = ".tdbg"
 _LAST_OUT = ".last-out"
 _PRIVATE = 0o700
@@ -110,13 +116,57 @@ def latest() -> Path:
 def parts(path: Path) -> list[Path]:
     """The recording's parts, one folder for each recorded process, sorted by name."""
     try:
-        return sorted(part for part in (path / _PARTS).iterdir() if part.is_dir())
+        found = (path / _PARTS).iterdir()
+        return sorted(part for part in found if part.is_dir() and not part.name.startswith("."))
     except (FileNotFoundError, NotADirectoryError):
         return []
+    except OSError as error:
+        raise UsageError(f"cannot read the recording {shown(path)}: {error.strerror}.") from None
+
+
+def new_part(path: Path, name: str) -> Path:
+    part = path / _PARTS / name
+    for number in itertools.count(2):
+        # It exists if a process on another host, or before a restart, had the same id.
+        with contextlib.suppress(FileExistsError):
+            part.mkdir(_PRIVATE)
+            break
+        part = part.with_name(f"{name}-{number}")
+    return part
+
+
+def mailbox(path: Path) -> Path:
+    """Where the workers of data loaders leave word while the program runs."""
+    return path / _PARTS / _MAILBOX
+
+
+def size(path: Path) -> int:
+    """The bytes in all parts, which may be changing meanwhile."""
+    total = 0
+    for folder, _, names in os.walk(path / _PARTS):
+        for name in names:
+            with contextlib.suppress(OSError):
+                total += os.stat(os.path.join(folder, name)).st_size
+    return total
 
 
 def harm_found(path: Path) -> bool:
-    return any((part / _HARM).is_file() for part in parts(path))
+    return any(os.path.isfile(part / HARM) for part in parts(path))
+
+
+def harm_is_unexplained(path: Path) -> bool:
+    return any(
+        os.path.isfile(part / HARM) and not os.path.isfile(part / VERDICT) for part in parts(path)
+    )
+
+
+def claim_report(path: Path) -> bool:
+    """True for only one of the processes that ask, which then prints the run's report."""
+    try:
+        (path / _PARTS / _REPORTED).touch(0o600, exist_ok=False)
+    except OSError as error:
+        return not isinstance(error, FileExistsError)
+    return True
 
 
 def shown(path: str | os.PathLike[str]) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,19 +16,27 @@ from tdbg.recording import segment
 ENTRY = np.dtype([("step", "<i8"), ("name", "<i8"), ("summary", ROW_DTYPE)])
 
 
+class StepRows(NamedTuple):
+    """One step's summaries, end to end. It is made on the program's time, so it is kept cheap."""
+
+    step: int
+    names: tuple[str, ...]
+    rows: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+
 class History(NamedTuple):
     """Entries in the order they were made. An entry's `name` is a position in `names`."""
 
     names: list[str]
     entries: Array
 
-    @classmethod
-    def of_step(cls, step: int, rows: Mapping[str, bytes | bytearray]) -> History:
-        entries = np.empty(len(rows), ENTRY)
-        entries["step"] = step
-        entries["name"] = np.arange(len(rows))
-        entries["summary"] = np.frombuffer(b"".join(rows.values()), ROW_DTYPE)
-        return cls(list(rows), entries)
+    @property
+    def size(self) -> int:
+        return int(self.entries.nbytes) + sum(len(name) + 3 for name in self.names)
 
     def series(self, name: str) -> dict[int, Summary]:
         """One tensor's summaries, by step in rising order."""
@@ -35,6 +44,18 @@ class History(NamedTuple):
             return {}
         chosen = self.entries[self.entries["name"] == self.names.index(name)]
         return dict(sorted({step: Summary(*row) for step, _, row in chosen.tolist()}.items()))
+
+
+def of_steps(steps: Iterable[StepRows]) -> History:
+    pieces = []
+    for names, group in itertools.groupby(steps, key=lambda rows: rows.names):
+        numbers, _, rows = zip(*group, strict=True)
+        entries = np.empty((len(numbers), len(names)), ENTRY)
+        entries["step"] = np.array(numbers)[:, None]
+        entries["name"] = np.arange(len(names))
+        entries["summary"] = np.frombuffer(b"".join(rows), ROW_DTYPE).reshape(entries.shape)
+        pieces.append(History(list(names), entries.reshape(-1)))
+    return pieces[0] if len(pieces) == 1 else merge(pieces)
 
 
 def merge(histories: Iterable[History]) -> History:
@@ -53,9 +74,13 @@ def thin(history: History, size: int) -> History:
     Older ones are grouped into equal spans of steps. Of each span, each tensor keeps the entry
     with its lowest minimum, and the one with its highest maximum or with a non-finite element.
     """
-    entries, room = history.entries, max(size // ENTRY.itemsize // 2, 1)
-    if len(entries) <= 2 * room:
+    if history.size <= size:
         return history
+    entries = history.entries
+    for_names = min(history.size - entries.nbytes, size // 2)
+    room = max((size - for_names) // ENTRY.itemsize // 2, 1)
+    if len(entries) <= 2 * room:
+        return _without_unused_names(history)
     old, recent = entries[:-room], entries[-room:]
     spans = max(room // (2 * len(history.names)), 1)
     span = old["step"] // (int(old["step"].max()) // spans + 1)
@@ -66,7 +91,16 @@ def thin(history: History, size: int) -> History:
     for rank in (summary["min"], np.where(broken, -np.inf, -summary["max"])):
         order = np.lexsort((rank, group))
         keep[order[np.unique(group[order], return_index=True)[1]]] = True
-    return History(history.names, np.concatenate([old[keep], recent]))
+    old = old[keep]
+    # With too many tensors for that, those named first stay, and the loss is among them.
+    old = old[np.sort(np.argsort(old["name"], kind="stable")[:room])]
+    return _without_unused_names(History(history.names, np.concatenate([old, recent])))
+
+
+def _without_unused_names(history: History) -> History:
+    entries = history.entries.copy()
+    used, entries["name"] = np.unique(entries["name"], return_inverse=True)
+    return History([history.names[number] for number in used], entries)
 
 
 def write(path: Path, history: History) -> int:

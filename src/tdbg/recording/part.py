@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,15 +13,11 @@ from tdbg.model.dtypes import Array
 from tdbg.model.graph import Block, Node, Ref, Step, Tensor
 from tdbg.model.location import SourceFile
 from tdbg.model.outcome import Harmed
-from tdbg.recording import blocks, history, segment, sources, status, values
+from tdbg.recording import blocks, history, sources, status, values
+from tdbg.recording.folder import HARM, STATUS, VERDICT
 from tdbg.recording.history import History
 from tdbg.recording.segment import MALFORMED, Damaged
 from tdbg.recording.status import Status
-
-STATUS = "status.seg"
-HARM = "harm.seg"
-VERDICT = "verdict.seg"
-OPEN_BLOCK = "ops-open.seg"
 
 _T = TypeVar("_T")
 _ATTEMPTS = 5
@@ -29,19 +26,23 @@ _ATTEMPTS = 5
 class Part:
     """A snapshot of a part's op log. A file that cannot be read is named in `damage`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, unwritten: Sequence[blocks.Packed] = ()) -> None:
+        """The recording process itself adds the blocks that it has in memory, as `unwritten`."""
         self.path = path
         self.damage: list[str] = []
         self._packed: dict[int, blocks.Packed] = {}
         self._steps: dict[int, Step] = {}
         self.harm: Harmed | None = self._first(HARM, status.read_harm)
-        self.status: Status = self._first(STATUS, status.read_status) or Status("", 0, 0, {}, 0, 0)
-        for group in self._read_all("ops-*.seg", blocks.read):
+        stored = self._first(STATUS, status.read_status)
+        self.status: Status = stored or Status("", 0, 0, {}, 0, 0)
+        for group in [*self._read_all("ops-*.seg", blocks.read), unwritten]:
             for block in group:
                 # A block is also written while it is open. Its last version is the longest.
                 known = self._packed.get(block.serial)
                 if known is None or block.nodes >= known.nodes:
                     self._packed[block.serial] = block
+        if self._packed and stored is None and not os.path.exists(path / STATUS):
+            self._note(f"{STATUS} is missing.")
 
     @property
     def step_count(self) -> int:
@@ -52,10 +53,12 @@ class Part:
         """The steps whose ops are in the recording."""
         return sorted({self._step_of(block) for block in self._packed.values()})
 
+    def packed(self, step: int) -> list[blocks.Packed]:
+        return [b for _, b in sorted(self._packed.items()) if self._step_of(b) == step]
+
     def step(self, number: int) -> Step:
         if number not in self._steps:
-            packed = [b for _, b in sorted(self._packed.items()) if self._step_of(b) == number]
-            if not packed:
+            if not (packed := self.packed(number)):
                 raise UsageError(self._why_no_step(number))
             first = self.status.first_serial
             try:
@@ -90,7 +93,7 @@ class Part:
 
     def verdict(self) -> Any:
         """The analysis of the harm, as the recording process stored it, or None."""
-        return self._first(VERDICT, lambda path: segment.read(path).header)
+        return self._first(VERDICT, status.read_verdict)
 
     def has(self, tensor: Tensor) -> bool:
         return values.tensor_key(*tensor.ref) in self._value_files
@@ -122,7 +125,7 @@ class Part:
         if not 0 <= number < self.step_count:
             return f"there is no step {number}: the run has {self.step_count} steps, from 0."
         return (
-            f"the ops of step {number} were thinned away. "
+            f"the ops of step {number} were thinned away{', or damaged' * bool(self.damage)}. "
             f"This recording keeps those of {describe_steps(self.kept_steps)}."
         )
 
@@ -130,21 +133,22 @@ class Part:
         return next(iter(self._read_all(name, read)), None)
 
     def _read_all(self, pattern: str, read: Callable[[Path], _T]) -> list[_T]:
-        """Read matching files. If a live writer replaces one meanwhile, list them again."""
+        """Read matching files, and then those that a live writer has put in their place."""
         found: dict[Path, _T] = {}
+        tried: set[Path] = set()
         for _ in range(_ATTEMPTS):
-            vanished = False
-            for path in sorted(set(self.path.glob(pattern)) - found.keys()):
+            if not (new := set(self.path.glob(pattern)) - tried):
+                break
+            tried |= new
+            for path in sorted(new):
                 try:
                     found[path] = read(path)
                 except FileNotFoundError:
-                    vanished = True
+                    pass
                 except Damaged as error:
                     self._note(str(error))
                 except MALFORMED:
                     self._note(f"{path.name} is damaged: its content is not valid.")
-            if not vanished:
-                break
         return [found[path] for path in sorted(found)]
 
     def _note(self, damage: str) -> None:

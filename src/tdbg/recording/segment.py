@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import itertools
 import json
 import os
@@ -20,7 +21,7 @@ _PREAMBLE = struct.Struct("<8sIII")  # magic, format, CRC-32 of the rest, length
 _LARGEST_SECTION = 2**31
 
 # What decoding raises for content that has the right checksum and the wrong shape.
-MALFORMED = (ValueError, KeyError, IndexError, TypeError, RecursionError, zlib.error, struct.error)
+MALFORMED = (ValueError, LookupError, TypeError, RecursionError, zlib.error, struct.error)
 
 
 class Damaged(UsageError):
@@ -49,26 +50,35 @@ def inflate(data: bytes | memoryview) -> bytes:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[io.FileIO]:
     """Give a draft to write, which then takes the place of `path` whole or not at all."""
     draft = path.with_name(f".{path.name}.tmp")
     try:
-        yield draft
+        # Unbuffered, or a child that is forked meanwhile could write the buffer once more.
+        with io.FileIO(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            yield file
         os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise
 
 
-def write(path: Path, header: Any, sections: Sequence[bytes] = ()) -> int:
+def write_all(file: io.FileIO, data: bytes | memoryview) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
+def write(path: Path, header: Any, sections: Sequence[bytes | memoryview] = ()) -> int:
     """Write a segment and return its size."""
     head = dump_json({"header": header, "sections": [len(section) for section in sections]})
-    checksum = zlib.crc32(head)
-    for section in sections:
-        checksum = zlib.crc32(section, checksum)
-    with replacing(path) as draft, open(draft, "wb") as file:
-        file.write(_PREAMBLE.pack(_MAGIC, FORMAT, checksum, len(head)))
-        file.writelines([head, *sections])
-        return file.tell()
+    # In one piece, as each call that lets go of the GIL costs two switches of thread.
+    body = b"".join([head, *sections])
+    with replacing(path) as file:
+        write_all(file, _PREAMBLE.pack(_MAGIC, FORMAT, zlib.crc32(body), len(head)))
+        write_all(file, body)
+    return _PREAMBLE.size + len(body)
 
 
 def read(path: Path) -> Segment:

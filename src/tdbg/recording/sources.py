@@ -7,6 +7,7 @@ import json
 import linecache
 import os
 import socket
+import stat
 import tokenize
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,24 +16,30 @@ from tdbg.model.location import SourceFile
 from tdbg.recording import segment
 
 
-def snapshot(path: str, *, with_text: bool) -> SourceFile:
+def snapshot(path: str) -> SourceFile:
     """A file as it is now. Code with no file, such as a notebook's cell, is asked of Python."""
     modified, size, lines = 0.0, 0, []
     with contextlib.suppress(OSError, ValueError, SyntaxError):
-        status = os.stat(path)
-        modified, size = status.st_mtime, status.st_size
-        if with_text:
-            with tokenize.open(path) as file:
-                lines = file.readlines()
-    if with_text and not size:
-        lines = linecache.getlines(path)
+        try:
+            status = os.stat(path)
+        except OSError:
+            lines = linecache.getlines(path)
+        else:
+            modified, size = status.st_mtime, status.st_size
+            if stat.S_ISREG(status.st_mode):  # Reading a pipe would take the program's input.
+                with tokenize.open(path) as file:
+                    lines = file.readlines()
     return SourceFile(socket.gethostname(), path, modified, size, [s.rstrip("\n") for s in lines])
 
 
-def write(path: Path, files: Sequence[SourceFile]) -> int:
-    return segment.write(path, {}, [segment.deflate(segment.dump_json(files))])
+def pack(file: SourceFile) -> bytes:
+    return segment.deflate(segment.dump_json(file))
+
+
+def write(path: Path, packed: Sequence[bytes]) -> int:
+    return segment.write(path, {}, packed)
 
 
 def read(path: Path) -> list[SourceFile]:
-    _, (content,) = segment.read(path)
-    return [SourceFile(*row) for row in json.loads(segment.inflate(content))]
+    sections = segment.read(path).sections
+    return [SourceFile(*json.loads(segment.inflate(section))) for section in sections]

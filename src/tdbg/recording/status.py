@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -46,7 +47,9 @@ def write(path: Path, record: Status | Harmed) -> int:
 
 
 def read_status(path: Path) -> Status:
-    status = Status(**(fields := segment.read(path).header))
+    fields = segment.read(path).header
+    # Later versions may add fields within the same format.
+    status = Status(**{name: fields[name] for name in fields.keys() & Status.__annotations__})
     status.findings = [Finding(**finding) for finding in fields["findings"]]
     if failure := fields["failure"]:
         failure["stack"] = _stack(failure["stack"])
@@ -59,6 +62,15 @@ def read_status(path: Path) -> Status:
 def read_harm(path: Path) -> Harmed:
     fields = segment.read(path).header
     return Harmed(**fields | {"tensor": Ref(*fields["tensor"]), "stack": _stack(fields["stack"])})
+
+
+def write_verdict(path: Path, verdict: Any) -> int:
+    return segment.write(path, {}, [segment.deflate(segment.dump_json(verdict))])
+
+
+def read_verdict(path: Path) -> Any:
+    (content,) = segment.read(path).sections
+    return json.loads(segment.inflate(content))
 
 
 def _stack(rows: list[Any]) -> Stack:

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import io
 import json
+import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from tdbg.model.dtypes import NUMPY_DTYPES, Array
-from tdbg.recording.segment import MALFORMED, Damaged, replacing
+from tdbg.recording.segment import MALFORMED, Damaged, dump_json, replacing, write_all
 
 # safetensors' NumPy interface lacks the other types. They are stored as their bytes.
-_NATIVE = {name for name, dtype in NUMPY_DTYPES.items() if dtype.type.__module__ == "numpy"} - {
-    "complex64",
-    "complex128",
+_NATIVE = {"bool": "BOOL"} | {
+    f"{kind}{bits}": f"{kind[0].upper()}{bits}"
+    for kind in ("float", "int", "uint")
+    for bits in (8, 16, 32, 64)
 }
+_PIECE_BYTES = 2**20
+_LONGEST_CHECKSUM = 2**32 - 1
 
 
 def tensor_key(serial: int, position: int) -> str:
@@ -30,14 +35,53 @@ def random_key(serial: int, position: int) -> str:
 
 
 def write(path: Path, arrays: Mapping[str, Array]) -> int:
-    stored, notes = {}, {}
+    """Written from where the elements lie: the library's writer would copy them all, twice."""
+    # The widest type comes first, so that each tensor is aligned.
+    ordered = dict(sorted(arrays.items(), key=lambda item: -item[1].itemsize))
+    length = -(-len(_header(ordered, dict.fromkeys(ordered, _LONGEST_CHECKSUM))) // 8) * 8
+    with replacing(path) as file:
+        file.seek(8 + length)
+        checksums = {key: _write_elements(file, array) for key, array in ordered.items()}
+        size = file.tell()
+        file.seek(0)
+        write_all(file, struct.pack("<Q", length) + _header(ordered, checksums).ljust(length))
+    return size
+
+
+def _header(arrays: Mapping[str, Array], checksums: Mapping[str, int]) -> bytes:
+    notes: dict[str, str] = {}
+    header: dict[str, Any] = {"__metadata__": notes}
+    offset = 0
     for key, array in arrays.items():
-        whole = np.asarray(array, order="C")
-        raw = whole.reshape(-1).view(np.uint8)
-        stored[key] = whole if whole.dtype.name in _NATIVE else raw
-        notes[key] = json.dumps([whole.dtype.name, whole.shape, zlib.crc32(raw.data)])
-    with replacing(path) as draft:
-        return draft.write_bytes(save(stored, metadata=notes))
+        dtype = array.dtype.name
+        notes[key] = json.dumps([dtype, array.shape, checksums[key]])
+        header[key] = {
+            "dtype": _NATIVE.get(dtype, "U8"),
+            "shape": array.shape if dtype in _NATIVE else [array.nbytes],
+            "data_offsets": [offset, offset := offset + array.nbytes],
+        }
+    return dump_json(header)
+
+
+def _write_elements(file: io.FileIO, array: Array) -> int:
+    checksum = 0
+    for piece in _pieces(array):
+        data = piece.reshape(-1).view(np.uint8).data
+        checksum = zlib.crc32(data, checksum)
+        write_all(file, data)
+    return checksum
+
+
+def _pieces(array: Array) -> Iterator[Array]:
+    """The elements in C order, with no more than a piece copied at a time."""
+    if array.flags.c_contiguous or array.nbytes <= _PIECE_BYTES:
+        yield np.ascontiguousarray(array)
+    elif len(array) == 1:
+        yield from _pieces(array[0])
+    else:
+        rows = max(_PIECE_BYTES * len(array) // array.nbytes, 1)
+        for start in range(0, len(array), rows):
+            yield from _pieces(array[start : start + rows])
 
 
 def keys(path: Path) -> list[str]:

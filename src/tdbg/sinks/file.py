@@ -1,117 +1,165 @@
-"""Takes what capture makes, and has a background thread write it to a part's folder."""
+"""Queues what capture makes, until a flush writes it to a part's folder."""
 
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tdbg.model.columns import Columns
-from tdbg.recording import blocks, history
+from tdbg.model.location import SourceFile
+from tdbg.recording import blocks, folder, history, sources
 from tdbg.recording.blocks import Packed
-from tdbg.recording.history import History
+from tdbg.recording.history import StepRows
+from tdbg.recording.part import Part
 from tdbg.recording.status import Status
 from tdbg.sinks.flight import FlightRecorder
 
-FLUSH_SECONDS = 0.4
-_MOST_WAITING_STEPS = 10_000
+_MOST_QUEUED_BYTES = 16 * 10**6
+_SMALLEST_SHARE = 250_000  # what a part gets once the others have used up the disk budget
+_LATEST_BLOCKS = 4  # stay in memory, so that a harm is explained even if they fit on no disk
+
+
+@dataclass
+class _Queue:
+    blocks: collections.deque[Packed] = field(default_factory=collections.deque)
+    steps: collections.deque[StepRows] = field(default_factory=collections.deque)
+    size: int = 0  # of those two
+    open_block: Columns | None = None
+    pins: dict[int, Packed] | None = None
+    user_files: list[SourceFile] = field(default_factory=list)
+    library_files: list[str] = field(default_factory=list)
 
 
 class FileSink:
-    """The program's threads only queue. Nothing is on disk until `open` is called."""
+    """Nothing is on disk until `open` is called, and nothing is written after `close`."""
 
-    def __init__(self, recording: Path, status: Status) -> None:
+    def __init__(self, recording: Path, status: Status, max_disk_of_job: int) -> None:
         self.status = status
-        self.lock = threading.RLock()  # held by whoever writes files
-        self.files: FlightRecorder | None = None
-        self._recording = recording
-        self._queue_budget = min(status.max_disk // 8, status.max_memory // 16)
-        self._queue_lock = threading.RLock()
-        self._blocks: collections.deque[Packed] = collections.deque()
-        self._queued_bytes = 0
-        self._history: collections.deque[History] = collections.deque(maxlen=_MOST_WAITING_STEPS)
-        self._pins: Collection[int] = ()
-        self._new_pins: list[Packed] = []
-        self._sources: dict[str, bool] = {}
+        self._recording, self._max_disk_of_job = recording, max_disk_of_job
+        self._lock = threading.RLock()  # held by whoever writes files
+        self._files: FlightRecorder | None = None
         self._written_status = ""
         self._open_serial = -1
-        self._closing = threading.Event()
+        self._queue_lock = threading.RLock()  # taken last of all, and never held for long
+        self._queue = _Queue()
+        self._queue_budget = min(status.max_memory // 16, _MOST_QUEUED_BYTES)
+        self._latest: collections.deque[Packed] = collections.deque(maxlen=_LATEST_BLOCKS)
+        self._pins: dict[int, Packed] = {}
+        self._open_block: Packed | None = None
 
-    def open(self, tick: Callable[[], None]) -> FlightRecorder:
-        """Make the part's folder, and call `tick` from now on whenever a flush is due."""
-        if self.files is None:
-            stem = self._recording / "parts" / f"rank{self.status.rank}-pid{self.status.pid}"
-            for path in itertools.chain([stem], (Path(f"{stem}-{n}") for n in itertools.count(2))):
-                try:
-                    path.mkdir()
-                    break
-                except FileExistsError:  # the same process id on another host, or after a restart
-                    continue
-            self.files = FlightRecorder(path, self.status.max_disk)
-            self.flush()
-            self._start_thread(tick)
-        return self.files
+    def open(self) -> None:
+        """Make the part's folder."""
+        with self._lock:
+            left = self._max_disk_of_job - folder.size(self._recording)
+            budget = min(self.status.max_disk, max(left, _SMALLEST_SHARE))
+            path = folder.new_part(self._recording, f"rank{self.status.rank}-pid{self.status.pid}")
+            self._files = FlightRecorder(path, budget)
+            self._flush_status(self._files)
 
     def close(self) -> None:
-        self._closing.set()
+        """Write the status for the last time, and let go of what is queued."""
+        with self._lock:
+            files, self._files = self._files, None
+            self._queue, self._pins, self._open_block = _Queue(), {}, None
+            self._latest.clear()
+            if files is not None:
+                self._flush_status(files)
 
     def add_block(self, block: Columns, pins: Collection[int]) -> None:
         packed = blocks.pack(block)
         with self._queue_lock:
-            self._blocks.append(packed)
-            self._queued_bytes += packed.size
-            while self._queued_bytes > self._queue_budget and len(self._blocks) > 1:
-                self._queued_bytes -= self._blocks.popleft().size
-            self._pins = pins
-            self._new_pins = [b for b in [*self._new_pins, packed] if b.serial in pins]
+            queue = self._queue
+            queue.blocks.append(packed)
+            queue.size += packed.size
+            if queue.open_block is not None and queue.open_block.serial <= block.serial:
+                queue.open_block = None
+            self._latest.append(packed)
+            known = self._pins | {packed.serial: packed}
+            pinned = {serial: known[serial] for serial in pins if serial in known}
+            if pinned.keys() != self._pins.keys():
+                self._pins = queue.pins = pinned
+        self._limit_queue()
 
     def add_history(self, step: int, rows: Mapping[str, bytes | bytearray]) -> None:
+        entry = StepRows(step, tuple(rows), b"".join(rows.values()))
         with self._queue_lock:
-            self._history.append(History.of_step(step, rows))
+            self._queue.steps.append(entry)
+            self._queue.size += entry.size
+        self._limit_queue()
 
     def add_source(self, path: str, is_user: bool) -> None:
+        # The user's own files are read at once, since they may be edited at any moment.
+        snapshot = sources.snapshot(path) if is_user else None
         with self._queue_lock:
-            self._sources[path] = is_user
+            if snapshot is None:
+                self._queue.library_files.append(path)
+            else:
+                self._queue.user_files.append(snapshot)
 
-    def flush(self, open_block: Columns | None = None, *, is_needed: bool = False) -> None:
-        """Write what is queued, and the block in progress if one is given."""
-        with self.lock:
-            if (files := self.files) is None:
+    def set_open_block(self, block: Columns) -> None:
+        with self._queue_lock:
+            self._queue.open_block = block
+
+    def flush(self) -> None:
+        with self._lock:
+            if (files := self._files) is None:
                 return
             with self._queue_lock:
-                closed, steps, pins = list(self._blocks), list(self._history), self._pins
-                new_pins, sources = self._new_pins, self._sources
-                self._new_pins, self._sources, self._queued_bytes = [], {}, 0
-                self._blocks.clear()
-                self._history.clear()
-            if sources:
-                files.add_sources(sources)
-            if closed:
-                files.add_ops(closed)
-                files.set_pins(pins, new_pins)
-                if closed[-1].serial >= self._open_serial:
-                    files.set_open_block(None)
-            if steps:
-                files.add_history(history.merge(steps))
-            if open_block is not None and open_block.sites:
-                files.set_open_block(blocks.pack(open_block), is_needed=is_needed)
-                self._open_serial = open_block.serial
-            self.flush_status()
+                queue, self._queue = self._queue, _Queue()
+            if queue.open_block is not None:
+                self._open_block = blocks.pack(queue.open_block)
+            files.add_sources(queue.user_files, is_user=True)
+            if queue.pins is not None:
+                files.set_pins(queue.pins.values())
+            files.add_ops(list(queue.blocks))
+            if queue.open_block is not None:
+                files.set_open_block(self._open_block)
+                self._open_serial = queue.open_block.serial
+            elif queue.blocks and queue.blocks[-1].serial >= self._open_serial:
+                self._open_block = None
+                files.set_open_block(None)
+            if queue.steps:
+                files.add_history(history.of_steps(queue.steps))
+            files.add_sources(map(sources.snapshot, queue.library_files), is_user=False)
+            self._flush_status(files)
 
-    def flush_status(self) -> None:
-        with self.lock:
-            if self.files is not None and (text := repr(self.status)) != self._written_status:
-                self.files.set_status(self.status)
-                self._written_status = text
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[FlightRecorder]:
+        """Give the files to the caller alone. The status is written afterwards."""
+        with self._lock:
+            if (files := self._files) is None:
+                raise FileNotFoundError(0, "the recording has no part for this process")
+            files.share_with_others(self._max_disk_of_job - folder.size(self._recording))
+            try:
+                yield files
+            finally:
+                self._flush_status(files)
 
-    def _start_thread(self, tick: Callable[[], None]) -> None:
-        def run() -> None:
-            while not self._closing.wait(FLUSH_SECONDS):
-                tick()
+    def read_back(self) -> Part:
+        """The part as written, with the blocks that may not have fitted. Needs `writing`."""
+        assert self._files is not None
+        in_memory = itertools.chain([self._open_block], self._pins.values(), self._latest)
+        part = Part(self._files.path, [block for block in in_memory if block is not None])
+        part.status = self.status
+        return part
 
-        try:
-            threading.Thread(target=run, name="tdbg", daemon=True).start()
-        except RuntimeError:  # Python is shutting down, and the last flush is about to come.
-            self.close()
+    def _limit_queue(self) -> None:
+        """The program waits for a slow disk. With no files yet, the oldest steps are dropped."""
+        if self._queue.size <= self._queue_budget:
+            return
+        self.flush()
+        with self._queue_lock:
+            queue = self._queue
+            while queue.size > self._queue_budget:
+                for waiting in (queue.blocks, queue.steps):
+                    queue.size -= waiting.popleft().size if waiting else 0
+
+    def _flush_status(self, files: FlightRecorder) -> None:
+        if (text := repr(self.status)) != self._written_status:
+            files.set_status(self.status)
+            self._written_status = text

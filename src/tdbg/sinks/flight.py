@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tdbg.model.columns import Leaves
 from tdbg.model.dtypes import Array
+from tdbg.model.location import SourceFile
 from tdbg.model.outcome import Harmed
-from tdbg.recording import blocks, history, part, segment, sources, status, values
+from tdbg.recording import blocks, folder, history, sources, status, values
 from tdbg.recording.blocks import Packed
 from tdbg.recording.history import History
 from tdbg.recording.status import Status
@@ -21,7 +23,9 @@ _SPARE_OPS_BYTES = 24 * 10**6  # for the ops of steps beyond the fewest
 _HISTORY_BYTES = 16 * 10**6
 _HISTORY_FILES = 32
 _SHARD_BYTES = 16 * 10**6
-_BYTES_PER_KEY = 200  # a tensor's entry in a safetensors header
+_BYTES_PER_KEY = 250  # a tensor's entry in a safetensors header
+_ROOM_TO_GROW = 100 * 10**6
+_OPEN_BLOCK = "ops-open.seg"
 
 
 class _OpsFile(NamedTuple):
@@ -32,84 +36,94 @@ class _OpsFile(NamedTuple):
 class FlightRecorder:
     """Writes and thins a part's files. Each kind of content has a share of the budget.
 
-    The shares are 1/4 for recent ops, 1/8 for pinned ops, 1/16 for the block in progress, 1/16 for
-    history, 1/16 for sources, and 1/16 for status and files being replaced. Values take the rest.
+    The shares are 1/4 for recent ops, 1/8 for pinned ops, 1/16 for history, 1/16 for sources, and
+    1/16 for status and files being replaced. The block in progress takes what is free. Values get
+    3/8 during the run, and at its end all that is left.
     """
 
     def __init__(self, path: Path, max_disk: int) -> None:
         self.path = path
-        self.ops_budget = max_disk // 4
         self._budget = max_disk
+        self._limit = max_disk  # less, if other processes have used up the job's budget
+        self._is_growing = True
         self._sizes: dict[str, int] = {}
         self._numbers = itertools.count()
         self._ops: list[_OpsFile] = []
         self._value_keys: set[str] = set()
 
-    def add_ops(self, new: list[Packed]) -> None:
-        size = sum(block.size for block in new)
-        while self._ops:
-            age, used = new[-1].step - self._ops[0].last_step, self._used("ops-recent") + size
-            is_spare = age >= _MOST_STEPS or (age >= FEWEST_STEPS and used > _SPARE_OPS_BYTES)
-            if not is_spare and used <= self.ops_budget:
-                break
-            self._remove(self._ops.pop(0).name)
-        name = self._new_name("ops-recent")
-        self._sizes[name] = blocks.write(self.path / name, new)
-        self._ops.append(_OpsFile(name, new[-1].step))
+    def stop_growing(self) -> None:
+        """No more steps will come, so no room need be set aside for them."""
+        self._is_growing = False
 
-    def set_open_block(self, block: Packed | None, *, is_needed: bool = False) -> None:
+    def share_with_others(self, left_in_job: int) -> None:
+        self._limit = min(self._budget, self._used("") + left_in_job)
+
+    def add_ops(self, new: Sequence[Packed]) -> None:
+        share = self._budget // 4
+        # Files are thinned whole, so each is a small part of the share.
+        for group in _grouped(_surviving(new, share), share // 16):
+            size = blocks.stored_size(group)
+            self._thin_ops(group[-1].step, size)
+            if size <= self._free():
+                name = self._new_name("ops-recent")
+                self._sizes[name] = blocks.write(self.path / name, group)
+                self._ops.append(_OpsFile(name, group[-1].step))
+
+    def set_open_block(self, block: Packed | None) -> None:
         if block is None:
-            self._remove(part.OPEN_BLOCK)
-        elif is_needed or block.size <= self._budget // 16:
-            self._sizes[part.OPEN_BLOCK] = blocks.write(self.path / part.OPEN_BLOCK, [block])
+            self._remove(_OPEN_BLOCK)
+        elif block.size <= self._free():
+            self._sizes[_OPEN_BLOCK] = blocks.write(self.path / _OPEN_BLOCK, [block])
 
-    def set_pins(self, serials: Collection[int], new: Iterable[Packed]) -> None:
+    def set_pins(self, pinned: Iterable[Packed]) -> None:
         """Keep these blocks, however old they get, and let go of other pinned ones."""
-        names = {serial: f"ops-pinned-{serial:09d}.seg" for serial in serials}
-        for name in set(self._names("ops-pinned")) - set(names.values()):
+        wanted = {f"ops-pinned-{block.serial:09d}.seg": block for block in pinned}
+        for name in set(self._names("ops-pinned")) - wanted.keys():
             self._remove(name)
-        for block in new:
-            if block.serial in names and self._used("ops-pinned") + block.size <= self._budget // 8:
-                name = names[block.serial]
+        for name, block in wanted.items():
+            room = min(self._budget // 8 - self._used("ops-pinned"), self._free())
+            if name not in self._sizes and block.size <= room:
                 self._sizes[name] = blocks.write(self.path / name, [block])
 
-    def keep_for_good(self, serials: Collection[int]) -> None:
-        """Copy blocks out of thinning's way, at the cost of the room for values."""
-        files = [self.path / name for name in self._names("ops-")]
-        found = {b.serial: b for f in files for b in blocks.read(f) if b.serial in serials}
-        if sum(block.size for block in found.values()) <= self.room_for_values():
-            name = self._new_name("ops-kept")
-            self._sizes[name] = blocks.write(self.path / name, list(found.values()))
+    def keep_for_good(self, step: Sequence[Packed]) -> bool:
+        """Put blocks out of thinning's way, in the room for values. Says whether they fitted."""
+        if not step or blocks.stored_size(step) > self.room_for_values():
+            return False
+        name = self._new_name("ops-kept")
+        self._sizes[name] = blocks.write(self.path / name, step)
+        return True
 
     def add_history(self, new: History) -> None:
         budget = min(self._budget // 16, _HISTORY_BYTES)
         old = self._names("history")
-        if self._used("history") + new.entries.nbytes <= budget:
+        if self._used("history") + new.size <= budget:
             # Small files are gathered before their number slows a reader down.
             small = list(itertools.takewhile(lambda n: self._sizes[n] < budget // 16, old[::-1]))
             old, size = small[::-1] if len(small) >= _HISTORY_FILES else [], budget
         else:
             size = budget // 2
-        merged = history.merge([*(history.read(self.path / name) for name in old), new])
+        if old:
+            new = history.merge([*(history.read(self.path / name) for name in old), new])
         name = self._new_name("history")
-        self._sizes[name] = history.write(self.path / name, history.thin(merged, size))
+        self._sizes[name] = history.write(self.path / name, history.thin(new, size))
         for name in old:
             self._remove(name)
 
-    def add_sources(self, files: dict[str, bool]) -> None:
-        """Store files, given as path: whether it is the user's own. Those come first."""
-        snapshots = []
-        expected = self._used("sources")
-        for path, is_user in sorted(files.items(), key=lambda file: not file[1]):
-            snapshot = sources.snapshot(path, with_text=False)
-            size = snapshot.size // 3  # what deflating leaves of source code
-            if expected + size <= self._budget // (16 if is_user else 32):
-                snapshot, expected = sources.snapshot(path, with_text=True), expected + size
-            snapshots.append(snapshot)
-        name = self._new_name("sources")
-        self._sizes[name] = sources.write(self.path / name, snapshots)
+    def add_sources(self, files: Iterable[SourceFile], *, is_user: bool) -> None:
+        """A file with no room for its text is stored without. Libraries get half of the share."""
+        room = self._budget // (16 if is_user else 32) - self._used("sources")
+        sections = []
+        for file in files:
+            for version in (file, file._replace(lines=[])):
+                if len(section := sources.pack(version)) <= room:
+                    sections.append(section)
+                    room -= len(section)
+                    break
+        if sections:
+            name = self._new_name("sources")
+            self._sizes[name] = sources.write(self.path / name, sections)
 
-    def add_values(self, leaves: Leaves) -> bool:
+    def add_values(self, leaves: Leaves, at_most: int | None = None) -> bool:
         """Store what there is room for, the smallest first. Says whether all of it fitted."""
         wanted = [
             (size, values.tensor_key(leaves.serial, position), read)
@@ -119,7 +133,8 @@ class FlightRecorder:
             for position, state in leaves.random_states.items()
         ]
         shard: dict[str, Array] = {}
-        room, in_shard, fitted = self.room_for_values(), 0, True
+        room = self.room_for_values() if at_most is None else at_most
+        in_shard, fitted = 0, True
         for size, key, read in sorted(wanted, key=lambda item: item[0]):
             if key in self._value_keys:
                 continue
@@ -134,14 +149,42 @@ class FlightRecorder:
         self._write_shard(shard)
         return fitted
 
+    def room_for_values(self) -> int:
+        lasting = self._used("values") + self._used("ops-kept")
+        others = self._used("") - lasting
+        set_aside = others + self._budget // 16
+        if self._is_growing:
+            # A large budget's shares are never filled, so they need not be set aside in full.
+            set_aside = max(set_aside, min(self._budget * 5 // 8, 2 * others + _ROOM_TO_GROW))
+        return self._limit - set_aside - lasting
+
     def set_status(self, record: Status) -> None:
-        status.write(self.path / part.STATUS, record)
+        self._sizes[folder.STATUS] = status.write(self.path / folder.STATUS, record)
 
     def set_harm(self, record: Harmed) -> None:
-        status.write(self.path / part.HARM, record)
+        try:
+            self._sizes[folder.HARM] = status.write(self.path / folder.HARM, record)
+        except OSError:
+            # An empty file may still fit, and is enough for the exit status.
+            with contextlib.suppress(OSError):
+                (self.path / folder.HARM).touch()
+            raise
 
     def set_verdict(self, verdict: Any) -> None:
-        segment.write(self.path / part.VERDICT, verdict)
+        self._sizes[folder.VERDICT] = status.write_verdict(self.path / folder.VERDICT, verdict)
+
+    def _thin_ops(self, newest_step: int, coming: int) -> None:
+        used = self._used("ops-recent") + coming
+        share = min(self._budget // 4, used - coming + self._free())
+        while self._ops:
+            age = newest_step - self._ops[0].last_step
+            # Steps are counted anew when all before turns out to be setup, hence the `abs`.
+            is_spare = abs(age) >= (FEWEST_STEPS if used > _SPARE_OPS_BYTES else _MOST_STEPS)
+            if used <= share and not is_spare:
+                break
+            oldest = self._ops.pop(0).name
+            used -= self._sizes[oldest]
+            self._remove(oldest)
 
     def _write_shard(self, shard: dict[str, Array]) -> None:
         if shard:
@@ -149,11 +192,11 @@ class FlightRecorder:
             self._sizes[name] = values.write(self.path / name, shard)
             self._value_keys.update(shard)
 
-    def room_for_values(self) -> int:
-        # A large budget's shares are never filled, so they need not be set aside in full.
-        used_by_others = sum(self._sizes.values()) - self._used("values") - self._used("ops-kept")
-        set_aside = min(self._budget * 5 // 8, 2 * used_by_others + 4 * _SPARE_OPS_BYTES)
-        return self._budget - set_aside - self._used("values") - self._used("ops-kept")
+    def _free(self) -> int:
+        """The room for more ops, beside what history and sources may yet take of their shares."""
+        share = self._budget // 16
+        to_come = 2 * share - self._used("history") - self._used("sources")
+        return self._budget - share - self._used("") - (max(to_come, 0) if self._is_growing else 0)
 
     def _new_name(self, kind: str, extension: str = "seg") -> str:
         return f"{kind}-{next(self._numbers):09d}.{extension}"
@@ -162,8 +205,30 @@ class FlightRecorder:
         return [name for name in self._sizes if name.startswith(kind)]
 
     def _used(self, kind: str) -> int:
-        return sum(self._sizes[name] for name in self._names(kind))
+        return sum(size for name, size in self._sizes.items() if name.startswith(kind))
 
     def _remove(self, name: str) -> None:
         if self._sizes.pop(name, None) is not None:
             (self.path / name).unlink(missing_ok=True)
+
+
+def _surviving(new: Sequence[Packed], share: int) -> Sequence[Packed]:
+    """Leave out the blocks that their successors would thin away at once."""
+    for count, block in enumerate(reversed(new)):
+        if new[-1].step - block.step >= _MOST_STEPS or share < 0:
+            return new[len(new) - count :]
+        share -= len(block.sections[-1])
+    return new
+
+
+def _grouped(new: Collection[Packed], size: int) -> Iterator[list[Packed]]:
+    group: list[Packed] = []
+    room = size
+    for block in new:
+        # The summaries are what a block does not share with its neighbours.
+        if (room := room - len(block.sections[-1])) < 0 and group:
+            yield group
+            group, room = [], size - len(block.sections[-1])
+        group.append(block)
+    if group:
+        yield group

@@ -18,7 +18,9 @@ from tdbg.launch.settings import Settings
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+
+    from tdbg.session.plan import Role
+    from tdbg.session.session import Session
 
 _process: _Process | None = None
 
@@ -41,7 +43,8 @@ class _Process:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._path_at_start = list(sys.path)
-        self._session: Any = None
+        self._has_session = False
+        self._last_act = LastAct(lambda: self._safely(self._on_sigterm), _when_idle)
         self._warned = False
         self._ended = False
         self._worker_error: BaseException | None = None
@@ -59,24 +62,32 @@ class _Process:
 
     def _record_torch(self) -> None:
         self._start_session()
-        self._session.attach("torch")
-        LastAct(lambda: self._safely(self._on_sigterm)).install()
+        self._last_act.install()
 
     def _start_session(self) -> None:
         from pathlib import Path
 
-        from tdbg import session
         from tdbg.options import Options
+        from tdbg.session import current
+        from tdbg.session.plan import Plan
 
+        # Python's own flags for a process that `multiprocessing` has started.
+        is_helper = any(
+            word == "--multiprocessing-fork" or word.startswith("from multiprocessing.forkserver ")
+            for word in sys.orig_argv
+        )
+        role: Role = "main" if self._is_main else "helper" if is_helper else "child"
         options = Options.from_json(self._settings.options_json)
-        session.start(Path(self._settings.folder), options, main=self._is_main)
-        self._session = session
+        folder = Path(self._settings.folder)
+        current.start(Plan(folder, options, role, "helper", on_open=self._last_act.arm))
+        self._has_session = True
 
     def _note_worker_error(self, error: BaseException) -> None:
         self._worker_error = error
 
     def _on_sigterm(self) -> None:
-        self._session.save()
+        if (session := _session()) is not None:
+            session.save("finished" if workers.is_idle_in_pool() else "interrupted")
         if self._owes_harm_status():
             self._exit_now(HARM_STATUS)
 
@@ -109,9 +120,9 @@ class _Process:
         """Run `action` as the process ends, unless it is a child that never had a session."""
         program_path = sys.path
         try:
-            if not self._ended and (self._session is not None or self._is_main):
+            if not self._ended and (self._has_session or self._is_main):
                 self._ended = True
-                if self._session is None:
+                if not self._has_session:
                     # Our imports are all still to come, and must not run the program's copy.py.
                     sys.path = self._path_at_start
                 self._safely(action)
@@ -124,23 +135,31 @@ class _Process:
     def _finish(self, error: BaseException | None) -> None:
         self.stop_waiting()
         failed = error is not None and not isinstance(error, (SystemExit, Harm))
-        if self._session is None and failed and not self._warned:
+        if not self._has_session and failed and not self._warned:
             self._start_session()  # So that the recording says how the program ended.
-        if self._session is not None:
-            self._session.finish(error)
-        if self._is_main and not failed and not self._warned:
+        is_told = self._warned or isinstance(error, Harm)
+        if (session := _session()) is not None:
+            try:
+                session.finish(error)
+            except Harm:
+                is_told = True
+            is_told |= session.has_had_last_word
+        if self._is_main:
             from pathlib import Path
 
-            from tdbg.launch.outcome import say_if_empty
+            from tdbg.session import closing
 
-            say_if_empty(Path(self._settings.folder))
+            closing.close(Path(self._settings.folder), quietly=is_told)
 
     def _owes_harm_status(self) -> bool:
         from pathlib import Path
 
         from tdbg.recording.folder import harm_found
 
-        return self._is_main and harm_found(Path(self._settings.folder))
+        if not self._is_main:
+            return False
+        current = sys.modules.get("tdbg.session.current")
+        return bool(current and current.found_harm()) or harm_found(Path(self._settings.folder))
 
     def _safely(self, action: Callable[[], None]) -> None:
         """A failure of ours costs the program one warning, and nothing else."""
@@ -152,3 +171,15 @@ class _Process:
                 from tdbg.notices import say
 
                 say(f"{sys.executable} runs unrecorded: {type(error).__name__}: {error}")
+
+
+def _session() -> Session | None:
+    current = sys.modules.get("tdbg.session.current")  # It is slow to import, and may fail to.
+    return current.session() if current else None
+
+
+def _when_idle(action: Callable[[], None]) -> None:
+    if (session := _session()) is None:
+        action()
+    else:
+        session.when_idle(action)

@@ -19,8 +19,13 @@ _signal: Any = __import__("_signal")
 class LastAct:
     """A handler that stands in for the default disposition, and only for that."""
 
-    def __init__(self, act: Callable[[], None]) -> None:
-        self._act = act
+    def __init__(
+        self,
+        act: Callable[[], None],
+        schedule: Callable[[Callable[[], None]], None] = lambda action: action(),
+    ) -> None:
+        """`schedule` may put off the act, and the death that follows it."""
+        self._act, self._schedule = act, schedule
         self._pid = os.getpid()
         self._set = _signal.signal
         self._get = _signal.getsignal
@@ -32,6 +37,11 @@ class LastAct:
         os.register_at_fork(
             before=self._block, after_in_parent=self._unblock, after_in_child=self._leave_child
         )
+        self.arm()
+
+    def arm(self) -> None:
+        """A forked child dies at once, unless it calls this because it has something to save."""
+        self._pid = os.getpid()
         if self._get(_signal.SIGTERM) == _signal.SIG_DFL:
             try:
                 self._set(_signal.SIGTERM, self)
@@ -41,9 +51,15 @@ class LastAct:
     def __call__(self, number: int, frame: object) -> None:
         self._set(number, _signal.SIG_DFL)  # First, so that a second signal kills at once.
         try:
+            self._schedule(self._act_and_die)
+        except RuntimeError:  # There is no thread to be had.
+            os.kill(os.getpid(), number)
+
+    def _act_and_die(self) -> None:
+        try:
             self._act()
         finally:
-            os.kill(os.getpid(), number)
+            os.kill(os.getpid(), _signal.SIGTERM)
 
     def _set_for_program(self, set_: Callable[..., object], number: int, handler: object) -> object:
         if (number, handler) == (_signal.SIGTERM, _signal.SIG_DFL) and os.getpid() == self._pid:

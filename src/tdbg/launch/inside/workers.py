@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+_is_waiting_for_task = False
+
+
+def is_idle_in_pool() -> bool:
+    """A pool ends its workers by SIGTERM, so for one with no task that is the normal end."""
+    return _is_waiting_for_task
+
 
 def watch(on_error: Callable[[BaseException], None]) -> None:
     """Keep Harm quiet in workers, and tell `on_error` what ends a `multiprocessing` child."""
@@ -75,6 +82,8 @@ class _GuardedTasks:
 
 
 def _run_task(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    global _is_waiting_for_task
+    _is_waiting_for_task = False
     try:
         return function(*args, **kwargs)
     except Harm as harm:
@@ -82,6 +91,10 @@ def _run_task(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     except BaseException as error:
         hide_frame(error)
         raise
+    finally:
+        # A pool of threads runs its tasks through here too.
+        threading = sys.modules["threading"]
+        _is_waiting_for_task = threading.current_thread() is threading.main_thread()
 
 
 class _HarmInTransit(Exception):

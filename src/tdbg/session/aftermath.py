@@ -1,0 +1,103 @@
+"""What the recording process stores on a harm or a finding, while the values are in memory."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from tdbg.analysis import findings
+from tdbg.analysis.explain import explain
+from tdbg.analysis.replay import LiveStore, Replayer
+from tdbg.analysis.verdict import Origin
+from tdbg.model.columns import Leaves
+from tdbg.model.dtypes import Array
+from tdbg.model.graph import Tensor
+from tdbg.model.outcome import Concern, Harmed
+from tdbg.notices import say
+from tdbg.sinks.file import FileSink
+from tdbg.sinks.flight import FlightRecorder
+
+_EVIDENCE_BYTES = 256 * 10**6
+
+
+class HarmSaving:
+    """Saves a harm, its verdict and its values. Each is tried, whatever became of the others."""
+
+    def __init__(self, sink: FileSink, harm: Harmed) -> None:
+        self.origin: Origin | None = None
+        self.error: Exception | None = None  # the first
+        self._sink, self._harm = sink, harm
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.error = self.error or error
+
+    def save(self, leaves: list[Leaves], *, is_last: bool) -> None:
+        with self._sink.writing() as files:
+            if is_last:
+                files.stop_growing()
+            with self.attempt():
+                self._sink.flush()
+            with self.attempt():
+                files.set_harm(self._harm)
+            with self.attempt():
+                self._explain(files, leaves)
+            for block in leaves:
+                self._sink.status.over_disk |= not files.add_values(block)
+
+    def _explain(self, files: FlightRecorder, leaves: list[Leaves]) -> None:
+        part = self._sink.read_back()
+        if (harmed := part.tensor(self._harm.tensor)) is None:
+            raise LookupError("the ops that led to the harm are missing")
+        replayer = Replayer(LiveStore(leaves), part.status)
+        with np.errstate(all="ignore"):  # The program may have set NumPy to raise.
+            verdict, evidence = explain(part, replayer, self._harm, harmed)
+        self.origin = verdict.origin
+        files.set_verdict(verdict.to_json())
+        path = (tensor.node.block.step for tensor in evidence)
+        for step in dict.fromkeys([verdict.recorded_step, self._harm.step, *path]):
+            self._sink.status.over_disk |= not files.keep_for_good(part.packed(step))
+        room = min(files.room_for_values() // 2, _EVIDENCE_BYTES)
+        for block in _as_leaves(replayer, evidence, room):
+            files.add_values(block)
+
+
+def store_finding(sink: FileSink, concern: Concern, leaves: list[Leaves]) -> None:
+    with sink.writing() as files, np.errstate(all="ignore"):
+        sink.flush()
+        part = sink.read_back()
+        if (tensor := part.tensor(concern.tensor)) is None:
+            return
+        replayer = Replayer(LiveStore(leaves), part.status)
+        finding = findings.of_concern(part, replayer, concern, tensor)
+        sink.status.findings.append(finding)
+        if finding.severity == "warning":
+            say(f"warning: step {finding.step}: {finding.message}")
+            files.keep_for_good(part.packed(finding.step))
+            for block in leaves:
+                if block.serial == concern.tensor.serial:
+                    # Most of the room stays for a harm, and for the last steps.
+                    files.add_values(block, files.room_for_values() // 4)
+
+
+def _as_leaves(replayer: Replayer, tensors: list[Tensor], room: int) -> list[Leaves]:
+    blocks: dict[int, Leaves] = {}
+    for tensor in dict.fromkeys(tensors):
+        if replayer.is_at_hand(tensor) and tensor.layout.nbytes <= room:
+            room -= tensor.layout.nbytes
+            block = blocks.setdefault(tensor.ref.serial, Leaves(tensor.ref.serial, {}, {}))
+            block.tensors[tensor.position] = (
+                tensor.layout.nbytes,
+                functools.partial(_stored, replayer, tensor),
+            )
+    return list(blocks.values())
+
+
+def _stored(replayer: Replayer, tensor: Tensor) -> Array:
+    return replayer.value(tensor)[(*map(slice, tensor.layout.stored_shape), ...)]

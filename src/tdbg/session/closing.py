@@ -1,0 +1,53 @@
+"""The last word on a run, said once: by its main process, or by the launcher that waited for it."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+from pathlib import Path
+
+from tdbg.errors import UsageError
+from tdbg.notices import say
+from tdbg.recording import folder
+
+
+def close(recording: Path, *, quietly: bool = False) -> None:
+    """Tidy up, and say how the run ended. It never raises, as the program's status must stand."""
+    shutil.rmtree(folder.mailbox(recording), ignore_errors=True)
+    if not quietly:
+        with contextlib.suppress(Exception):
+            _say_how_it_ended(recording)
+
+
+def _say_how_it_ended(recording: Path) -> None:
+    path = folder.shown(recording)
+    if folder.harm_found(recording):
+        say(f"a harmful NaN or Inf was found. To see the report again: tdbg report {path}")
+    elif parts := folder.parts(recording):
+        _say_that_no_harm_was_found(recording, parts)
+    elif recording.is_dir():
+        say("nothing was captured, because no PyTorch op ran under tdbg.")
+
+
+def _say_that_no_harm_was_found(recording: Path, parts: list[Path]) -> None:
+    from tdbg.recording import status  # It needs NumPy, which a run with no part never loads.
+
+    statuses = []
+    for part in parts:
+        with contextlib.suppress(OSError, UsageError):
+            statuses.append(status.read_status(part / folder.STATUS))
+    endings, path = {each.ending for each in statuses}, folder.shown(recording)
+    if endings <= {"abandoned"}:  # Its warning has said it all.
+        return
+    failures = [each.failure for each in statuses if each.failure]
+    if any(each.findings for each in statuses) or any(f.node or f.operands for f in failures):
+        from tdbg.session.telling import print_report
+
+        print_report(recording)
+    elif endings == {"finished"}:
+        steps = max(each.steps for each in statuses)
+        say(f"no harmful NaN or Inf in {steps:,} step{'s' * (steps != 1)}. Recorded in {path}")
+    elif endings & {"running", "abandoned"}:
+        say(f"no harmful NaN or Inf in what was recorded. Recorded in {path}")
+    else:
+        say(f"no harmful NaN or Inf before the program stopped. Recorded in {path}")

@@ -1,0 +1,90 @@
+"""The session of this process. It has one at a time, as ops can go to only one recording."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+
+from tdbg.errors import Harm
+from tdbg.session import closing
+from tdbg.session.plan import Plan
+from tdbg.session.session import Session
+
+_session: Session | None = None
+_suspended: list[Plan | None] = []  # what each `instead` in progress gives way to at its end
+_found_harm = False
+
+
+def session() -> Session | None:
+    """The latest session, which may be over."""
+    return _session
+
+
+def found_harm() -> bool:
+    """Whether this process found harm, even if it could not be saved."""
+    return _found_harm or (_session is not None and _session.found_harm)
+
+
+def start(plan: Plan) -> None:
+    """Record the rest of the process, apart from the blocks of `instead`."""
+    if _suspended:
+        _suspended[0] = plan
+    else:
+        _begin(plan, look_back=False)
+
+
+@contextlib.contextmanager
+def instead(plan: Plan) -> Iterator[None]:
+    """Record a block. A recording in progress is suspended, and goes on in a new part."""
+    outer = _session if _session is not None and not _session.is_over else None
+    if outer is not None:
+        outer.finish(None)
+    _suspended.append(outer.plan if outer and not outer.has_had_last_word else None)
+    _begin(plan, look_back=True)
+    error: BaseException | None = None
+    try:
+        yield
+    except BaseException as raised:
+        error = raised
+        raise
+    finally:
+        try:
+            _end_block(error)
+        finally:
+            del error  # Its traceback holds this frame.
+            if (resumed := _suspended.pop()) is not None:
+                _begin(resumed, look_back=True)
+
+
+def _end_block(error: BaseException | None) -> None:
+    # After a fork or an inner block, this is not the session that the block began with.
+    assert _session is not None
+    is_told = _session.is_over or isinstance(error, Harm)
+    try:
+        _session.finish(error)
+    finally:
+        if _session.plan.role == "main":
+            closing.close(_session.plan.recording, quietly=is_told or _session.has_had_last_word)
+
+
+def _begin(plan: Plan, *, look_back: bool) -> None:
+    global _session, _found_harm
+    _found_harm = found_harm()
+    _session = Session(plan)
+    _session.start(look_back=look_back)
+
+
+def _in_forked_child(plan: Plan) -> Plan:
+    return dataclasses.replace(plan, role=plan.role_after_fork)
+
+
+def _restart_after_fork() -> None:
+    _suspended[:] = [plan and _in_forked_child(plan) for plan in _suspended]
+    if _session is not None and not _session.is_over:
+        _session.leave()
+        _begin(_in_forked_child(_session.plan), look_back=False)
+
+
+os.register_at_fork(after_in_child=_restart_after_fork)

@@ -1,0 +1,46 @@
+"""What a session asks of a framework's engine."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from tdbg.capture.recorder import Listener, Recorder
+from tdbg.capture.timeline import Sink
+from tdbg.model.outcome import Failure
+
+
+class Hooks(Protocol):
+    is_active: bool
+
+    def remove(self) -> None: ...
+
+
+class Engine(Protocol):
+    @property
+    def version(self) -> str: ...
+
+    @property
+    def recorder(self) -> Recorder: ...
+
+    @property
+    def hooks(self) -> Hooks: ...
+
+    @property
+    def threads(self) -> Callable[[], int]:
+        """How many threads an op uses, which decides the order of its sums."""
+
+    @property
+    def explain(self) -> Callable[[BaseException], Failure | None]:
+        """Describe the exception that ended the program. This may find harm."""
+
+    def install(self, *, is_late: bool) -> None:
+        """`is_late` says that the program has been using the framework already."""
+
+
+def load(framework: str, sink: Sink, listener: Listener, max_memory: int, mailbox: Path) -> Engine:
+    module = importlib.import_module(f"tdbg.frameworks.{framework}.engine")
+    engine: Engine = module.Engine(sink, listener, max_memory, mailbox)
+    return engine

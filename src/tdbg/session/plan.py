@@ -1,0 +1,44 @@
+"""What a session is to record, and as which process of the run."""
+
+from __future__ import annotations
+
+import os
+import platform
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tdbg.options import Options
+from tdbg.recording.status import Status
+from tdbg.version import VERSION
+
+# A `helper` is recorded only if it turns out to run a model. A `bystander` never is, as nothing
+# would finish its part, but as a loader's worker it still passes on NumPy's warnings.
+Role = Literal["main", "child", "helper", "bystander"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    recording: Path
+    options: Options
+    role: Role
+    role_after_fork: Role
+    on_open: Callable[[], None] = lambda: None  # called once the process has a part
+
+    def new_status(self) -> Status:
+        return Status(
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            rank=_number_from_environment("RANK"),
+            versions={"tdbg": VERSION, "python": platform.python_version()},
+            max_disk=self.options.max_disk // max(_number_from_environment("WORLD_SIZE"), 1),
+            max_memory=self.options.max_memory,
+            keep_going=self.options.keep_going,
+        )
+
+
+def _number_from_environment(name: str) -> int:
+    text = os.environ.get(name, "")
+    return int(text) if text.isdecimal() else 0

@@ -1,0 +1,224 @@
+"""The life of one process's recording: from the framework's import to its end, harm or a bug."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterator
+
+from tdbg.errors import Harm
+from tdbg.imports import when_imported
+from tdbg.model.outcome import Concern, Failure, Harmed
+from tdbg.notices import say
+from tdbg.recording import folder
+from tdbg.recording.status import Ending
+from tdbg.session import aftermath, engine, telling
+from tdbg.session.plan import Plan
+from tdbg.session.writer import Writer
+from tdbg.sinks.file import FileSink
+
+_FRAMEWORK = "torch"
+_PATIENCE_SECONDS = 20  # A process that is told to end must not wait for ever on a stuck thread.
+
+
+class Session:
+    """The recorder calls the `on_` methods, and holds its lock for all but `on_bug`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.is_over = False
+        self.found_harm = False
+        self._status = plan.new_status()
+        self._sink = FileSink(plan.recording, self._status, plan.options.max_disk)
+        self._lock = threading.RLock()  # gives way to the recorder's
+        self._engine: engine.Engine | None = None
+        self._writer: Writer | None = None
+        self._stop_waiting: Callable[[], None] = lambda: None
+
+    @property
+    def has_had_last_word(self) -> bool:
+        """Whether it ended early, with a report or a warning."""
+        return self._status.ending in ("harmed", "abandoned")
+
+    def start(self, *, look_back: bool) -> None:
+        """With `look_back`, a framework that is loaded may have been used already."""
+        is_late = look_back and _FRAMEWORK in sys.modules
+        self._stop_waiting = when_imported(_FRAMEWORK, lambda: self._attach(is_late))
+
+    def end_step(self) -> None:
+        if self._engine is not None:
+            recorder = self._engine.recorder
+            with self._guard(), self._lock:
+                if not self.is_over:
+                    recorder.end_step(recorder.stacks.here())
+
+    def when_idle(self, action: Callable[[], None]) -> None:
+        """Run a signal handler's work, but not in the midst of the code of ours it interrupted."""
+
+        def run() -> None:
+            with self._locked_patiently():
+                action()
+
+        if self._lock._is_owned():  # type: ignore[attr-defined]
+            _thread.start_new_thread(run, ())
+        else:
+            run()
+
+    def save(self, ending: Ending) -> None:
+        """Write everything now, as the process is about to be killed. Needs `when_idle`."""
+        if self._writer is not None and not self.is_over and self._lock.acquire(blocking=False):
+            try:
+                with self._guard():
+                    self._status.ending = ending
+                    self._writer.save_values()
+            finally:
+                self._lock.release()
+
+    def finish(self, error: BaseException | None) -> None:
+        """Raises `Harm` if the end of the program, or its exception, shows one."""
+        try:
+            with self._guard(), self._locked_patiently() as is_locked:
+                if is_locked and not self.is_over:
+                    self._finish(error)
+        finally:
+            self.leave()
+
+    def leave(self) -> None:
+        """Take the hooks out. It takes no lock, as after a fork their holders may be gone."""
+        self.is_over = True
+        self._stop_waiting()
+        if self._engine is not None:
+            self._engine.hooks.remove()
+
+    def on_first_op(self) -> None:
+        if self.plan.role in ("main", "child"):
+            self._open()
+
+    def on_training(self) -> None:
+        self._status.threads = self._attached.threads()
+        self._open()
+
+    def on_loader_worker(self) -> None:
+        with self._lock:
+            self._stop()
+        self.leave()
+
+    def on_bug(self, error: Exception) -> None:
+        with self._lock:
+            if self.is_over:
+                return
+            self._status.ending, self._status.reason = "abandoned", telling.reason(error)
+            say(f"recording stopped, and the program goes on: {self._status.reason}.")
+            telling.show_where(error)
+            self._stop()
+
+    def on_concern(self, concern: Concern) -> None:
+        if (writer := self._open()) is not None:
+            writer.queue_progress(with_open_block=False)
+            leaves = self._attached.recorder.timeline.leaves(with_pinned=True)
+            aftermath.store_finding(self._sink, concern, leaves)
+
+    def on_harm(self, harm: Harmed) -> None:
+        """Whatever fails from here on, the user is told, and the program is stopped."""
+        if self.plan.role == "bystander":
+            return
+        self.found_harm = True
+        stops = not self.plan.options.keep_going
+        saving = aftermath.HarmSaving(self._sink, harm)
+        with saving.attempt():
+            timeline = self._attached.recorder.timeline
+            timeline.store_history(harm.step, timeline.history)
+            if (writer := self._open()) is not None:
+                writer.queue_progress(with_open_block=True)
+        if stops:
+            self._status.ending = "harmed"
+        with saving.attempt():
+            saving.save(self._attached.recorder.timeline.leaves(with_pinned=True), is_last=stops)
+        if stops:
+            self._stop()
+            self.leave()
+        summary = telling.tell_of_harm(self.plan.recording, harm, saving.origin, saving.error)
+        if stops:
+            raise Harm(summary)
+
+    @property
+    def _attached(self) -> engine.Engine:
+        assert self._engine is not None
+        return self._engine
+
+    def _attach(self, is_late: bool) -> None:
+        with self._guard():
+            mailbox = folder.mailbox(self.plan.recording)
+            loaded = engine.load(_FRAMEWORK, self._sink, self, self._status.max_memory, mailbox)
+            self._engine, self._lock = loaded, loaded.recorder.lock
+            self._status.framework = _FRAMEWORK
+            self._status.versions[_FRAMEWORK] = loaded.version
+            loaded.install(is_late=is_late)
+
+    def _open(self) -> Writer | None:
+        if self._writer is None and not self.is_over:
+            if self.plan.role == "bystander":
+                self._stop()
+                return None
+            self._sink.open()
+            self._writer = Writer(self._attached.recorder, self._sink, self.on_bug)
+            self._writer.start()
+            self.plan.on_open()
+        return self._writer
+
+    def _finish(self, error: BaseException | None) -> None:
+        ending = _ending(error)
+        if error is not None and ending == "failed":
+            self._status.failure = (
+                Failure(type(error).__name__, str(error), (), 0)
+                if self._engine is None
+                else self._engine.explain(error)
+            )
+        elif self._engine is not None and ending == "finished":
+            self._engine.recorder.program_ended()
+        if self.is_over:
+            return
+        if self._engine is not None:
+            self._engine.hooks.is_active = False  # Reading values from a device runs ops.
+        self._status.ending = ending
+        if self._writer is not None:
+            self._writer.save_values()
+        elif self.plan.role == "main" and ending == "failed":
+            self._sink.open()
+        self._stop()
+
+    def _stop(self) -> None:
+        """Record no more. The hooks stay until `leave`, as this may be any thread."""
+        self.is_over = True
+        if self._writer is not None:
+            self._writer.stop()
+        with contextlib.suppress(Exception):
+            self._sink.close()
+        if self._engine is not None:
+            self._engine.hooks.is_active = False
+            with contextlib.suppress(Exception):
+                self._engine.recorder.keeper.release()
+
+    @contextlib.contextmanager
+    def _locked_patiently(self) -> Iterator[bool]:
+        is_locked = self._lock.acquire(timeout=_PATIENCE_SECONDS)
+        try:
+            yield is_locked
+        finally:
+            if is_locked:
+                self._lock.release()
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.on_bug(error)
+
+
+def _ending(error: BaseException | None) -> Ending:
+    if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
+        return "finished"
+    return "interrupted" if isinstance(error, KeyboardInterrupt | Harm) else "failed"

@@ -1,0 +1,85 @@
+"""What the recording process prints on standard error about a harm, or a failure of ours."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from tdbg.analysis.verdict import Origin
+from tdbg.commands.report import report
+from tdbg.commands.views import Headline
+from tdbg.model.location import user_frame
+from tdbg.model.outcome import Harmed
+from tdbg.notices import say
+from tdbg.recording import folder
+
+_WAIT_FOR_VERDICTS_SECONDS = 10
+
+
+def tell_of_harm(
+    recording: Path, harm: Harmed, origin: Origin | None, error: Exception | None
+) -> str:
+    """Print the run's one report, or else a line. Returns a sentence for the exception."""
+    headline = None
+    if origin is not None and folder.claim_report(recording):
+        try:
+            _wait_for_verdicts(recording)
+            headline = print_report(recording)
+        except Exception as failure:
+            error = error or failure
+    if headline is None:
+        headline = _in_one_line(harm, origin)
+        say(f"{headline}.")
+    if error is not None:
+        say(f"the record of this harm is not complete: {reason(error)}.")
+        show_where(error)
+    return f"{headline}. See `tdbg report {folder.shown(recording)}`."
+
+
+def print_report(recording: Path) -> str:
+    """Print the report, and return its headline."""
+    from tdbg.ui import plain  # Rich is slow to import, and most runs print only one line.
+
+    view = report(recording)
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        sys.stdout.flush()
+    # A notebook shows only `sys.stderr`, but a test runner would swallow it.
+    stream = sys.stderr if "ipykernel" in sys.modules else sys.__stderr__
+    if stream is not None and not stream.closed:
+        with contextlib.suppress(OSError):
+            stream.write("\n")
+            plain.show(view, stream)
+    return next(part.text for part in view.parts if isinstance(part, Headline))
+
+
+def reason(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"it cannot be written ({error.strerror})"
+    return f"a bug in tdbg ({type(error).__name__}: {error}); TDBG_DEBUG=1 shows where"
+
+
+def show_where(error: Exception) -> None:
+    if os.environ.get("TDBG_DEBUG"):
+        with contextlib.suppress(Exception):
+            traceback.print_exception(error)
+
+
+def _wait_for_verdicts(recording: Path) -> None:
+    """Ranks meet harm together, and the report may be about another's."""
+    deadline = time.monotonic() + _WAIT_FOR_VERDICTS_SECONDS
+    while folder.harm_is_unexplained(recording) and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
+def _in_one_line(harm: Harmed, origin: Origin | None) -> str:
+    text = f"process {os.getpid()} found a harmful NaN or Inf in step {harm.step}"
+    if origin is not None:
+        place = f" at {origin.file}:{origin.line}" if origin.file else ""
+        return f"{text}, born in step {origin.step} in {origin.node}{place}"
+    frame = user_frame(harm.stack)
+    text += f", in {harm.name}" if harm.name else ""
+    return f"{text}, seen at {frame.file}:{frame.line}" if frame else text
