@@ -7,6 +7,7 @@ import weakref
 from tdbg.capture.intent import is_deliberate
 from tdbg.capture.log import Memory, OpLog, Value
 from tdbg.model import families
+from tdbg.model.graph import Ref
 from tdbg.model.op import Kind
 
 _MOST_TAINTS = 8

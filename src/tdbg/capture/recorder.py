@@ -16,7 +16,7 @@ from tdbg.capture.stacks import Stacks
 from tdbg.capture.steps import Event, StepFinder, Update
 from tdbg.capture.timeline import Closed, Sink, Timeline
 from tdbg.model.graph import LEARNING_RATE, Note
-from tdbg.model.location import Stack
+from tdbg.model.location import Frame, Stack
 from tdbg.model.outcome import Concern, Harmed
 from tdbg.model.summary import row_of_number
 
@@ -202,12 +202,13 @@ class Recorder:
     def note_learning_rate(self, rate: float) -> None:
         self.timeline.history.setdefault(LEARNING_RATE, row_of_number(rate))
 
-    def note_warning(self, message: str, file: str, line: int) -> None:
-        """NumPy has warned. The next op may well be the one that receives its result."""
+    def note(self, message: str, frame: Frame) -> None:
+        """Something outside the ops made NaN or Inf. The next op may well receive it."""
         if self.steps.anchor is not None:
             self.before(self.stacks.here(), Event.OP)
         log = self.log
-        note = Note(len(log.sites), message, self.stacks.at_line(file, line))
+        note = Note(len(log.sites), message, frame)
+        self.stacks.mention(frame.file)
         if note not in log.notes[-1:]:
             log.notes[:] = [*log.notes[1 - _MOST_NOTES :], note]
 
@@ -274,11 +275,11 @@ class Recorder:
         judge = self._judge
         if ends_step and self._outputs:
             self._judge_outputs(stack)
-        if ends_step and judge.losses and not self._has_updated:
+        is_final = is_last or not self._adapter.has_optimizer()
+        if ends_step and is_final and judge.losses and not self._has_updated:
             # Nothing shows that this program would skip a bad batch.
-            if is_last or not self._adapter.has_optimizer():
-                self.judge_update(stack, self._adapter.leaf_gradients())
-                self._has_updated = False
+            self.judge_update(stack, self._adapter.leaf_gradients())
+            self._has_updated = False
         if is_last or self._unread or not self._adapter.has_unread_summaries():
             self._settle()
             self._check(stack)

@@ -39,6 +39,7 @@ class Stacks:
         self._framework_folder = framework_folder
         self._on_new_file = on_new_file
         self._stacks: dict[tuple[int, ...], Stack] = {}
+        self._equal_stacks: dict[Stack, Stack] = {}
         self._frames: dict[tuple[int, int], tuple[Frame | None, CodeType]] = {}
         self._files: dict[str, bool] = {}
 
@@ -54,10 +55,11 @@ class Stacks:
         stack = self._stacks.get(tuple(key))
         if stack is None:
             if len(self._stacks) > _MOST_STACKS:
-                self._stacks.clear()
+                self._stacks, self._equal_stacks = {}, {}
             frames = itertools.islice(_outwards(sys._getframe(depth)), len(key) // 2)
             stack = self._resolve((frame.f_code, frame.f_lasti) for frame in frames)
-            self._stacks[tuple(key)] = stack
+            # The offset of a call changes as Python specialises it, but its position does not.
+            stack = self._stacks[tuple(key)] = self._equal_stacks.setdefault(stack, stack)
         return stack
 
     def of_traceback(self, traceback: TracebackType | None) -> Stack:
@@ -68,7 +70,7 @@ class Stacks:
         return self._resolve(reversed(calls))
 
     def at_line(self, path: str, line: int) -> Frame:
-        return Frame(path, line, line, -1, -1, "", self._is_user(path))
+        return Frame(path, line, line, -1, -1, "", self.mention(path))
 
     def _resolve(self, calls: Iterable[tuple[CodeType, int]]) -> Stack:
         frames = []
@@ -83,11 +85,12 @@ class Stacks:
         path = code.co_filename
         if path.startswith(_OWN_FOLDER) and not is_user_file(path, self._framework_folder):
             return None
-        frame = Frame(path, *_position(code, offset), code.co_name, self._is_user(path))
+        frame = Frame(path, *_position(code, offset), code.co_name, self.mention(path))
         self.instructions[frame] = code, offset
         return frame
 
-    def _is_user(self, path: str) -> bool:
+    def mention(self, path: str) -> bool:
+        """Have the recording keep this source file. Says whether it is the user's own."""
         if path not in self._files:
             self._files[path] = is_user_file(path, self._framework_folder)
             self._on_new_file(path, self._files[path])

@@ -4,7 +4,8 @@ from typing import Any
 import torch
 
 from tdbg.capture.log import Value
-from tdbg.frameworks.torch.observer import Call, Observer
+from tdbg.frameworks.torch.calls import Call
+from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import OpSpec
 from tdbg.model.location import Stack
 

@@ -46,7 +46,7 @@ cdef bytes FINITE = FINITE_PREFIX
 
 
 cdef class Call:
-    """Has the fields of `observer.Call`, so that `Observer` can finish what was begun here."""
+    """Has the fields of `calls.Call`, so that `Observer` can finish what was begun here."""
 
     cdef public object spec, site, stage, forward, random_state
     cdef public OpLog log
@@ -172,7 +172,7 @@ cdef class Express:
             known = self.sites.get((spec, identity(stack), scope, identity(related), stage))
             if known is not None:
                 call.site, call.stage = known
-                call.is_differentiable = next_sequence_number() != thread.sequence
+                call.is_differentiable = next_sequence_number() != thread.makers.sequence
                 return call
         placed = self.observer.locate(spec, stack)
         call.log, call.site, call.stage = placed.log, placed.site, placed.stage

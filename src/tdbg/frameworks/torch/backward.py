@@ -10,8 +10,9 @@ import torch
 
 from tdbg.capture.log import Value
 from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.calls import BACKWARD, Call
 from tdbg.frameworks.torch.hooks import Hooks
-from tdbg.frameworks.torch.observer import BACKWARD, Call, Observer
+from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.optimizers import Optimizers
 from tdbg.frameworks.torch.regions import Regions
 from tdbg.model.location import Stack
@@ -40,6 +41,7 @@ class BackwardPasses:
 
     def _run(self, run: Callable[..., Any], roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
         thread = self._observer.local.state
+        thread.begin_computing()
         stage, modules = thread.stage, thread.modules
         with contextlib.ExitStack() as undo:
             if self._observer.has_sensitive_backward:

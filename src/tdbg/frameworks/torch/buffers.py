@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -98,6 +99,12 @@ def address(storage: Any, layout: Layout) -> int:
     except RuntimeError:  # such as autograd's tensor of zeros, which has a size and no memory
         return 0
     return base and base + layout.start
+
+
+def bytes_of(tensor: torch.Tensor) -> Array:
+    """A copy of a host tensor's whole storage, made with no op."""
+    storage = tensor.untyped_storage()
+    return np.frombuffer(ctypes.string_at(storage.data_ptr(), storage.nbytes()), np.uint8)
 
 
 def copy_on_device(storage: Any, layout: Layout) -> torch.Tensor | None:

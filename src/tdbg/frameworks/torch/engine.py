@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from tdbg.capture.judge import Watched
 from tdbg.capture.log import Value
 from tdbg.capture.recorder import Listener, Recorder
 from tdbg.capture.timeline import Sink
-from tdbg.frameworks.torch import buffers
+from tdbg.frameworks.torch import buffers, internals
 from tdbg.frameworks.torch.backward import BackwardPasses
 from tdbg.frameworks.torch.failures import Failures
 from tdbg.frameworks.torch.hooks import Hooks
@@ -28,7 +27,7 @@ from tdbg.frameworks.torch.regions import Regions
 
 class Engine:
     name = "torch"
-    folder = os.path.join(os.path.dirname(torch.__file__), "")
+    folder = internals.FOLDER
     version = str(torch.__version__)
     address = staticmethod(buffers.address)
     copy_on_device = staticmethod(buffers.copy_on_device)
@@ -76,7 +75,7 @@ class Engine:
         self._observer.tracker.devices.read()
 
     def on_new_step(self) -> None:
-        self._observer.forget_old_autograd_nodes()
+        self._observer.local.state.makers.forget_older()
 
     def _data_ptr(self, data_ptr: Callable[[torch.Tensor], int], tensor: torch.Tensor) -> Any:
         """How Triton and ctypes get at a tensor, for a kernel that may write it."""
@@ -84,4 +83,5 @@ class Engine:
         return data_ptr(tensor)
 
     def _note_warning(self, message: str, file: str, line: int) -> None:
-        self.hooks.safely(self.recorder.note_warning, message, file, line)
+        recorder = self.recorder
+        self.hooks.safely(lambda: recorder.note(message, recorder.stacks.at_line(file, line)))

@@ -15,7 +15,8 @@ import torch
 from tdbg.capture import raised
 from tdbg.capture.log import Value
 from tdbg.frameworks.torch import internals
-from tdbg.frameworks.torch.observer import Call, Observer
+from tdbg.frameworks.torch.calls import Call
+from tdbg.frameworks.torch.observer import Observer
 from tdbg.model.graph import Ref
 from tdbg.model.location import Frame, Stack
 from tdbg.model.outcome import Failure
@@ -71,8 +72,8 @@ class Failures:
         if not frames or not stack or not isinstance(error, RuntimeError | ValueError | IndexError):
             return []
         variables = _variables(frames[-1])
-        named = [(name, variables.get(name)) for name in _names_at(stack[0])]
-        return [item for item in named if isinstance(item[1], torch.Tensor)][:_MOST_OPERANDS]  # type: ignore[misc]
+        tensors = {name: t for name, t in variables.items() if isinstance(t, torch.Tensor)}
+        return [(n, tensors[n]) for n in _names_at(stack[0]) if n in tensors][:_MOST_OPERANDS]
 
 
 def _works_when_finite(call: Call, args: Any, kwargs: Any) -> bool:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-__all__ = ["TorchDispatchMode", "tree_leaves"]
+__all__ = ["TorchDispatchMode"]
+
+FOLDER = os.path.join(os.path.dirname(torch.__file__), "")
 
 _T = TypeVar("_T")
 _C: Any = torch._C
@@ -95,6 +98,13 @@ def is_dispatched(name: str) -> bool:
 
 def has_own_dispatch(tensor: torch.Tensor) -> bool:
     return bool(_C._dispatch_keys(tensor).has(_C.DispatchKey.Python))
+
+
+def tensors_of(structure: Any) -> list[torch.Tensor]:
+    """The tensors in a batch or in a model's output."""
+    is_foreign = isinstance(structure, Mapping) and not isinstance(structure, dict)
+    leaves = tree_leaves(dict(structure) if is_foreign else structure)
+    return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
 
 
 def unwrapped(tensor: torch.Tensor) -> torch.Tensor:

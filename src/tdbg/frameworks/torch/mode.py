@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.calls import LOADING, Call
 from tdbg.frameworks.torch.hooks import Hooks
-from tdbg.frameworks.torch.observer import FORWARD, LOADING, Call, Observer
+from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import known_spec, spec_of, tensors_in
 from tdbg.imports import hide_frame
 
@@ -75,9 +76,8 @@ class RecordingMode(internals.TorchDispatchMode):
     def _run_thread(
         self, run: Callable[[threading.Thread], None], thread: threading.Thread
     ) -> None:
-        # Until it calls a model, a thread is taken to be fetching data.
-        self._observer.local.state.stage = LOADING
-        self._observer.local.state.stage_with_model = FORWARD
+        state = self._observer.local.state
+        state.stage, state.is_fetching = LOADING, True
         internals.push_mode(self)
         try:
             run(thread)

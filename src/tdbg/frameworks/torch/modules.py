@@ -14,8 +14,9 @@ from torch.nn.modules import module as module_hooks
 from tdbg.capture.judge import Watched
 from tdbg.capture.log import ModelCall
 from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.calls import BACKWARD
 from tdbg.frameworks.torch.hooks import Hooks
-from tdbg.frameworks.torch.observer import BACKWARD, Observer
+from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import tensors_in
 from tdbg.model.location import Stack
 from tdbg.model.outcome import HarmKind
@@ -110,8 +111,7 @@ class Modules:
         in_backward = thread.stage == BACKWARD or internals.current_autograd_node() is not None
         is_model = not thread.modules and not in_backward and _is_model(module)
         if is_model:
-            if thread.stage_with_model is not None:
-                thread.stage, thread.stage_with_model = thread.stage_with_model, None
+            thread.begin_computing()
             has_gradient = torch.is_grad_enabled()
             recorder.model_call_begins(stack, has_gradient=has_gradient)
         if id(module) not in self._paths and (_is_model(module) or not thread.modules):
@@ -133,7 +133,7 @@ class Modules:
         log.batches.append((nodes.start, shape[0] if shape else 0))
         stack, tensors = recorder.stacks.here(), []
         if not has_gradient or not recorder.steps.is_training:
-            tensors = [t for t in internals.tree_leaves(output) if isinstance(t, torch.Tensor)]
+            tensors = internals.tensors_of(output)
         values = [self._observer.read(internals.unwrapped(tensor), stack) for tensor in tensors]
         recorder.model_call_ended(stack, ModelCall(nodes, has_gradient), values)
 

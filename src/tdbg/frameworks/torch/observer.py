@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import os
-import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import torch
 
-from tdbg.capture.log import OpLog, Value
+from tdbg.capture.log import Value
 from tdbg.capture.recorder import Recorder
 from tdbg.capture.steps import Event
 from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.buffers import bytes_of
+from tdbg.frameworks.torch.calls import BACKWARD, FORWARD, OPTIMIZER, RECOMPUTE, Call, Local
+from tdbg.frameworks.torch.makers import Maker
 from tdbg.frameworks.torch.ops import (
     OVERWRITE,
     PEEK,
@@ -25,76 +27,14 @@ from tdbg.frameworks.torch.ops import (
 )
 from tdbg.frameworks.torch.tracker import Tracker
 from tdbg.model import families
-from tdbg.model.location import Stack, user_frame
-from tdbg.model.op import INPUT, OUTPUT, Kind, Site, Stage, Trait
-
-FORWARD, BACKWARD, RECOMPUTE = map(int, (Stage.FORWARD, Stage.BACKWARD, Stage.RECOMPUTE))
-LOADING, OPTIMIZER = int(Stage.LOADING), int(Stage.OPTIMIZER)
+from tdbg.model.location import Stack
+from tdbg.model.op import INPUT, OUTPUT, Kind, Site, Trait
 
 _NUMBERS = frozenset({int, float, bool, type(None)})
 _LARGE_BYTES = 4 * 10**6  # a table that an indexing op should not make us read or copy whole
 _MOST_SITES = 100_000
-_MOST_AUTOGRAD_NODES = 100_000
 _CHECKPOINT = os.path.join("torch", "utils", "checkpoint.py")
 _PSEUDO_OPS = {Kind.LEAF: "tensor", Kind.REREAD: "reread", Kind.OPAQUE: families.EXTERNAL_WRITE}
-
-
-class Maker(NamedTuple):
-    """The forward op that made an autograd node."""
-
-    site: Site
-    serial: int
-    node: int
-
-
-class ThreadState:
-    """Where one thread is in the program."""
-
-    def __init__(self) -> None:
-        self.stage = FORWARD
-        self.stage_with_model: int | None = None  # the stage to take at the first model call
-        self.scope = ""
-        self.modules: list[tuple[int, str]] = []  # those being called: id, and the scope outside
-        self.backward_call: Stack = ()
-        self.sequence = internals.next_sequence_number()
-        self.makers: dict[int, Maker] = {}
-        self.older_makers: dict[int, Maker] = {}
-        self.last_write: Maker | None = None
-        self.writes_before: dict[int, Maker | None] = {}
-
-
-class _Local(threading.local):
-    def __init__(self) -> None:
-        self.state = ThreadState()
-
-
-class Call:
-    """An op between its start and its end."""
-
-    __slots__ = (
-        "arguments",
-        "forward",
-        "inputs",
-        "is_differentiable",
-        "log",
-        "random_state",
-        "site",
-        "spec",
-        "stage",
-        "tensors",
-        "written",
-    )
-    spec: OpSpec
-    log: OpLog
-    site: Site
-    stage: int
-    forward: int
-    is_differentiable: bool
-    arguments: tuple[Any, ...]
-    inputs: list[Value]
-    tensors: list[torch.Tensor]
-    written: list[torch.Tensor]
-    random_state: torch.Tensor | None
 
 
 class Logger(Protocol):
@@ -121,7 +61,7 @@ class Observer:
         self.recorder = recorder
         self._on_first_op = on_first_op
         self.tracker = Tracker(recorder, self._add_pseudo_node)
-        self.local = _Local()
+        self.local = Local()
         self.backward_thread = self.local.state  # the one that called backward
         self.has_sensitive_backward = False
         self._timeline, self._steps = recorder.timeline, recorder.steps
@@ -145,7 +85,7 @@ class Observer:
         thread, call = self.local.state, Call()
         sequence = internals.next_sequence_number()
         call.spec, call.forward = spec, -1
-        call.is_differentiable = is_differentiable = sequence != thread.sequence
+        call.is_differentiable = is_differentiable = sequence != thread.makers.sequence
         stage, scope = thread.stage, thread.scope
         related: Stack = ()
         node = internals.current_autograd_node()
@@ -194,10 +134,6 @@ class Observer:
         if call.is_differentiable:
             self.note_autograd_nodes(call)
         log.add(call.site, call.stage, call.arguments, call.inputs, call.forward)
-
-    def forget_old_autograd_nodes(self) -> None:
-        thread = self.local.state
-        thread.makers, thread.older_makers, thread.writes_before = {}, thread.makers, {}
 
     def read(self, tensor: torch.Tensor, stack: Stack) -> Value:
         """A tensor's value, for a hook and not for an op."""
@@ -288,7 +224,8 @@ class Observer:
 
     def note_write(self, call: Call) -> None:
         if call.stage != OPTIMIZER:
-            self.local.state.last_write = Maker(call.site, call.log.serial, len(call.log.sites))
+            maker = Maker.of(call.site, call.log.serial, len(call.log.sites))
+            self.local.state.makers.last_write = maker
 
     def _keep_results(self, call: Call, outputs: list[torch.Tensor], values: list[Value]) -> None:
         """Keep what replay needs to get past an op: its random state, or else its outputs."""
@@ -299,8 +236,7 @@ class Observer:
             if not call.spec.is_random:
                 return
             if state is not None and sum(v.layout.nbytes for v in values) > state.numel():
-                with internals.unobserved():
-                    self.recorder.keeper.keep_random_state(len(call.log.sites), state.numpy())
+                self.recorder.keeper.keep_random_state(len(call.log.sites), bytes_of(state))
                 return
         is_table = call.spec.is_indexed and bool(call.written)
         for tensor, value in zip(outputs, values, strict=True):
@@ -350,31 +286,20 @@ class Observer:
             self.tracker.before_write(tensor, is_sparse=True)
 
     def note_autograd_nodes(self, call: Call) -> None:
-        thread, log = self.local.state, call.log
-        if len(thread.makers) > _MOST_AUTOGRAD_NODES:
-            self.forget_old_autograd_nodes()
-        maker = Maker(call.site, log.serial, len(log.sites))
-        sequence = internals.next_sequence_number()
-        # Numbers passed over belong to a write to a view, whose node is made after its op has run.
-        for number in range(max(thread.sequence, sequence - 8), sequence):
-            thread.makers[number] = maker
-            thread.writes_before[number] = thread.last_write
-        thread.sequence = sequence
-        log.differentiable.add(maker.node)
+        node = len(call.log.sites)
+        self.local.state.makers.note(Maker.of(call.site, call.log.serial, node))
+        call.log.differentiable.add(node)
 
     def forward_of(self, node: Any, scope: str) -> tuple[str, Stack, int]:
         """The scope, the stack and the node of the forward op that a backward op belongs to."""
-        caller, thread = self.backward_thread, self.local.state
-        number = -1 if node is None else node._sequence_nr()
-        maker = caller.makers.get(number) or thread.makers.get(number)
-        if type(node).__name__ == "CopySlices":
-            maker = caller.writes_before.get(number, caller.last_write)
-        if (maker := maker or caller.older_makers.get(number)) is None:
+        caller = self.backward_thread
+        maker = None
+        if node is not None:
+            maker = caller.makers.find(node) or self.local.state.makers.find(node)
+        if maker is None:
             return scope, caller.backward_call, -1
-        site = maker.site
-        stack = site.stack if not site.related or user_frame(site.stack) else site.related
         position = maker.node if maker.serial == self._timeline.log.serial else -1
-        return scope or site.scope, stack, position
+        return scope or maker.scope, maker.stack, position
 
     def _new_site(self, key: tuple[Any, ...], stack: Stack, related: Stack) -> tuple[Site, int]:
         spec, _, scope, _, stage = key

@@ -18,9 +18,10 @@ from tdbg.capture.judge import Watched
 from tdbg.capture.log import Value
 from tdbg.capture.steps import Update
 from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.calls import FORWARD, OPTIMIZER
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.modules import Modules
-from tdbg.frameworks.torch.observer import FORWARD, OPTIMIZER, Observer
+from tdbg.frameworks.torch.observer import Observer
 from tdbg.model.location import Stack
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]

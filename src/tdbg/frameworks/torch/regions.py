@@ -14,8 +14,9 @@ from typing import Any
 import torch
 
 from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.calls import Call
 from tdbg.frameworks.torch.hooks import Hooks
-from tdbg.frameworks.torch.observer import Call, Observer
+from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import CHANGED_BY_MODES, Region, outputs_of, tensors_in
 from tdbg.model import families
 

@@ -1,0 +1,55 @@
+"""The state that capture holds for a thread, and for an op that is under way."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import torch
+
+from tdbg.capture.log import OpLog, Value
+from tdbg.frameworks.torch.makers import Makers
+from tdbg.frameworks.torch.ops import OpSpec
+from tdbg.model.location import Stack
+from tdbg.model.op import Site, Stage
+
+# Plain numbers, which are quicker to compare and to store than members of the enum.
+LOADING, FORWARD, OPTIMIZER = map(int, (Stage.LOADING, Stage.FORWARD, Stage.OPTIMIZER))
+BACKWARD, RECOMPUTE = map(int, (Stage.BACKWARD, Stage.RECOMPUTE))
+
+
+class ThreadState:
+    """Where one thread is in the program."""
+
+    def __init__(self) -> None:
+        self.stage = FORWARD
+        self.is_fetching = False  # A new thread is taken to load data, until it runs a model.
+        self.scope = ""
+        self.modules: list[tuple[int, str]] = []  # those being called: id, and the scope outside
+        self.backward_call: Stack = ()
+        self.makers = Makers()
+
+    def begin_computing(self) -> None:
+        if self.is_fetching:
+            self.stage, self.is_fetching = FORWARD, False
+
+
+class Local(threading.local):
+    def __init__(self) -> None:
+        self.state = ThreadState()
+
+
+class Call:
+    """An op between its start and its end."""
+
+    spec: OpSpec
+    log: OpLog
+    site: Site
+    stage: int
+    forward: int
+    is_differentiable: bool
+    arguments: tuple[Any, ...]
+    inputs: list[Value]
+    tensors: list[torch.Tensor]  # one for each input
+    written: list[torch.Tensor]
+    random_state: torch.Tensor | None = None

@@ -1,0 +1,61 @@
+"""Which forward op made an autograd node, by the sequence numbers that PyTorch gives them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from tdbg.frameworks.torch import internals
+from tdbg.model.location import Stack, user_frame
+from tdbg.model.op import Site
+
+_MOST_NODES = 100_000
+_MOST_PASSED_OVER = 8
+
+
+class Maker(NamedTuple):
+    """A forward op: its scope, the stack to report its derivative at, and its node."""
+
+    scope: str
+    stack: Stack
+    serial: int
+    node: int
+
+    @classmethod
+    def of(cls, site: Site, serial: int, node: int) -> Maker:
+        # The derivative of a derivative goes back to the first forward op.
+        is_derivative = site.related and not user_frame(site.stack)
+        return cls(site.scope, site.related if is_derivative else site.stack, serial, node)
+
+
+class Makers:
+    """Those of one thread, since each numbers its own nodes.
+
+    An op's outputs have no `grad_fn` yet when a mode sees it. But its node is numbered by then, so
+    the first op to see a number gone is the one that took it.
+    """
+
+    def __init__(self) -> None:
+        self.sequence = internals.next_sequence_number()
+        self.last_write: Maker | None = None
+        # By number: the op that saw it gone, and the last write before that op.
+        self._recent: dict[int, tuple[Maker, Maker | None]] = {}
+        self._older: dict[int, tuple[Maker, Maker | None]] = {}
+
+    def note(self, maker: Maker) -> None:
+        if len(self._recent) > _MOST_NODES:
+            self.forget_older()
+        sequence = internals.next_sequence_number()
+        for number in range(max(self.sequence, sequence - _MOST_PASSED_OVER), sequence):
+            self._recent[number] = maker, self.last_write
+        self.sequence = sequence
+
+    def forget_older(self) -> None:
+        self._recent, self._older = {}, self._recent
+
+    def find(self, node: Any) -> Maker | None:
+        number = node._sequence_nr()
+        found = self._recent.get(number) or self._older.get(number)
+        # The node of a write to a view is numbered only after its op has run.
+        if type(node).__name__ == "CopySlices":
+            return found[1] if found else self.last_write
+        return found[0] if found else None
