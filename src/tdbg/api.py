@@ -89,7 +89,7 @@ class Recording:
     @property
     def origin(self) -> Origin | None:
         verdict = self._job.verdict
-        return verdict and verdict.origin
+        return None if verdict is None else verdict.origin
 
     def tensor_names(self, step: int | None = None) -> list[str]:
         """The tensors of a step in the order they were made, by the names that `tensor` takes."""

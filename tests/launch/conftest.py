@@ -63,3 +63,32 @@ def workspace(tmp_path):
         process.kill()
         process.wait()
         process.stdout.close()
+
+
+# Its own update spares the seconds that importing an optimizer takes.
+TRAINER = """
+    import torch
+
+    def train(steps, bad_step=None, after_step=lambda step: None):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(4, 1)
+        for step in range(steps):
+            scale = torch.tensor(-1.0 if step == bad_step else 1.0)
+            loss = model(torch.randn(2, 4)).square().sum() * scale.sqrt()
+            loss.backward()
+            with torch.no_grad():
+                for weight in model.parameters():
+                    weight -= 0.01 * weight.grad
+                    weight.grad = None
+            after_step(step)
+        return model.weight.tolist()
+"""
+
+
+@pytest.fixture
+def with_trainer(workspace):
+    """A workspace whose programs can `from trainer import train`."""
+    workspace.write("trainer.py", TRAINER)
+    workspace.env |= {"TDBG_DEBUG": "1", "OMP_NUM_THREADS": "1"}
+    workspace.recording = workspace.path / "rec"
+    return workspace

@@ -53,7 +53,7 @@ def train() -> None:
         loss = nn.functional.cross_entropy(model(windows[batch]), worn[batch])
         print(f"step {step}: loss {loss.item():.4f}", flush=True)
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
 
 

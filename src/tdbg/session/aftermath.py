@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,9 @@ class HarmSaving:
 
     def __init__(self, sink: FileSink, harm: Harmed) -> None:
         self.origin: Origin | None = None
+        self.has_report = False  # whether the files hold what a report needs
         self.error: Exception | None = None  # the first
-        self._sink, self._harm = sink, harm
+        self.harm, self._sink = harm, sink
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
@@ -44,24 +46,28 @@ class HarmSaving:
                 files.stop_growing()
             with self.attempt():
                 self._sink.flush()
+            has_harm = False
             with self.attempt():
-                files.set_harm(self._harm)
+                files.set_harm(self.harm)
+                has_harm = True
             with self.attempt():
                 self._explain(files, leaves)
+            self.has_report &= has_harm
             for block in leaves:
                 self._sink.status.over_disk |= not files.add_values(block)
 
     def _explain(self, files: FlightRecorder, leaves: list[Leaves]) -> None:
         part = self._sink.read_back()
-        if (harmed := part.tensor(self._harm.tensor)) is None:
+        if (harmed := part.tensor(self.harm.tensor)) is None:
             raise LookupError("the ops that led to the harm are missing")
         replayer = Replayer(LiveStore(leaves), part.status)
         with np.errstate(all="ignore"):  # The program may have set NumPy to raise.
-            verdict, evidence = explain(part, replayer, self._harm, harmed)
+            verdict, evidence = explain(part, replayer, self.harm, harmed)
         self.origin = verdict.origin
         files.set_verdict(verdict.to_json())
+        self.has_report = True
         path = (tensor.node.block.step for tensor in evidence)
-        for step in dict.fromkeys([verdict.recorded_step, self._harm.step, *path]):
+        for step in dict.fromkeys([verdict.recorded_step, self.harm.step, *path]):
             self._sink.status.over_disk |= not files.keep_for_good(part.packed(step))
         room = min(files.room_for_values() // 2, _EVIDENCE_BYTES)
         for block in _as_leaves(replayer, evidence, room):
@@ -100,4 +106,6 @@ def _as_leaves(replayer: Replayer, tensors: list[Tensor], room: int) -> list[Lea
 
 
 def _stored(replayer: Replayer, tensor: Tensor) -> Array:
-    return replayer.value(tensor)[(*map(slice, tensor.layout.stored_shape), ...)]
+    index: Any = (*map(slice, tensor.layout.stored_shape), ...)
+    stored: Array = replayer.value(tensor)[index]
+    return stored

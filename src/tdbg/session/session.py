@@ -139,7 +139,7 @@ class Session:
         if stops:
             self._stop()
             self.leave()
-        summary = telling.tell_of_harm(self.plan.recording, harm, saving.origin, saving.error)
+        summary = telling.tell_of_harm(self.plan.recording, saving)
         if stops:
             raise Harm(summary)
 

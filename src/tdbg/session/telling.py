@@ -16,23 +16,22 @@ from tdbg.model.location import user_frame
 from tdbg.model.outcome import Harmed
 from tdbg.notices import say
 from tdbg.recording import folder
+from tdbg.session.aftermath import HarmSaving
 
 _WAIT_FOR_VERDICTS_SECONDS = 10
 
 
-def tell_of_harm(
-    recording: Path, harm: Harmed, origin: Origin | None, error: Exception | None
-) -> str:
+def tell_of_harm(recording: Path, saving: HarmSaving) -> str:
     """Print the run's one report, or else a line. Returns a sentence for the exception."""
-    headline = None
-    if origin is not None and folder.claim_report(recording):
+    headline, error = None, saving.error
+    if saving.has_report and folder.claim_report(recording):
         try:
             _wait_for_verdicts(recording)
             headline = print_report(recording)
         except Exception as failure:
             error = error or failure
     if headline is None:
-        headline = _in_one_line(harm, origin)
+        headline = _in_one_line(saving.harm, saving.origin)
         say(f"{headline}.")
     if error is not None:
         say(f"the record of this harm is not complete: {reason(error)}.")
