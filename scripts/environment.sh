@@ -1,0 +1,31 @@
+# Sourced by the other scripts, in the repository's root. Makes or reuses a virtual environment,
+# which is .venv unless TDBG_VENV names another, and puts it on PATH.
+
+venv=${TDBG_VENV:-$PWD/.venv}
+if [ ! -x "$venv/bin/pip" ]; then
+    python=${PYTHON:-python3}
+    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))'; then
+        echo "tdbg needs Python 3.10 or later. Set PYTHON to one." >&2
+        exit 2
+    fi
+    "$python" -m venv "$venv"
+fi
+export PATH="$venv/bin:$PATH"
+
+# install_once NAME PIP-ARGUMENTS...: installs, unless that was done for the same build inputs.
+install_once() {
+    stamp=$venv/.installed-$1
+    shift
+    inputs=$(
+        {
+            pwd
+            cat pyproject.toml setup.py
+            find src \( -path '*/csrc/*' -o -name '*.pyx' \) -type f | sort | xargs cat
+        } | cksum
+    )
+    if [ "$(cat "$stamp" 2>/dev/null)" != "$inputs" ]; then
+        echo "Installing into $venv. The first time, this takes a few minutes." >&2
+        python -m pip install --quiet "$@" >&2
+        echo "$inputs" >"$stamp"
+    fi
+}
