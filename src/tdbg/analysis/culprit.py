@@ -3,44 +3,70 @@
 from __future__ import annotations
 
 import math
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
+from tdbg.analysis import movement
 from tdbg.analysis.elements import (
     Element,
     broadcast_from,
     computable,
-    number,
+    number_at_hand,
     through_view,
     unravel,
 )
 from tdbg.analysis.replay import Replayer
 from tdbg.analysis.scene import Offence
+from tdbg.analysis.windows import Window, window
 from tdbg.errors import ValueUnavailable
 from tdbg.model import families
-from tdbg.model.dtypes import Array
-from tdbg.model.graph import Node, Tensor
+from tdbg.model.graph import Block, Node, Tensor
 from tdbg.model.op import Kind, Trait
 from tdbg.recording.part import Part
 
 _MOST_HOPS = 200
 _UNUSUAL = 3.0  # times its size in the step before
-_SELECTORS = ("condition", "mask", "index", "indices")
+_NEGATED_OPERAND = {"sub": 1, "rsub": 0}
 
 
-def follow(part: Part, replayer: Replayer, start: Element, offence: Offence) -> list[Element]:
-    """The elements that carried the offence, from the operand back to where it began."""
-    replayer.prefetch(_ancestors(start.tensor))
-    chain = [_pinned_down(replayer, start, offence)]
-    while len(chain) < _MOST_HOPS:
-        element = chain[-1]
-        previous = through_view(element)
-        if previous is None and element.tensor.node.kind is Kind.COMPUTE:
-            previous = _carrier(part, replayer, element, offence)
-        if previous is None:
+class Link(NamedTuple):
+    """An element that carried the offence, with its value if that is known."""
+
+    element: Element
+    offence: Offence
+    value: float | None
+
+    @property
+    def node(self) -> Node:
+        return self.element.tensor.node
+
+
+class Chain(NamedTuple):
+    """From the operand back. With `is_unsure`, the last op may not have touched the element."""
+
+    links: list[Link]
+    is_unsure: bool = False
+
+
+def follow(part: Part, replayer: Replayer, start: Element, offence: Offence) -> Chain:
+    links: list[Link] = []
+    fetched: set[Block] = set()
+    element: Element | None = start
+    while element is not None and len(links) < _MOST_HOPS:
+        if element.tensor.node.block not in fetched:
+            fetched.add(element.tensor.node.block)
+            replayer.prefetch(_ancestors(element.tensor))
+        link = _link(replayer, element, links[-1] if links else Link(start, offence, None))
+        if links and not _has_offence(link):
             break
-        chain.append(_pinned_down(replayer, previous, offence))
-    return chain
+        links.append(link)
+        try:
+            element = _previous(part, replayer, link)
+        except ValueUnavailable:
+            return Chain(links, is_unsure=True)
+    return Chain(links)
 
 
 def a_step_before(part: Part, tensor: Tensor) -> Tensor | None:
@@ -48,115 +74,93 @@ def a_step_before(part: Part, tensor: Tensor) -> Tensor | None:
     return part.step(step).tensors.get(tensor.name) if step in part.kept_steps else None
 
 
-def moved_from(replayer: Replayer, element: Element) -> Element | None:
-    """For an op that only moves elements: run it on their serial numbers to see which it moved."""
-    tensor, at = element
-    named = [(name, value) for name, value in tensor.node.operands() if name not in _SELECTORS]
-    sources = [
-        item
-        for _, value in named
-        for item in (value if isinstance(value, list) else [value])
-        if isinstance(item, Tensor)
-    ]
-    if len(sources) == 1 and (tensor.node.op in (*families.CASTS, "clone") or at is None):
-        return broadcast_from(element, sources[0])
-    if at is None or not all(map(replayer.is_at_hand, sources)):
-        return None
-    numbered, first = {}, 0.5  # The half tells these apart from a number that the op fills in.
-    for source in dict.fromkeys(sources):
-        numbered[source] = first + np.arange(source.layout.count).reshape(source.layout.shape)
-        first += source.layout.count
-    try:
-        found = float(
-            replayer.rerun(
-                tensor.node, {s: np.asarray(a) for s, a in numbered.items()}, widen=True
-            )[tensor.slot][at]
-        )
-    except (ValueUnavailable, IndexError):
-        return None
-    for source, numbers in numbered.items():
-        if numbers.size and found % 1 == 0.5 and numbers.flat[0] <= found <= numbers.flat[-1]:
-            return Element(source, unravel(int(found - numbers.flat[0]), source.layout.shape))
-    return None
-
-
 def _ancestors(start: Tensor) -> list[Tensor]:
-    found = {start: None}
-    waiting = [start]
+    """The nearest first."""
+    found, waiting = {start: None}, deque([start])
     while waiting and len(found) < 4 * _MOST_HOPS:
-        for source in waiting.pop(0).node.inputs:
+        for source in waiting.popleft().node.inputs:
             if source not in found and source.summary is not None:
                 found[source] = None
                 waiting.append(source)
     return list(found)
 
 
-def _pinned_down(replayer: Replayer, element: Element, offence: Offence) -> Element:
-    tensor = element.tensor
-    if element.at is not None or not tensor.layout.count or not replayer.is_at_hand(tensor):
-        return element
-    if offence not in ("zero", "negative", "large"):
-        return element
-    return Element(
-        tensor, unravel(np.argmax(_score(replayer.value(tensor), offence)), tensor.layout.shape)
-    )
+def _link(replayer: Replayer, element: Element, later: Link) -> Link:
+    tensor, offence = element.tensor, later.offence
+    if element.at is None and tensor.layout.count and offence != "empty":
+        rank, summary = len(tensor.layout.shape), tensor.summary
+        if summary and summary.min == summary.max and not summary.nonfinite:
+            element = Element(tensor, (0,) * rank)
+        elif offence != "value":
+            element = _worst(replayer, tensor, (slice(0, None),) * rank, offence) or element
+    value = number_at_hand(replayer, element)
+    if value is None and _only_moves(later.node):
+        value = later.value
+    return Link(element, "zero" if offence == "value" and value == 0 else offence, value)
 
 
-def _score(array: Array, offence: Offence) -> Array:
-    values = np.abs(array) if np.iscomplexobj(array) else computable(array).astype(np.float64)
-    scores: Array = (
-        -values if offence == "negative" else np.abs(values) * (-1 if offence == "zero" else 1)
-    )
-    return np.where(np.isfinite(scores), scores, -math.inf)
+def _only_moves(node: Node) -> bool:
+    return node.kind is not Kind.COMPUTE or node.op in movement.OPS
 
 
-def _carrier(part: Part, replayer: Replayer, element: Element, offence: Offence) -> Element | None:
-    """The input element that already had the offence, or None if this op brought it about."""
-    tensor, node = element.tensor, element.tensor.node
-    if offence == "empty":  # Indexing is what leaves few elements.
-        same = [s for s in tensor.sources if s.layout.shape == tensor.layout.shape]
-        return Element(same[0], None) if same and node.op not in families.GATHERS else None
-    if node.op in families.MOVES:
-        return moved_from(replayer, element)
-    if offence == "large":
+def _has_offence(link: Link) -> bool:
+    if link.value is None or link.offence not in ("zero", "negative"):
+        return True
+    return link.value == 0 if link.offence == "zero" else link.value < 0
+
+
+def _previous(part: Part, replayer: Replayer, link: Link) -> Element | None:
+    """The element that already had the offence, or None if this op brought it about."""
+    element, node = link.element, link.node
+    if node.kind is Kind.LEAF:
+        return movement.written_earlier(part, element)
+    if node.kind is Kind.REREAD and element.at is None and len(node.inputs) > 1:
+        raise ValueUnavailable("any of several writes may hold the element")
+    if link.offence == "empty":
+        return _as_few(element.tensor)
+    if node.kind is not Kind.COMPUTE:
+        return through_view(element)
+    if node.op in movement.OPS:
+        return movement.moved_from(replayer, element)
+    if link.offence == "large":
         return _unusual_input(part, replayer, element)
-    if offence not in ("zero", "negative"):
-        return None
-    for source in tensor.sources:
-        found = _lined_up(replayer, element, source, "large" if offence == "zero" else offence)
-        value = found and replayer.is_at_hand(source) and number(replayer, found)
-        if isinstance(value, float) and (value == 0 if offence == "zero" else value < 0):
+    if link.offence == "value":
+        sources = element.tensor.sources
+        is_unary = len(sources) == 1 and node.site.traits & Trait.POINTWISE
+        return broadcast_from(element, sources[0]) if is_unary else None
+    return _offending_input(replayer, link)
+
+
+def _as_few(tensor: Tensor) -> Element | None:
+    """An input with as few elements. Indexing is what leaves few of them."""
+    same = [source for source in tensor.sources if source.layout.count == tensor.layout.count]
+    return Element(same[0], None) if same and tensor.node.op not in families.GATHERS else None
+
+
+def _offending_input(replayer: Replayer, link: Link) -> Element | None:
+    """A zero comes from an input that is all 0 where it counts, a negative from the lowest."""
+    for source in _passing_on(link):
+        inside = window(link.element, source)
+        worst = "large" if link.offence == "zero" else link.offence
+        found = None if inside is None else _worst(replayer, source, inside, worst)
+        value = None if found is None else number_at_hand(replayer, found)
+        if found and value is not None and _has_offence(Link(found, link.offence, value)):
             return found
     return None
 
 
-def _lined_up(
-    replayer: Replayer, element: Element, source: Tensor, offence: Offence
-) -> Element | None:
-    """The element of `source` that went into this one. For a reduction, the most offending."""
-    node, at = element.tensor.node, element.at
-    if node.site.traits & Trait.POINTWISE:
-        return broadcast_from(element, source)
-    dims = _reduced_dims(node, source)
-    if dims is None or at is None or not source.layout.count or not replayer.is_at_hand(source):
-        return None
-    rank = len(source.layout.shape)
-    kept = iter([i for dim, i in enumerate(at) if len(at) < rank or dim not in dims])
-    window = [slice(None) if dim in dims else slice(i := next(kept), i + 1) for dim in range(rank)]
-    scores = _score(replayer.value(source)[(*window, ...)], offence)
-    inside = unravel(np.argmax(scores), scores.shape)
-    return Element(
-        source, tuple((part.start or 0) + i for part, i in zip(window, inside, strict=True))
-    )
-
-
-def _reduced_dims(node: Node, source: Tensor) -> set[int] | None:
-    rank = len(source.layout.shape)
-    if not node.site.traits & Trait.REDUCTION or source is not node.inputs[0]:
-        return None
-    dims = dict(node.operands()).get("dim")
-    dims = [dims] if isinstance(dims, int) else dims or range(rank)
-    return {dim % max(rank, 1) for dim in dims}
+def _passing_on(link: Link) -> list[Tensor]:
+    """The inputs through which the op can hand on a zero or a sign."""
+    node, tensor = link.node, link.element.tensor
+    operands = [value for _, value in node.operands(tensor.slot)]
+    if node.op in families.COMPARISONS:
+        return tensor.sources if node.op in ("ne", "gt") and operands[1] == 0 else []
+    if link.offence == "zero":
+        return tensor.sources[-2:] if node.op in families.PRODUCTS else tensor.sources
+    if node.op in families.PRODUCTS:
+        return []
+    negated = operands[_NEGATED_OPERAND[node.op]] if node.op in _NEGATED_OPERAND else None
+    return [source for source in tensor.sources if source is not negated]
 
 
 def _unusual_input(part: Part, replayer: Replayer, element: Element) -> Element | None:
@@ -171,4 +175,17 @@ def _unusual_input(part: Part, replayer: Replayer, element: Element) -> Element 
     source = max(element.tensor.sources, key=unusualness, default=None)
     if source is None or unusualness(source) < _UNUSUAL:
         return None
-    return _lined_up(replayer, element, source, "large") or Element(source, None)
+    inside = window(element, source)
+    found = None if inside is None else _worst(replayer, source, inside, "large")
+    return found or Element(source, None)
+
+
+def _worst(replayer: Replayer, tensor: Tensor, inside: Window, offence: Offence) -> Element | None:
+    """The most offending finite element in a window."""
+    if not replayer.is_at_hand(tensor):
+        return None
+    array = np.asarray(replayer.value(tensor)[inside])
+    values = np.abs(array) if np.iscomplexobj(array) else computable(array).astype(np.float64)
+    scores = -values if offence == "negative" else np.abs(values) * (-1 if offence == "zero" else 1)
+    at = unravel(np.argmax(np.where(np.isfinite(scores), scores, -math.inf)), array.shape)
+    return Element(tensor, tuple(part.start + i for part, i in zip(inside, at, strict=True)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,17 @@ def number(replayer: Replayer, element: Element) -> float | None:
     return float(abs(value) if np.iscomplexobj(value) else value)
 
 
+def number_at_hand(replayer: Replayer, element: Element) -> float | None:
+    """The element's value, if that takes no replay."""
+    return number(replayer, element) if replayer.is_at_hand(element.tensor) else None
+
+
+def is_nan(replayer: Replayer, element: Element) -> bool:
+    """By its value, or else by its tensor's summary."""
+    value, summary = number_at_hand(replayer, element), element.tensor.summary
+    return math.isnan(value) if value is not None else bool(summary and summary.nan)
+
+
 def unravel(flat: int | np.intp, shape: Index) -> Index:
     return tuple(map(int, np.unravel_index(flat, shape)))
 
@@ -51,14 +63,8 @@ def broadcast_from(element: Element, source: Tensor) -> Element:
     shape, at = source.layout.shape, element.at
     if at is None or len(shape) > len(at) or not source.layout.count:
         return Element(source, None if shape else ())
-    pairs = list(
-        zip(
-            at[len(at) - len(shape) :],
-            shape,
-            element.tensor.layout.shape[len(at) - len(shape) :],
-            strict=True,
-        )
-    )
+    added = len(at) - len(shape)
+    pairs = list(zip(at[added:], shape, element.tensor.layout.shape[added:], strict=True))
     if any(size not in (1, full) for _, size, full in pairs):
         return Element(source, None)
     return Element(source, tuple(i if size > 1 else 0 for i, size, _ in pairs))

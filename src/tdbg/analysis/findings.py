@@ -13,7 +13,7 @@ def of_concern(part: Part, replayer: Replayer, concern: Concern, tensor: Tensor)
     born = origin.trace(part, replayer, tensor).origin.tensor.node
     frame, step = born.location, tensor.node.block.step
     where = f"It was born in {born.name}, at {wording.place(frame)}."
-    file, line = frame and frame.file, frame and frame.line
+    file, line = (frame.file, frame.line) if frame else (None, None)
     if concern.kind == "skipped_batch":
         message = f"The program left out a batch whose loss was not finite. {where}"
         advice = "That does no harm, but the model never learns from such batches."

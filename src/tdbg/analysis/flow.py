@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.elements import Element, broadcast_from, computable, number, unravel
+from tdbg.analysis.elements import Element, broadcast_from, computable, is_nan, number, unravel
 from tdbg.analysis.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.model import families
@@ -26,23 +26,23 @@ class _Suspects(NamedTuple):
 
 def by_summaries(tensor: Tensor) -> Element | None:
     """The likeliest input, judged without values: NaN before Inf, and accidents before masks."""
-    is_nan = tensor.summary is None or tensor.summary.nan > 0
+    has_nan = tensor.summary is None or tensor.summary.nan > 0
     sources = [
         source
         for source in tensor.sources
-        if source.summary is not None and (source.summary.inf or (is_nan and source.summary.nan))
+        if source.summary is not None and (source.summary.inf or (has_nan and source.summary.nan))
     ]
 
     def rank(source: Tensor) -> tuple[bool, ...]:
         assert source.summary is not None
         return (
-            not (is_nan and source.summary.nan),
+            not (has_nan and source.summary.nan),
             source.deliberate,
             source.buffer == tensor.buffer,
         )
 
     source = min(sources, key=rank, default=None) or _unsummarised_carrier(tensor)
-    return source and Element(source, None)
+    return Element(source, None) if source else None
 
 
 def by_values(replayer: Replayer, element: Element) -> Element | None:
@@ -112,7 +112,7 @@ def _by_probing(replayer: Replayer, element: Element) -> Element | None:
     """
     tensor, at = element
     assert at is not None
-    suspects = _suspects(replayer, tensor, is_nan=math.isnan(number(replayer, element) or 0.0))
+    suspects = _suspects(replayer, element)
     healed = {}
     for source in filter(lambda source: source.is_nonfinite, tensor.sources):
         healed[source] = array = replayer.value(source).copy(order="C")
@@ -122,15 +122,14 @@ def _by_probing(replayer: Replayer, element: Element) -> Element | None:
         inputs = dict(healed)
         for source, positions in suspects:
             if count > 0:
+                given_back = positions[:count]
                 inputs[source] = inputs[source].copy()
-                inputs[source].flat[positions[:count]] = replayer.value(source).flat[
-                    positions[:count]
-                ]
+                inputs[source].flat[given_back] = replayer.value(source).flat[given_back]
             count -= len(positions)
         result = replayer.rerun(tensor.node, inputs)[tensor.slot]
         if result.shape != tensor.layout.shape:
             raise ValueUnavailable("the result's shape depends on the values")
-        return not np.isfinite(computable(result[(*at, ...)]))
+        return not np.isfinite(computable(np.asarray(result[at])))
 
     total = sum(len(group.positions) for group in suspects)
     if not total or is_bad_with(0):
@@ -143,12 +142,24 @@ def _by_probing(replayer: Replayer, element: Element) -> Element | None:
     return None
 
 
-def _suspects(replayer: Replayer, tensor: Tensor, *, is_nan: bool) -> list[_Suspects]:
+def _suspects(replayer: Replayer, element: Element) -> list[_Suspects]:
+    """The bad elements of the inputs, the likeliest first."""
+    tensor = element.tensor
     sources = [source for source in dict.fromkeys(tensor.sources) if source.is_nonfinite]
     sources.sort(key=lambda source: source.deliberate)
     groups = [
-        _Suspects(source, np.flatnonzero(test(computable(replayer.value(source)))))
-        for test in ([np.isnan, np.isinf] if is_nan else [np.isinf])
+        _Suspects(source, _from_same_row(element, test(computable(replayer.value(source)))))
+        for test in ([np.isnan, np.isinf] if is_nan(replayer, element) else [np.isinf])
         for source in sources
     ]
     return [group for group in groups if len(group.positions)]
+
+
+def _from_same_row(element: Element, is_bad: Array) -> Array:
+    """Most ops work row by row, so starting there spares a search of a flooded tensor."""
+    positions, shape = np.flatnonzero(is_bad), element.tensor.layout.shape
+    if not element.at or len(shape) < 2:
+        return positions
+    row = int(np.ravel_multi_index(element.at[:-1], shape[:-1]))
+    start = row * is_bad.size // math.prod(shape[:-1])
+    return np.roll(positions, -int(np.searchsorted(positions, start)))

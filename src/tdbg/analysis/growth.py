@@ -2,63 +2,79 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-import statistics
-from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
+
+from tdbg.analysis.verdict import Growth
 from tdbg.analysis.wording import figure
+from tdbg.model.dtypes import Array
 from tdbg.model.graph import LEARNING_RATE, LOSS, Tensor
 from tdbg.model.summary import Summary
 from tdbg.recording.part import Part
 
 _USUAL = 3.0  # times the usual size, up to which a value has not begun to grow
 _GROWN = 30.0
+_RECENT_STEPS = 24
 _COLUMNS = 6
 
-Series = dict[int, float]
+Series = dict[int, float]  # the largest magnitude, by step in rising order; thinning leaves gaps
 
 
-@dataclass(frozen=True)
-class Growth:
-    """`table` holds the largest magnitude of a few tensors at `steps`. `began` may be None."""
-
-    text: str
-    began: int | None
-    steps: list[int]
-    table: dict[str, list[str]]
-    advice: list[str]
+class _Onset(NamedTuple):
+    step: int  # the first of those kept at which it had grown
+    before: int  # the one kept before that
+    usual: float
+    rise: float  # the logarithm of how much it grew
+    is_from_start: bool
 
 
 def of_overflow(part: Part, operand: Tensor, last: int) -> Growth | None:
     series = {name: _sizes(part.history.series(name), last) for name in part.history.names}
     series.pop(LEARNING_RATE, None)
-    tensors = {s: part.step(s).tensors.get(operand.name) for s in part.kept_steps if last - 24 < s}
+    recent = {step: part.step(step) for step in part.kept_steps if last - _RECENT_STEPS < step}
+    tensors = {number: step.tensors.get(operand.name) for number, step in recent.items()}
     summaries = {step: t.summary for step, t in tensors.items() if t and t.summary}
     own = series[operand.name] = series.get(operand.name) or _sizes(summaries, last)
-    onsets = {
-        name: onset for name, sizes in series.items() if (onset := _onset(sizes, last)) is not None
-    }
-    rates = {step: s.max for step, s in part.history.series(LEARNING_RATE).items() if step <= last}
-    if not onsets:
+    onsets = {name: onset for name, sizes in series.items() if (onset := _onset(sizes, last))}
+    if not (rises := [onsets[name].rise for name in (operand.name, LOSS) if name in onsets]):
         return _sudden(operand.name, own, last)
-    first = min(
-        onsets, key=lambda name: (onsets[name], -max(series[name].values()) / _usual(series[name]))
-    )
-    began = onsets[first]
-    text = (
-        f"The growth began at step {began}, in {'the loss' if first == LOSS else first}, "
-        f"whose size had been about {figure(_usual(series[first]))}."
-    )
-    advice = ["Training diverged: lower the learning rate, or clip the gradients."]
-    if remark := _about_rates(rates, began):
-        text, advice = f"{text} {remark}", ["Check the learning rate's schedule."]
-    steps = _spread(sorted(step for step in series[first] if step >= began - 1), last)
+    # Counters grow in any run, and so does whatever starts at 0.
+    leaders = [
+        name
+        for name, onset in onsets.items()
+        if name in (operand.name, LOSS)
+        or (onset.rise > min(rises) / 4 and next(iter(series[name].values())) != 0)
+    ]
+    first = min(leaders, key=lambda name: (onsets[name].step, name != LOSS, -onsets[name].rise))
     shown = {name: series[name] for name in (first, LOSS, operand.name) if series.get(name)}
-    shown |= {"learning rate": rates} if remark else {}
-    table = {
-        n: [figure(sizes[s]) if s in sizes else "" for s in steps] for n, sizes in shown.items()
-    }
-    return Growth(text, began, steps, table, advice)
+    rates = {step: s.max for step, s in part.history.series(LEARNING_RATE).items() if step <= last}
+    return _gradual(first, onsets[first], shown, rates, last, has_diverged=LOSS in onsets)
+
+
+def _gradual(
+    name: str, onset: _Onset, shown: dict[str, Series], rates: Series, last: int, has_diverged: bool
+) -> Growth:
+    subject, when = "the loss" if name == LOSS else name, f"at step {onset.step}"
+    if onset.step > onset.before + 1:
+        when = f"between steps {onset.before} and {onset.step}"
+    text = (
+        f"The growth began {when}, in {subject}, whose size had been about {figure(onset.usual)}."
+    )
+    if onset.is_from_start and onset.before:
+        text = f"By step {onset.before}, the earliest that is kept, {subject} was already growing."
+    elif onset.is_from_start:
+        text = f"The growth began with the first update, in {subject}."
+    advice = f"Find what makes {subject} grow from step to step, and normalise or bound it."
+    if remark := _about_rates(rates, onset.step):
+        text, advice = f"{text} {remark}", "Check the learning rate's schedule."
+        shown = shown | {"learning rate": rates}
+    elif has_diverged:
+        advice = "Training diverged: lower the learning rate, or clip the gradients."
+    steps = _spread([step for step in shown[name] if step >= onset.before], last)
+    return Growth(text, onset.step, steps, _table(shown, steps), [advice])
 
 
 def _sizes(summaries: dict[int, Summary], last: int) -> Series:
@@ -69,45 +85,55 @@ def _sizes(summaries: dict[int, Summary], last: int) -> Series:
     }
 
 
-def _usual(sizes: Series) -> float:
-    values = sorted(size for size in sizes.values() if 0 < size < math.inf)
-    return statistics.median(values[: len(values) // 2 + 1]) if values else math.inf
-
-
-def _onset(sizes: Series, last: int) -> int | None:
-    """The step from which on it stayed above its usual size, if it had grown before the last."""
-    before = {step: size for step, size in sizes.items() if step < last and math.isfinite(size)}
-    usual = _usual(before)
-    if len(before) < 2 or before[max(before)] < _GROWN * usual:
+def _onset(sizes: Series, last: int) -> _Onset | None:
+    """Where it left its usual size and its noise for good, if it had grown before the last step."""
+    steps = [step for step, size in sizes.items() if step < last and 0 < size < math.inf]
+    if len(steps) < 2:
         return None
-    normal = max(step for step, size in before.items() if size <= _USUAL * usual)
-    return min(step for step in before if step > normal)
+    logs = np.log([sizes[step] for step in steps])
+    floor = np.minimum.accumulate(logs[::-1])[::-1]  # the least that it is from each step on
+    at, end = len(logs) - 1, len(logs)
+    while at < end:  # Each round judges the usual size by the steps before the last one's onset.
+        quiet, end = logs[:at], at
+        noise = float(np.median(np.abs(np.diff(quiet)))) if at > 1 else 0.0
+        ceiling = np.median(quiet) + max(math.log(_USUAL), 3 * noise)
+        at = max(min(int(np.searchsorted(floor, ceiling, "right")), at), 1)
+    while at > 1 and _is_climbing(logs[:at]):
+        at -= 1
+    usual = float(np.median(logs[:at]))
+    if (rise := float(logs[-1]) - usual) < math.log(_GROWN):
+        return None
+    return _Onset(steps[at], steps[at - 1], math.exp(usual), rise, at == 1)
+
+
+def _is_climbing(logs: Array) -> bool:
+    """Whether the last is a recent record, and no mere drift. A steady climb is not noise."""
+    is_record = logs[-1] > logs[-_RECENT_STEPS:-1].max()
+    return bool(is_record and logs[-1] > np.median(logs[:-1]) + math.log(_USUAL) / 2)
 
 
 def _sudden(name: str, sizes: Series, last: int) -> Growth | None:
     before = [size for step, size in sizes.items() if step < last and math.isfinite(size)]
-    if not before or last not in sizes:
+    if not before or not math.isfinite(sizes.get(last, math.nan)):
         return None
-    steps = _spread(sorted(sizes), last)
-    now, most = figure(sizes[last]), figure(max(before))
     if sizes[last] > _USUAL * max(before):
-        return Growth(
-            f"It came at once: {name} is {now} now, and was at most {most} before.",
-            None,
-            [],
-            {},
-            [],
+        earlier = "the step before" if len(before) == 1 else f"{len(before):,} earlier steps"
+        text = (
+            f"It came at once: the largest magnitude in {name} is {figure(sizes[last])}, "
+            f"and was at most {figure(max(before))} in {earlier}."
         )
-    table = {name: [figure(sizes[step]) if step in sizes else "" for step in steps]}
-    return Growth(f"{name} was near this size in earlier steps too.", None, steps, table, [])
+        return Growth(text, None, [], {}, [])
+    steps = _spread(list(sizes), last)
+    text = f"{name} was near this size in an earlier step too."
+    return Growth(text, None, steps, _table({name: sizes}, steps), [])
 
 
 def _about_rates(rates: Series, began: int) -> str:
     if negative := [step for step, rate in rates.items() if rate < 0]:
-        return f"The learning rate has been negative since step {negative[0]}."
-    steps = [step for step in rates if step <= began]
-    for earlier, later in reversed(list(zip(steps, steps[1:], strict=False))[-20:]):
-        if 0 < 5 * rates[earlier] <= rates[later]:
+        return f"The learning rate turned negative at step {negative[0]}."
+    steps = [step for step in rates if began - _RECENT_STEPS <= step <= began]
+    for earlier, later in reversed(list(itertools.pairwise(steps))):
+        if later == earlier + 1 and 0 < 5 * rates[earlier] <= rates[later]:
             change = f"from {figure(rates[earlier])} to {figure(rates[later])}"
             return f"The learning rate jumped {change} at step {later}."
     return ""
@@ -120,3 +146,10 @@ def _spread(steps: list[int], last: int) -> list[int]:
         return steps
     between = [steps[len(steps) * third // 3] for third in (1, 2)]
     return sorted({*steps[:2], *between, *steps[-2:]})
+
+
+def _table(series: dict[str, Series], steps: list[int]) -> dict[str, list[str]]:
+    return {
+        name: [figure(sizes[step]) if step in sizes else "" for step in steps]
+        for name, sizes in series.items()
+    }

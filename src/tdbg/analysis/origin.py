@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import time
 from dataclasses import dataclass
 
 from tdbg.analysis import flow
-from tdbg.analysis.elements import Element, first_bad, number, same_memory, through_view
+from tdbg.analysis.elements import Element, first_bad, is_nan, same_memory, through_view
 from tdbg.analysis.replay import Replayer
 from tdbg.model import families
 from tdbg.model.graph import Block, Tensor
-from tdbg.model.op import Kind, Stage, nonfinite_numbers
+from tdbg.model.op import Kind, Stage, Trait, nonfinite_numbers
 from tdbg.recording.part import Part
 
 _PROBING_SECONDS = 60.0  # after which the walk goes on by summaries alone
@@ -24,13 +23,15 @@ class Trail:
 
     The origin is the birth, unless that wrote a mask on purpose. Then it is the op that failed to
     remove the mask. `has_gap` says that the path passes steps which were thinned away, and
-    `is_cut_short` that the birth itself lies in one.
+    `is_cut_short` that the birth itself lies in one. `is_traced` says that values showed the very
+    element of the origin to reach the harm.
     """
 
     path: list[Element]
     origin_at: int
     has_gap: bool
     is_cut_short: bool
+    is_traced: bool
 
     @property
     def origin(self) -> Element:
@@ -55,13 +56,13 @@ class Trail:
         return "forward" if node.stage is Stage.RECOMPUTE or is_ahead else node.phase
 
 
-def trace(part: Part, replayer: Replayer, harmed: Tensor) -> Trail:
-    return _Walk(part, replayer).follow(harmed)
+def trace(part: Part, replayer: Replayer, harmed: Tensor, *, by_values: bool = True) -> Trail:
+    return _Walk(part, replayer, by_values).follow(harmed)
 
 
 class _Walk:
-    def __init__(self, part: Part, replayer: Replayer) -> None:
-        self._part, self._replayer = part, replayer
+    def __init__(self, part: Part, replayer: Replayer, by_values: bool) -> None:
+        self._part, self._replayer, self._by_values = part, replayer, by_values
         self._deadline = time.monotonic() + _PROBING_SECONDS
         self._fetched: set[Block] = set()
         self._has_gap = self._is_cut_short = False
@@ -69,16 +70,24 @@ class _Walk:
     def follow(self, harmed: Tensor) -> Trail:
         path: list[Element] = []
         element: Element | None = Element(harmed, None)
+        guessed: set[Tensor] = set()  # where one of several bad elements was taken on trust
         while element is not None:
+            summary = element.tensor.summary
+            if path and element.at is None and not (summary and summary.nonfinite == 1):
+                guessed.add(element.tensor)
             path.append(self._pinned_down(element))
             element = self._previous(path)
             if element is not None and element.tensor.ref >= path[-1].tensor.ref:
                 break  # Only a forged recording leads forwards.
         path.reverse()
-        return Trail(path, self._origin_on(path), self._has_gap, self._is_cut_short)
+        origin_at = self._origin_on(path)
+        is_traced = guessed.isdisjoint(tensor for tensor, _ in path[origin_at:])
+        return Trail(path, origin_at, self._has_gap, self._is_cut_short, is_traced)
 
     def _pinned_down(self, element: Element) -> Element:
         tensor = element.tensor
+        if not self._by_values:
+            return element
         if tensor.node.block not in self._fetched:
             self._fetched.add(tensor.node.block)
             self._replayer.prefetch(_worth_fetching(tensor))
@@ -95,6 +104,8 @@ class _Walk:
             found = flow.by_summaries(tensor)
             return None if found is None or found.tensor.deliberate else found
         needed = [tensor, *(source for source in tensor.sources if source.is_nonfinite)]
+        if len(needed) > 1 and not node.site.traits & Trait.POINTWISE:  # It will be run again.
+            needed += [source for source in node.inputs if source.summary is not None]
         has_values = element.at is not None and all(map(self._replayer.is_at_hand, needed))
         if has_values and time.monotonic() < self._deadline:
             return flow.by_values(self._replayer, element) or _through_python(tensor)
@@ -114,25 +125,21 @@ class _Walk:
                 return found
         birth = self._part.tensor(earlier[-1])
         self._has_gap, self._is_cut_short = True, birth is None
-        return birth and Element(birth, None)
+        return Element(birth, None) if birth else None
 
     def _origin_on(self, path: list[Element]) -> int:
         birth = path[0].tensor
-        if not birth.deliberate or birth.node.kind is Kind.OPAQUE or self._is_nan(path[0]):
+        is_mask = birth.deliberate and birth.node.kind is not Kind.OPAQUE
+        if not is_mask or is_nan(self._replayer, path[0]):
             return 0
         picked_at = 0
         for at, element in enumerate(path[1:], 1):
             node = element.tensor.node
-            if self._is_nan(element) or families.combines_elements(node.site):
+            if is_nan(self._replayer, element) or families.combines_elements(node.site):
                 return at if node.op in families.EXPECT_MASKS or not picked_at else picked_at
             if node.op in families.GATHERS and node.block is birth.node.block:
                 picked_at = at
         return picked_at
-
-    def _is_nan(self, element: Element) -> bool:
-        if self._replayer.is_at_hand(element.tensor) and element.at is not None:
-            return math.isnan(number(self._replayer, element) or 0.0)
-        return element.tensor.summary is not None and element.tensor.summary.nan > 0
 
 
 def _worth_fetching(start: Tensor) -> list[Tensor]:
@@ -158,9 +165,8 @@ def _through_python(tensor: Tensor) -> Element | None:
     is_number = node.op in families.IMPORTS or nonfinite_numbers([node.args, node.kwargs])
     if tensor.deliberate or not is_number:
         return None
-    for earlier in reversed(
-        node.block.nodes[max(node.position - _RECENT_NODES, 0) : node.position]
-    ):
+    recent = node.block.nodes[max(node.position - _RECENT_NODES, 0) : node.position]
+    for earlier in reversed(recent):
         if earlier.op == "local_scalar_dense" and earlier.inputs[0].is_nonfinite:
             return Element(earlier.inputs[0], None)
     return None

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 from tdbg.analysis.elements import Element
 from tdbg.analysis.replay import Replayer
+from tdbg.analysis.wording import figure
 from tdbg.errors import ValueUnavailable
 from tdbg.model.dtypes import FLOATS, Array
 from tdbg.model.graph import Tensor
@@ -24,6 +27,17 @@ def in_float64(replayer: Replayer, element: Element, *, with_operands: bool) -> 
         return None
 
 
+def remark(replayer: Replayer, element: Element) -> str:
+    """Whether float64 would have avoided it. Empty if that cannot be told."""
+    for with_operands, subject in ((False, "this op gives"), (True, "the last few ops give")):
+        value = in_float64(replayer, element, with_operands=with_operands)
+        if value is None:
+            return ""
+        if math.isfinite(value):
+            return f"In float64, {subject} {figure(value)} instead."
+    return "float64 in the last few ops does not help."
+
+
 def _can_widen(tensor: Tensor) -> bool:
     node = tensor.node
     return (
@@ -36,15 +50,10 @@ def _can_widen(tensor: Tensor) -> bool:
 
 def _widened(replayer: Replayer, tensor: Tensor, depth: int, done: dict[Tensor, Array]) -> Array:
     if tensor not in done:
-        inputs = {
-            source: _widened(
-                replayer, source, depth - (source.node.kind is Kind.COMPUTE), done
-            ).copy()
-            for source in tensor.sources
-            if depth > 0
-            and source.layout.dtype in FLOATS
-            and _can_widen(source)
-            and not source.own_name
-        }
+        inputs = {}
+        for source in tensor.sources if depth > 0 else ():
+            if source.layout.dtype in FLOATS and _can_widen(source) and not source.own_name:
+                left = depth - (source.node.kind is Kind.COMPUTE)
+                inputs[source] = _widened(replayer, source, left, done).copy()
         done[tensor] = replayer.rerun(tensor.node, inputs, widen=True)[tensor.slot]
     return done[tensor]

@@ -52,7 +52,7 @@ class LiveStore:
 
     def random_state(self, node: Node) -> Array | None:
         block = self._blocks.get(node.ref.serial)
-        return block and block.random_states.get(node.position)
+        return block.random_states.get(node.position) if block else None
 
 
 class Replayer:
@@ -66,7 +66,9 @@ class Replayer:
 
     def value(self, tensor: Tensor) -> Array:
         """A view of the tensor's elements, which the caller must not change."""
-        span = self._cache.get(tensor) or self._compute([tensor]).get(tensor)
+        span = self._cache.get(tensor)
+        if span is None and tensor not in self._failures:
+            span = self._compute([tensor]).get(tensor)
         if span is None:
             raise self._failures[tensor]
         if tensor in self._differing:
@@ -86,15 +88,17 @@ class Replayer:
     def is_at_hand(self, tensor: Tensor) -> bool:
         return tensor in self._cache and tensor not in self._differing
 
-    def prefetch(self, tensors: Iterable[Tensor]) -> None:
-        """Compute these in one pass, and hold as many of the first ones as there is room for."""
-        chosen = []
+    def prefetch(self, tensors: Iterable[Tensor], share: float = 0.5) -> None:
+        """Compute these in one pass, and hold the first ones in a share of the room left."""
+        chosen, room = [], self._room * share
         for tensor in dict.fromkeys(tensors):
-            size = tensor.layout.stop - tensor.layout.start
-            if tensor not in self._cache and size <= self._room:
+            if tensor not in self._cache and _size(tensor) <= room:
                 chosen.append(tensor)
-                self._room -= size
-        self._cache.update(self._compute(chosen))
+                room -= _size(tensor)
+        spans = self._compute(chosen)
+        for tensor in filter(spans.__contains__, chosen):
+            self._cache[tensor] = spans[tensor]
+            self._room -= _size(tensor)
 
     def rerun(
         self, node: Node, changed: Mapping[Tensor, Array], *, widen: bool = False
@@ -197,16 +201,13 @@ class Replayer:
         return Span.of(array, layout)
 
     def _check(self, tensor: Tensor, span: Span) -> None:
-        inherited = next(
-            (self._differing[t] for t in tensor.node.inputs if t in self._differing), None
-        )
+        inherited = next(filter(None, map(self._differing.get, tensor.node.inputs)), None)
         if tensor.summary is not None:
             summary = summarize(span.array(tensor.layout))
             if summary.agrees_with(tensor.summary):
                 return
-            if summary.agrees_with(
-                tensor.summary, _ROUNDING.get(tensor.layout.dtype, _COARSE_ROUNDING)
-            ):
+            rounding = _ROUNDING.get(tensor.layout.dtype, _COARSE_ROUNDING)
+            if summary.agrees_with(tensor.summary, rounding):
                 self.rounded.add(tensor)
                 return
         if inherited is not None or tensor.summary is not None:
@@ -223,6 +224,10 @@ class Replayer:
             node, inputs, destinations, state, threads=threads, widen=widen
         )
         return arrays
+
+
+def _size(tensor: Tensor) -> int:
+    return tensor.layout.stop - tensor.layout.start
 
 
 def _runner(framework: str) -> Any:

@@ -3,42 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis import wording
-from tdbg.analysis.elements import computable
+from tdbg.analysis import movement, wording
+from tdbg.analysis.elements import Element, computable, through_view
 from tdbg.analysis.origin import Trail
 from tdbg.analysis.replay import Replayer
+from tdbg.errors import ValueUnavailable
 from tdbg.model import families
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Stage
+from tdbg.recording.part import Part
+
+_KEEP_ORDER = ("embedding", "gather")  # of their indices, which is that of the batch
 
 
-def describe(replayer: Replayer, trail: Trail) -> str:
-    """Such as "sample 11 of the batch, which is item 75 of the data set". Empty if unknown."""
+class Samples(NamedTuple):
+    """`rows` of a batch of `size` hold bad elements, and `chosen` holds the origin's."""
+
+    size: int
+    rows: list[int]
+    chosen: int
+    source: str  # of the chosen one, such as "item 75 of the data set"; empty if unknown
+
+
+def find(part: Part, replayer: Replayer, trail: Trail) -> Samples | None:
     loaded = _first_loaded(trail)
-    tensor = trail.origin.tensor if loaded is None else loaded[0]
-    size = _batch_size(tensor.node) if loaded is None else len(loaded[1])
-    array, shape = replayer.peek(tensor), tensor.layout.shape
-    if array is None or not shape or (size < 2 and loaded is None):
-        return ""
-    if loaded is None and not _runs_along_batch(tensor, size):
-        return ""
-    rows = np.flatnonzero(~np.isfinite(computable(array)).reshape(size, -1).all(axis=1)).tolist()
-    if tensor.deliberate or not rows:
-        return ""
-    at = trail.origin.at
-    if trail.origin_at and at and tensor is trail.origin.tensor and len(rows) == size:
-        rows = [at[0] * size // shape[0]]  # The other samples may hold only a harmless mask.
-    if len(rows) == size > 1:
-        return f"all {size} samples of the batch"
-    indices = loaded[1] if loaded else _indices_behind(tensor, size)
-    noun, item = ("sample", "is item") if len(rows) == 1 else ("samples", "are items")
-    text = f"{noun} {wording.listing(rows)} of the batch of {size}"
-    if indices:
-        text += f", which {item} {wording.listing([indices[row] for row in rows])} of the data set"
-    return text
+    (tensor, at), indices = loaded or (trail.origin, [])
+    size, shape = len(indices) or _batch_size(tensor.node), tensor.layout.shape
+    if not at or tensor.deliberate or not replayer.is_at_hand(tensor):
+        return None
+    if not loaded and (size < 2 or not _runs_along_batch(tensor, size)):
+        return None
+    values, chosen = computable(replayer.value(tensor)), at[0] * size // shape[0]
+    # Beside a mask, the other samples' Inf may be just that.
+    is_bad = np.isnan(values) if trail.origin_at else ~np.isfinite(values)
+    rows = sorted({chosen, *np.flatnonzero(is_bad.reshape(size, -1).any(axis=1)).tolist()})
+    if indices := indices or _indices_behind(tensor, size):
+        return Samples(size, rows, chosen, f"item {indices[chosen]} of the data set")
+    return Samples(size, rows, chosen, _row_of_data(part, replayer, tensor, size, chosen))
 
 
 def _batches(node: Node) -> Iterator[tuple[list[Tensor], list[int]]]:
@@ -47,13 +52,14 @@ def _batches(node: Node) -> Iterator[tuple[list[Tensor], list[int]]]:
             yield other.inputs, other.kwargs["indices"]
 
 
-def _first_loaded(trail: Trail) -> tuple[Tensor, list[int]] | None:
+def _first_loaded(trail: Trail) -> tuple[Element, list[int]] | None:
     """The loader's batch that the value came in with."""
-    for tensor, _ in trail.path[trail.origin_at :]:
+    for element in trail.path[trail.origin_at :]:
+        tensor = element.tensor
         if tensor.node.stage is Stage.LOADING:
             for tensors, indices in _batches(tensor.node):
                 if tensor in tensors and tensor.layout.shape[:1] == (len(indices),):
-                    return tensor, indices
+                    return element, indices
     return None
 
 
@@ -68,27 +74,34 @@ def _ancestors(tensor: Tensor) -> Iterator[Tensor]:
     seen, waiting = {tensor}, [tensor]
     while waiting:
         yield (tensor := waiting.pop())
-        if tensor.node.stage is not Stage.LOADING:
-            fresh = [source for source in tensor.sources if source not in seen]
+        if tensor.node.stage not in (Stage.LOADING, Stage.SETUP):
+            fresh = [source for source in dict.fromkeys(tensor.sources) if source not in seen]
             seen.update(fresh)
             waiting += fresh
 
 
 def _runs_along_batch(tensor: Tensor, size: int) -> bool:
     """Whether its first dimension is the batch, perhaps merged with the next, and in its order."""
-    rows = tensor.layout.shape[0]
-    node = tensor.node
+    rows, node = tensor.layout.shape[0], tensor.node
     if node.phase in ("optimizer", "input") or not rows or rows % size:
         return False
     inputs = (node.forward or node).inputs
+    if all(map(_is_of_weights, inputs)):
+        return False
     if rows != size and not any(_merges(source, size, rows) for source in inputs):
         return False
-    return not any(
-        other.node.op in families.REORDERS
-        and other.node.op not in ("embedding", "gather")
-        and other.node.inputs[0].layout.shape[:1] == (size,)
-        for other in _ancestors(tensor)
-    )
+    return not any(_reorders(other.node, size) for other in _ancestors(tensor))
+
+
+def _is_of_weights(tensor: Tensor) -> bool:
+    """Whether no data went into it, so that a dimension of the batch's size is a coincidence."""
+    roots = (other for other in _ancestors(tensor) if not other.sources and other.layout.shape)
+    return all(root.own_name for root in roots)
+
+
+def _reorders(node: Node, size: int) -> bool:
+    is_reorder = node.op in families.REORDERS and node.op not in _KEEP_ORDER
+    return is_reorder and node.inputs[0].layout.shape[:1] == (size,)
 
 
 def _merges(tensor: Tensor, size: int, rows: int) -> bool:
@@ -102,3 +115,47 @@ def _indices_behind(tensor: Tensor, size: int) -> list[int]:
     ancestors = set(_ancestors(tensor))
     feeding = [indices for tensors, indices in _batches(tensor.node) if ancestors & set(tensors)]
     return feeding[0] if len(feeding) == 1 and len(feeding[0]) == size else []
+
+
+def _row_of_data(part: Part, replayer: Replayer, tensor: Tensor, size: int, row: int) -> str:
+    """For a batch that was sliced or indexed out of larger tensors, if they all agree."""
+    found = set()
+    for batch in _taken_batches(tensor, size):
+        rest = batch.layout.shape[1:]
+        base, at = _in_data(part, replayer, Element(batch, (row, *(0 for _ in rest))))
+        leading = len(base.layout.shape) - len(rest)
+        is_larger = base.layout.count > batch.layout.count and not base.own_name
+        if at and is_larger and leading > 0 and base.layout.shape[leading:] == rest:
+            found.add(at[:leading])
+    if len(found) != 1:
+        return ""
+    (at,) = found
+    return f"row {at[0]} of the data" if len(at) == 1 else f"at {wording.index(at)} in the data"
+
+
+def _taken_batches(tensor: Tensor, size: int) -> list[Tensor]:
+    """The indices that pick a batch are as long as it is, but are not data."""
+    alike = (t for t in _ancestors(tensor) if t.layout.shape[:1] == (size,) and t.layout.count)
+    taken = list(filter(_is_taken_from_data, alike))
+    indices = {t for batch in taken for rows in batch.node.inputs[1:] for t in _ancestors(rows)}
+    return [batch for batch in taken if batch not in indices]
+
+
+def _is_taken_from_data(tensor: Tensor) -> bool:
+    node = tensor.node
+    if node.kind is Kind.VIEW or node.op in ("index", "index_select"):
+        return bool(node.inputs) and _is_taken_from_data(node.inputs[0])
+    return (node.kind is Kind.LEAF or node.stage is Stage.SETUP) and not tensor.own_name
+
+
+def _in_data(part: Part, replayer: Replayer, element: Element) -> Element:
+    """Follows the views and the indexing that `_is_taken_from_data` found."""
+    node = element.tensor.node
+    if node.kind is Kind.LEAF or (node.stage is Stage.SETUP and node.kind is not Kind.VIEW):
+        return movement.in_base(movement.written_earlier(part, element) or element)
+    try:
+        is_view = node.kind is Kind.VIEW
+        earlier = through_view(element) if is_view else movement.moved_from(replayer, element)
+    except ValueUnavailable:
+        earlier = None
+    return _in_data(part, replayer, earlier) if earlier else Element(element.tensor, None)

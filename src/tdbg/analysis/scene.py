@@ -9,8 +9,10 @@ from typing import Any, Literal
 from tdbg.analysis import wording
 from tdbg.analysis.elements import Element, broadcast_from, number
 from tdbg.analysis.replay import Replayer
+from tdbg.model import families
 from tdbg.model.graph import Node, Tensor
-from tdbg.model.op import Trait
+from tdbg.model.op import Kind, Trait
+from tdbg.model.summary import Summary
 
 Offence = Literal["zero", "negative", "large", "mask", "empty", "value"]
 
@@ -25,16 +27,28 @@ class Operand:
 
     @property
     def tensor(self) -> Tensor | None:
-        return self.element and self.element.tensor
+        return self.element.tensor if self.element else None
+
+    @property
+    def summary(self) -> Summary | None:
+        return self.element.tensor.summary if self.element else None
+
+    @property
+    def maker(self) -> str:
+        """The op that computed it, or "" for a number."""
+        tensor = self.tensor
+        while tensor and tensor.node.kind is Kind.VIEW and tensor.node.inputs:
+            tensor = tensor.node.inputs[0]
+        return tensor.node.op if tensor else ""
 
     @property
     def low(self) -> float:
-        summary = self.tensor and self.tensor.summary
+        summary = self.summary
         return self.value if self.value is not None else summary.min if summary else math.nan
 
     @property
     def high(self) -> float:
-        summary = self.tensor and self.tensor.summary
+        summary = self.summary
         return self.value if self.value is not None else summary.max if summary else math.nan
 
     @property
@@ -43,25 +57,29 @@ class Operand:
 
     @property
     def is_zero(self) -> bool:
-        summary = self.tensor and self.tensor.summary
+        summary = self.summary
         return self.value == 0 if self.value is not None else bool(summary and summary.zero)
 
     def how_many(self, kind: Literal["zero", "negative"], noun: str) -> str:
         """Such as "3 of 64 inputs are 0"."""
-        summary, word = self.tensor and self.tensor.summary, "0" if kind == "zero" else kind
-        if not summary:
+        summary, word = self.summary, "0" if kind == "zero" else kind
+        if not summary or summary.count == 1:
             return f"the {noun} is {word}"
         return f"{wording.share(getattr(summary, kind), summary.count, noun)} {word}"
 
 
 @dataclass(frozen=True)
 class Cause:
-    """`culprit` is the operand to trace further, and `offence` what is wrong with it."""
+    """`culprit` is the operand to trace further, and `offence` what is wrong with it.
+
+    `asks_float64` is false where the text leaves no question of what float64 would have done.
+    """
 
     text: str
     advice: tuple[str, ...]
     culprit: Operand | None = None
     offence: Offence = "value"
+    asks_float64: bool = True
 
 
 class Scene:
@@ -69,15 +87,23 @@ class Scene:
         """`element` is the bad one. `node` made it, or is the op that its maker differentiates."""
         self.node, self.element = node, element
         self.op = node.op.removeprefix("foreach_")
+        self.title = wording.op_name(node.op)
         self.dtype = element.tensor.layout.dtype
         self.result = number(replayer, element)
         slot = element.tensor.slot if node is element.tensor.node else 0
         self.arguments: dict[str, Any] = dict(node.operands(slot))
         self.operands: list[Operand] = []
+        # A derivative may pass through tensors of other shapes than the op's own result.
+        is_alike = (
+            bool(node.outputs) and node.outputs[slot].layout.shape == element.tensor.layout.shape
+        )
+        is_pointwise = is_alike and (
+            node.site.traits & Trait.POINTWISE or self.op in families.CASTS
+        )
         for name, value in self.arguments.items():
             for item in value if isinstance(value, list) else [value]:
                 if isinstance(item, Tensor):
-                    is_aligned = node.site.traits & Trait.POINTWISE or not item.layout.shape
+                    is_aligned = is_pointwise or not item.layout.shape
                     at = broadcast_from(element, item) if is_aligned else Element(item, None)
                     self.operands.append(Operand(name, at, number(replayer, at)))
                 elif _is_quantity(node, name, item) and not isinstance(value, list):
@@ -88,7 +114,7 @@ class Scene:
 
     @property
     def outcome(self) -> str:
-        """ "NaN", "Inf" or "-Inf"."""
+        """One of NaN, Inf and -Inf."""
         if self.result is not None:
             return wording.figure(self.result)
         summary = self.element.tensor.summary
@@ -99,6 +125,5 @@ def _is_quantity(node: Node, name: str, value: Any) -> bool:
     """As against a flag, a dimension or a size."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return False
-    return isinstance(value, float) or (
-        bool(node.site.traits & Trait.POINTWISE) and name != "alpha"
-    )
+    is_pointwise = bool(node.site.traits & Trait.POINTWISE)
+    return isinstance(value, float) or (is_pointwise and name != "alpha")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,5 +52,5 @@ class Span(NamedTuple):
         return np.ndarray(layout.shape, dtype, self.data, offset, layout.byte_strides)
 
     def put(self, array: Array, layout: Layout) -> None:
-        unrepeated = (*(slice(size) for size in layout.stored_shape), ...)
+        unrepeated: tuple[Any, ...] = (*(slice(size) for size in layout.stored_shape), ...)
         self.array(layout)[unrepeated] = array[unrepeated]

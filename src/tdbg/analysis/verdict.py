@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from tdbg.analysis.growth import Growth
 from tdbg.model.location import Frame
 
 
@@ -28,6 +27,7 @@ class Origin:
 class Place:
     """A line worth showing, under a heading, with a label for its marked expression."""
 
+    role: Literal["forward", "library", "source", "warning"]
     heading: str
     frame: Frame
     label: str
@@ -51,6 +51,18 @@ class Hop:
     is_view: bool
     frame: Frame | None
     content: str
+    turns_to_nan: bool
+
+
+@dataclass(frozen=True)
+class Growth:
+    """`table` holds the largest magnitude of a few tensors at `steps`. `began` may be None."""
+
+    text: str
+    began: int | None
+    steps: list[int]
+    table: dict[str, list[str]]
+    advice: list[str]
 
 
 @dataclass
@@ -60,17 +72,17 @@ class Verdict:
     frame: Frame | None
     stack: list[Frame]
     recorded_step: int  # the step to ask for the origin's tensor in
-    has_values: bool
-    elements: str
-    samples: str
-    precision: str
     harm: str
     advice: list[str]
+    has_values: bool = False
+    element: str = ""  # the index that the operands' values are taken at
+    where: str = ""
+    remarks: list[str] = field(default_factory=list)  # on the cause
     operands: list[OperandFacts] = field(default_factory=list)
     places: list[Place] = field(default_factory=list)
     path: list[Hop] = field(default_factory=list)
     growth: Growth | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on the limits of this explanation
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -80,7 +92,7 @@ class Verdict:
         def framed(fields: dict[str, Any]) -> dict[str, Any]:
             return {**fields, "frame": fields["frame"] and Frame(*fields["frame"])}
 
-        nested = {
+        nested: dict[str, Any] = {
             "origin": Origin(**data["origin"]),
             "stack": [Frame(*row) for row in data["stack"]],
             "operands": [OperandFacts(**row) for row in data["operands"]],

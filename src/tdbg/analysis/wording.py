@@ -24,6 +24,8 @@ def figure(value: float) -> str:
 
 def exact_figure(value: float) -> str:
     """For a value whose last digits matter, such as one just above 1."""
+    if float(value).is_integer() and abs(value) < 1e6:
+        return str(int(value))
     return f"{value:.9g}" if figure(value) in ("1", "-1") else figure(value)
 
 
@@ -31,11 +33,11 @@ def index(at: Index) -> str:
     return f"[{', '.join(map(str, at))}]"
 
 
-def listing(items: Sequence[object], most: int = 6) -> str:
+def listing(items: Sequence[object], most: int = 6, conjunction: str = "and") -> str:
     words = [str(item) for item in items[:most]]
     if len(items) > most:
         return f"{', '.join(words)} and {len(items) - most:,} more"
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def share(count: int, total: int, noun: str = "element") -> str:
@@ -47,12 +49,19 @@ def share(count: int, total: int, noun: str = "element") -> str:
     return f"{count:,} of {total:,} {noun}s {'is' if count == 1 else 'are'}"
 
 
-def bad_counts(summary: Summary) -> str:
+def bad_kinds(summary: Summary) -> str:
+    """Such as "NaN or -Inf"."""
     counts = {"NaN": summary.nan, "Inf": summary.pos_inf, "-Inf": summary.neg_inf}
-    if summary.count == 1:
-        return next((name for name, count in counts.items() if count), "finite")
-    parts = [f"{count:,} {name}" for name, count in counts.items() if count]
-    return f"{', '.join(parts)} of {summary.count:,}" if parts else "finite"
+    return listing([name for name, count in counts.items() if count], conjunction="or")
+
+
+def bad_counts(summary: Summary) -> str:
+    """Such as "NaN in 3 of 64"."""
+    if not summary.nonfinite:
+        return "finite"
+    if summary.nonfinite == summary.count:
+        return bad_kinds(summary) if summary.count == 1 else f"all {bad_kinds(summary)}"
+    return f"{bad_kinds(summary)} in {summary.nonfinite:,} of {summary.count:,}"
 
 
 def value_range(summary: Summary) -> str:
@@ -61,9 +70,14 @@ def value_range(summary: Summary) -> str:
     text = figure(summary.min)
     if summary.max != summary.min:
         text += f" to {figure(summary.max)}"
-    elif summary.count > 1:
-        text = f"{'else' if summary.nonfinite else 'all'} {text}"
-    return f"{bad_counts(summary)}, {text}" if summary.nonfinite else text
+    elif summary.count > 1 and not summary.nonfinite:
+        text = f"all {text}"
+    return f"{bad_counts(summary)}, else {text}" if summary.nonfinite else text
+
+
+def op_name(op: str) -> str:
+    """An op's name without the parts that only the framework's internals have."""
+    return op.removeprefix("foreach_").removeprefix("native_").removesuffix("_forward")
 
 
 def place(frame: Frame | None) -> str:

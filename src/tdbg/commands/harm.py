@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
-from tdbg.analysis.verdict import Hop, OperandFacts, Verdict
+from tdbg.analysis import wording
+from tdbg.analysis.verdict import Growth, Hop, Place, Verdict
 from tdbg.commands.source import Excerpts
 from tdbg.commands.views import Headline, Paragraph, Section, Table, ViewPart
 
@@ -14,76 +16,81 @@ _PHASES = {
     "backward": "in the backward pass",
     "optimizer": "in the update",
 }
-_FIRST_HOPS, _LAST_HOPS = 4, 2
+_TITLES = {"forward": "Forward", "library": "Inside", "source": "Source", "warning": "NumPy"}
+_FIRST_HOPS, _LAST_HOPS = 3, 2
+_MOST_OPERANDS = 8
 
 
 def harm_parts(
     verdict: Verdict, excerpts: Excerpts, *, full: bool, has_ranks: bool
 ) -> Iterator[ViewPart]:
-    origin = verdict.origin
-    rank = f" on rank {origin.rank}" if has_ranks else ""
-    yield Headline(
-        f"{verdict.value} born {_PHASES[origin.phase]} of step {origin.step}{rank}", "bad"
-    )
-    if verdict.frame is not None:
-        yield excerpts.of(verdict.frame, origin.node, "bad", context=2)
-    why = " ".join(filter(None, [origin.cause, verdict.precision, *verdict.notes]))
-    yield Section("Why", [Paragraph(why)])
-    samples = [Paragraph(f"That is in {verdict.samples}.")] if verdict.samples else []
-    yield Section("Where", [Paragraph(f"{verdict.elements}."), *samples])
+    origin, frame = verdict.origin, verdict.frame
+    when = f"{_PHASES[origin.phase]} of step {origin.step}"
+    yield Headline(f"{verdict.value} born {when}{f' on rank {origin.rank}' * has_ranks}", "bad")
+    beside = [p for p in verdict.places if frame and p.label and p.frame[:2] == frame[:2]]
+    if frame is not None:
+        marks = [(place.frame, place.label) for place in beside if place.frame != frame]
+        yield excerpts.with_marks(excerpts.of(frame, origin.node, "bad", context=2), marks)
+    yield Section("Why", [Paragraph(" ".join([origin.cause, *verdict.remarks]))])
+    if verdict.where:
+        yield Section("Where", [Paragraph(verdict.where)])
     if verdict.operands:
-        yield Section("Operands", [_operands(verdict.operands)])
-    if (growth := verdict.growth) is not None:
-        rows = [
-            ["step", *map(str, growth.steps)],
-            *([name, *row] for name, row in growth.table.items()),
-        ]
-        yield Section(
-            "History", [Paragraph(growth.text), *([Table(rows, True)] if growth.table else [])]
-        )
-    for place in verdict.places:
-        yield Section(
-            "Before"
-            if "forward" not in place.heading and "library" not in place.heading
-            else "Also",
-            [Paragraph(f"{place.heading}:"), excerpts.of(place.frame, place.label, "warn")],
-        )
+        yield Section("Operands", [_operands(verdict, full)])
+    if verdict.growth is not None:
+        yield Section("History", list(_history(verdict.growth)))
+    elsewhere = [p for p in verdict.places if p not in beside and p.frame != frame]
+    for role, places in itertools.groupby(elsewhere, key=lambda place: place.role):
+        yield Section(_TITLES[role], list(_places(list(places), excerpts)))
     if len(verdict.path) > 1:
-        yield Section("Path", [_path(verdict.path, excerpts, full)])
+        yield Section("Path", [_path(verdict.path, full)])
     yield Section("Harm", [Paragraph(verdict.harm)])
     yield Section("Fix", [Paragraph(advice) for advice in verdict.advice])
+    if verdict.notes:
+        yield Section("Note", [Paragraph(note) for note in verdict.notes])
     if full and verdict.stack:
-        yield Section(
-            "Stack", [excerpts.of(frame, "", "plain") for frame in reversed(verdict.stack)]
-        )
+        yield Section("Stack", [*excerpts.stack(verdict.stack)])
 
 
-def _operands(operands: list[OperandFacts]) -> Table:
-    rows = [
-        [
-            o.name,
-            o.tensor,
-            o.layout,
-            o.value and f"{o.value} there" if o.tensor else o.value,
-            o.range,
-        ]
-        for o in operands
-    ]
-    return Table(rows if len(rows) <= 8 else [*rows[:7], [f"and {len(rows) - 7} more"]])
+def _operands(verdict: Verdict, full: bool) -> Table:
+    rows = [[o.name, o.tensor, o.layout, o.value, o.range] for o in verdict.operands]
+    if not full and len(rows) > _MOST_OPERANDS:
+        rows[_MOST_OPERANDS - 1 :] = [[f"... {len(rows) - _MOST_OPERANDS + 1} more"]]
+    is_indexed = verdict.element and any(o.value and o.range for o in verdict.operands)
+    value = f"for {verdict.element}" if is_indexed else "value"
+    return Table([["", "tensor", "type", value, "range"], *rows], has_header=True)
 
 
-def _path(path: list[Hop], excerpts: Excerpts, full: bool) -> Table:
-    hops = path if full else [hop for hop in path if not hop.is_view or hop in (path[0], path[-1])]
-    spans_steps = path[0].step != path[-1].step
-    rows = [
-        [
-            hop.tensor,
-            hop.content,
-            excerpts.place(hop.frame).rpartition("/")[2],
-            f"step {hop.step}" if spans_steps else "",
-        ]
-        for hop in hops
-    ]
-    if not full and len(rows) > _FIRST_HOPS + _LAST_HOPS + 1:
-        rows[_FIRST_HOPS:-_LAST_HOPS] = [[f"... {len(rows) - _FIRST_HOPS - _LAST_HOPS} more"]]
+def _history(growth: Growth) -> Iterator[ViewPart]:
+    yield Paragraph(growth.text)
+    if growth.table:
+        rows = [[name, *row] for name, row in growth.table.items()]
+        yield Table([["size at step", *map(str, growth.steps)], *rows], has_header=True)
+
+
+def _places(places: list[Place], excerpts: Excerpts) -> Iterator[ViewPart]:
+    """Places on one line share an excerpt, under the heading of the last."""
+    for _, group in itertools.groupby(places, key=lambda place: place.frame[:2]):
+        *others, last = group
+        marks = [(other.frame, other.label) for other in others if other.frame != last.frame]
+        yield Paragraph(f"{last.heading}:")
+        yield excerpts.with_marks(excerpts.of(last.frame, last.label, "warn"), marks)
+
+
+def _path(path: list[Hop], full: bool) -> Table:
+    ends = (0, len(path) - 1)
+    hops = [hop for at, hop in enumerate(path) if full or not hop.is_view or at in ends]
+    shown = {*range(_FIRST_HOPS), *range(len(hops) - _LAST_HOPS, len(hops))}
+    shown |= {at - back for at, hop in enumerate(hops) if hop.turns_to_nan for back in (0, 1)}
+    has_steps, rows = path[0].step != path[-1].step, []
+    for is_shown, group in itertools.groupby(enumerate(hops), lambda item: item[0] in shown):
+        run = [row for _, hop in group for row in _hop(hop, has_steps)]
+        rows += run if full or is_shown or len(run) < 3 else [[f"... {len(run)} more"]]
     return Table(rows)
+
+
+def _hop(hop: Hop, has_steps: bool) -> Iterator[list[str]]:
+    step = f"step {hop.step}" if has_steps else ""
+    place = wording.place(hop.frame) if hop.frame else ""
+    yield [step, hop.tensor, hop.content, place]
+    if hop.turns_to_nan:
+        yield ["  (here the Inf becomes NaN)"]

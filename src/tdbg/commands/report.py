@@ -27,15 +27,14 @@ def report(path: Path, *, full: bool = False) -> View:
 
 def _data(job: Job) -> dict[str, Any]:
     verdict, part = job.verdict, job.part
+    harm = part.harm if part else None
     return {
         "format": _JSON_FORMAT,
         "status": job.status,
         "steps": job.steps,
         "origin": verdict and asdict(verdict.origin),
         "findings": [asdict(finding) for finding in job.findings],
-        "harm": part
-        and part.harm
-        and {"kind": part.harm.kind, "step": part.harm.step, "damaged": part.harm.damaged},
+        "harm": harm and {"kind": harm.kind, "step": harm.step, "damaged": harm.damaged},
         "advice": verdict.advice if verdict else [],
         "error": part and failure_data(part),
         "damage": [text for each in job.parts for text in each.damage],
@@ -44,7 +43,7 @@ def _data(job: Job) -> dict[str, Any]:
 
 def _main_parts(job: Job, full: bool) -> Iterator[ViewPart]:
     part, steps = job.part, f"{job.steps:,} step{'' if job.steps == 1 else 's'}"
-    excerpts = Excerpts(part.sources if part else {}, job.manifest["cwd"])
+    excerpts = Excerpts(part.sources if part else {}, job.manifest["cwd"], full=full)
     if job.verdict is not None:
         has_ranks = len({each.status.rank for each in job.parts}) > 1
         yield from harm_parts(job.verdict, excerpts, full=full, has_ranks=has_ranks)
@@ -57,20 +56,17 @@ def _main_parts(job: Job, full: bool) -> Iterator[ViewPart]:
     elif part is None or (not job.steps and part.status.ending == "finished"):
         yield Headline("nothing was captured: no PyTorch op has run", "warn")
     else:
-        yield Headline(
-            f"no harmful NaN or Inf in the {steps} recorded; {_why_incomplete(job)}", "warn"
-        )
+        text = f"no harmful NaN or Inf in the {steps} recorded; {_why_incomplete(job)}"
+        yield Headline(text, "warn")
 
 
 def _why_incomplete(job: Job) -> str:
     status = next(part.status for part in job.parts if part.status.ending != "finished")
     if status.ending == "abandoned":
         return f"recording stopped early: {status.reason}"
-    return (
-        "the program was interrupted"
-        if status.ending == "interrupted"
-        else "the program is still running, or was killed"
-    )
+    if status.ending == "interrupted":
+        return "the program was interrupted"
+    return "the program is still running, or was killed"
 
 
 def _findings(job: Job) -> Iterator[ViewPart]:
@@ -84,14 +80,14 @@ def _caveats(job: Job) -> Iterator[ViewPart]:
     if job.part is not None:
         texts += _budgets(job.part)
     if texts:
-        yield Section("Recording", [Paragraph(text) for text in texts])
+        yield Section("Note", [Paragraph(text) for text in texts])
 
 
 def _budgets(part: Part) -> Iterator[str]:
     if part.status.over_memory:
         yield (
-            "What the update overwrites did not all fit in --max-memory, so a finished step "
-            "replays only in part, or not at all. A step that was stopped before its update does."
+            "Not all that replay needs fitted in --max-memory, so some tensors cannot be "
+            "recomputed."
         )
     if part.status.over_disk:
         yield "Not all values fitted in --max-disk, so some tensors cannot be recomputed."

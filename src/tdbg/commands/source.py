@@ -4,48 +4,70 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from tdbg.commands.views import Source, Tone
+from tdbg.commands.views import Mark, Source, Tone
 from tdbg.model.location import Frame, SourceFile
 
 _MOST_LINES = 4
+# The position of such a statement spans its whole body.
+_COMPOUND = re.compile(r"\s*(async\s+)?(for|while|with|if|elif|def)\b.*:\s*(#.*)?$")
 
 
 class Excerpts:
-    def __init__(self, files: Mapping[str, SourceFile], working_folder: str) -> None:
-        self._files, self._folder = files, os.path.join(working_folder, "")
+    """With `full`, the user's files outside the working folder go by their whole paths."""
 
-    def place(self, frame: Frame | None) -> str:
+    def __init__(self, files: Mapping[str, SourceFile], working_folder: str, *, full: bool) -> None:
+        self._files, self._folder, self._full = files, os.path.join(working_folder, ""), full
+
+    def title(self, frame: Frame) -> str:
         """Such as "train.py:31", or "torch/optim/adam.py:540"."""
-        if frame is None:
-            return "an unknown line"
         path = re.split(r"(?:site|dist)-packages[/\\]", frame.file)[-1].removeprefix(self._folder)
-        return f"{path}:{frame.line}"
+        if os.path.isabs(path) and not self._full:
+            path = self._unique_tail(path)
+        is_named = frame.function not in ("", "<module>")
+        return f"{path}:{frame.line}" + (f" in {frame.function}" if is_named else "")
 
     def of(self, frame: Frame, label: str, tone: Tone, context: int = 0) -> Source:
-        file = self._files.get(frame.file)
-        text = file.lines if file else []
-        is_named = frame.function not in ("", "<module>")
-        title = self.place(frame) + (f" in {frame.function}" if is_named else "")
-        if not 0 < frame.line <= len(text):
-            return Source(title, [], frame.line, 0, 0, label, tone)
-        marked = text[frame.line - 1]
-        # The position of a `for` statement spans its whole body.
-        is_statement = marked.lstrip().startswith(("for ", "while ", "with ", "if "))
-        last = (
-            frame.line
-            if is_statement
-            else min(frame.end_line, frame.line + _MOST_LINES - 1, len(text))
-        )
+        text = self._lines(frame)
+        if not text:
+            return Source(self.title(frame), [], frame.line, [Mark(0, 0, label, tone)])
+        end = frame.line if _COMPOUND.match(text[frame.line - 1]) else frame.end_line
+        last = min(max(end, frame.line), frame.line + _MOST_LINES - 1, len(text))
         lines = [(n, text[n - 1]) for n in range(max(frame.line - context, 1), last + 1)]
         while not lines[0][1].strip() and lines[0][0] < frame.line:
             del lines[0]
-        start, stop = len(marked) - len(marked.lstrip()), len(marked.rstrip())
+        marks = [self._mark(frame, label, tone)]
+        return Source(self.title(frame), lines, frame.line, marks, last < end)
+
+    def with_marks(self, source: Source, marks: Sequence[tuple[Frame, str]]) -> Source:
+        """Adds labels for other expressions of the marked line."""
+        more = [self._mark(frame, label, "warn") for frame, label in marks]
+        return replace(source, marks=source.marks + more)
+
+    def stack(self, frames: Sequence[Frame]) -> list[Source]:
+        """The outermost call first, as Python prints it."""
+        calls = [self.of(frame, "", "plain") for frame in reversed(frames)]
+        return [replace(call, lines=call.lines[:1], is_cut=False) for call in calls]
+
+    def _lines(self, frame: Frame) -> list[str]:
+        file = self._files.get(frame.file)
+        return file.lines if file and 0 < frame.line <= len(file.lines) else []
+
+    def _mark(self, frame: Frame, label: str, tone: Tone) -> Mark:
+        line = text[frame.line - 1] if (text := self._lines(frame)) else ""
+        start, stop = len(line) - len(line.lstrip()), len(line.rstrip())
         if frame.column >= 0:
-            start = _characters(marked, frame.column)
-            stop = _characters(marked, frame.end_column) if frame.end_line == frame.line else stop
-        return Source(title, lines, frame.line, start, max(stop, start + 1), label, tone)
+            start = max(_characters(line, frame.column), start)
+            stop = _characters(line, frame.end_column) if frame.end_line == frame.line else stop
+        return Mark(start, max(stop, start + 1), label, tone)
+
+    def _unique_tail(self, path: str) -> str:
+        """The shortest end of a path that tells it from the recording's other files."""
+        parts, others = path.split(os.sep), [other for other in self._files if other != path]
+        tails = (os.sep.join(parts[-count:]) for count in range(1, len(parts)))
+        return next((t for t in tails if not any(o.endswith(os.sep + t) for o in others)), path)
 
 
 def _characters(line: str, utf8_bytes: int) -> int:

@@ -20,16 +20,24 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Source:
-    """Numbered lines, with characters `start` to `stop` of line `marked` pointed at."""
+class Mark:
+    """Points at characters `start` to `stop` of a line."""
 
-    title: str
-    lines: list[tuple[int, str]]
-    marked: int
     start: int
     stop: int
     label: str
     tone: Tone
+
+
+@dataclass(frozen=True)
+class Source:
+    """Numbered lines, with marks on line `marked`. `is_cut` says that the expression goes on."""
+
+    title: str
+    lines: list[tuple[int, str]]
+    marked: int
+    marks: list[Mark]
+    is_cut: bool = False
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ PRODUCTS = names("mm bmm addmm baddbmm addbmm mv addmv dot vdot convolution")
 SOFTMAXES = names("softmax log_softmax safe_softmax masked_softmax")
 # Are meant to remove masked elements, and fail only where a whole row is masked.
 EXPECT_MASKS = SOFTMAXES | names("max amax min amin logsumexp")
+COMPARISONS = names("eq ne lt le gt ge isclose isin isnan isinf")
 # Deal with NaN on purpose.
 NAN_AWARE = names("isnan nan_to_num nansum nanmedian fmax fmin")
 

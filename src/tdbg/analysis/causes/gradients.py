@@ -2,39 +2,36 @@
 
 from __future__ import annotations
 
-from tdbg.analysis.causes import Rule, rule
+from tdbg.analysis.causes.rules import Rules, epsilon
 from tdbg.analysis.scene import Cause, Scene
-from tdbg.analysis.wording import exact_figure, figure
+from tdbg.analysis.wording import figure
 
-_RULES: dict[str, Rule] = {}
+RULES = Rules()
 _MASK_FIRST = (
-    "A later `where` or mask hides the forward value, but not this gradient. Make the operand "
-    "safe before the op, as in `torch.where(ok, x, 1)`."
+    "Make the operand safe before the op, as in `torch.where(ok, x, 1)`. A `where` or a mask after "
+    "it hides the forward value, but not this gradient."
 )
 
 
-def of_derivative(forward: Scene) -> Cause | None:
-    specific = _RULES.get(forward.op)
-    return specific(forward) if specific else None
-
-
-@rule("sqrt", _RULES)
+@RULES.of("sqrt")
 def _root(forward: Scene) -> Cause | None:
     x = forward[0]
     if not x.is_zero:
         return None
+    times_zero = " Times an incoming gradient of 0, that is NaN." * (forward.outcome == "NaN")
+    of_length = ["For a distance or a length, `torch.linalg.vector_norm` has a gradient of 0 at 0."]
     return Cause(
-        f"The gradient of sqrt is infinite at 0; {x.how_many('zero', 'input')}.",
+        f"The gradient of sqrt is infinite at 0; {x.how_many('zero', 'input')}.{times_zero}",
         (
-            "Add an epsilon inside the root: `(x + 1e-12).sqrt()`.",
-            "For a distance or a length, `torch.linalg.vector_norm` has a gradient of 0 at 0.",
+            f"Add an epsilon inside the root: `(x + {epsilon(forward.dtype)}).sqrt()`.",
+            *(of_length if x.maker in ("sum", "add") else ()),
         ),
         x,
         "zero",
     )
 
 
-@rule("div reciprocal log log2 log10 rsqrt xlogy", _RULES)
+@RULES.of("div reciprocal log log2 log10 rsqrt xlogy")
 def _pole_at_zero(forward: Scene) -> Cause | None:
     x = forward[1 if forward.op in ("div", "xlogy") else 0]
     noun = "divisor" if forward.op == "div" else "input"
@@ -51,7 +48,7 @@ def _pole_at_zero(forward: Scene) -> Cause | None:
     )
 
 
-@rule("pow", _RULES)
+@RULES.of("pow")
 def _power(forward: Scene) -> Cause | None:
     base, exponent = forward[0], forward[1]
     if base.is_zero and exponent.low < 1:
@@ -72,20 +69,20 @@ def _power(forward: Scene) -> Cause | None:
     )
 
 
-@rule("acos asin atanh acosh log1p", _RULES)
+@RULES.of("acos asin atanh acosh log1p")
 def _edge_of_domain(forward: Scene) -> Cause | None:
     x = forward[0]
     edge = x.low if forward.op in ("acosh", "log1p") else x.extreme
     if abs(edge) != 1:
         return None
     return Cause(
-        f"The gradient of {forward.op} is infinite at {exact_figure(edge)}, the edge of its domain.",
-        ("Clamp the input to just inside the domain, such as 1e-6 from the edge.",),
+        f"The gradient of {forward.op} is infinite at {figure(edge)}, the edge of its domain.",
+        ("Clamp the input to at least `torch.finfo(x.dtype).eps` inside the domain.",),
         x,
     )
 
 
-@rule("atan2 hypot", _RULES)
+@RULES.of("atan2 hypot")
 def _origin_of_plane(forward: Scene) -> Cause | None:
     if not (forward[0].is_zero and forward[1].is_zero):
         return None
@@ -93,17 +90,17 @@ def _origin_of_plane(forward: Scene) -> Cause | None:
     return Cause(text, ("Add a small epsilon to one of the inputs.",), forward[1], "zero")
 
 
-@rule("std std_mean", _RULES)
+@RULES.of("std std_mean")
 def _no_spread(forward: Scene) -> Cause | None:
     text = "The gradient of std divides by the std, which is 0 where all values are equal."
     return Cause(text, ("Use `(x.var() + 1e-8).sqrt()`.",), forward[0])
 
 
-@rule("linalg_svd linalg_eigh linalg_eig", _RULES)
+@RULES.of("linalg_svd linalg_eigh linalg_eig")
 def _repeated_values(forward: Scene) -> Cause | None:
     return Cause(
         f"The gradient of {forward.op}'s vectors divides by the gaps between its values, "
-        "and two of those are equal.",
+        "and two of those are equal, or nearly so.",
         ("Use only the values (`svdvals`, `eigvalsh`), or add a little noise to the matrix.",),
         forward[0],
     )

@@ -1,0 +1,84 @@
+"""Origins where no op computed the value: it was loaded, typed, or written by unseen code."""
+
+from __future__ import annotations
+
+import math
+
+from tdbg.analysis.origin import Trail
+from tdbg.analysis.scene import Cause, Scene
+from tdbg.analysis.wording import place
+from tdbg.model import families
+from tdbg.model.graph import Tensor
+from tdbg.model.location import user_frame
+from tdbg.model.op import Kind, Stage, nonfinite_numbers
+
+
+def of_origin(scene: Scene, trail: Trail) -> Cause | None:
+    tensor, node, value = scene.element.tensor, scene.node, scene.outcome
+    if trail.is_cut_short:
+        text = f"The {value} was already there. It was born in a step whose ops were thinned away."
+        return _cause(text, "Run again with a larger --max-disk.")
+    if node.op == families.COMPILED:
+        text = f"The {value} was born inside a compiled region."
+        return _cause(text, "To see the op and its line, run again with TORCHDYNAMO_DISABLE=1.")
+    if node.op == families.EXTERNAL_WRITE:
+        return _cause(
+            f"The {value} was written by code outside PyTorch's ops (a kernel, or NumPy), or is "
+            "memory that nothing wrote.",
+            "Check the code that writes this tensor, and that it writes every element.",
+        )
+    if node.kind is Kind.ALLOCATE:
+        return _cause(
+            f"{node.op} leaves memory as it finds it, and this element was never written.",
+            "Write every element before reading it, or allocate with `torch.zeros`.",
+        )
+    if tensor.deliberate:
+        return _cause(f"This writes {value} on purpose, and nothing removed it.", _unmasking(trail))
+    if node.is_from_outside:
+        return _of_data(tensor, value, trail)
+    return _of_number(scene)
+
+
+def _cause(text: str, *advice: str) -> Cause:
+    return Cause(text, advice, asks_float64=False)
+
+
+def _of_data(tensor: Tensor, value: str, trail: Trail) -> Cause:
+    node = tensor.node
+    if tensor.own_name:
+        text = f"{tensor.own_name} held {value} before any recorded op computed with it."
+        return _cause(text, "Check the checkpoint that it was loaded from, or its initialisation.")
+    advice = ["Correct the code or the file that it comes from, or leave those samples out."]
+    advice.append(_unmasking(trail))
+    if node.kind is Kind.LEAF and node.stage is Stage.LOADING and not user_frame(node.site.related):
+        advice.append("If a DataLoader's worker made it, num_workers=0 records those ops too.")
+    return _cause(f"The data held {value} before any recorded op computed with it.", *advice)
+
+
+def _of_number(scene: Scene) -> Cause | None:
+    numbers = nonfinite_numbers([scene.node.args, scene.node.kwargs])
+    if any(map(math.isnan, numbers)):
+        text = f"{scene.title} was given NaN as a Python number."
+        return _cause(text, "Check the code that computes that number.")
+    if numbers and scene.op == "mul" and scene.outcome == "NaN":
+        text = "0 * Inf is NaN, so a mask cannot be made by multiplying."
+        return _cause(text, "Build the mask with `masked_fill` or `torch.where`.")
+    return None
+
+
+def _unmasking(trail: Trail) -> str:
+    for tensor, _ in trail.path[1:]:
+        node = tensor.node
+        if node.op == "mul" and any(_is_zero_or_one(source) for source in node.inputs):
+            return (
+                f"{place(node.location)} multiplies by a mask, but NaN or Inf times 0 is NaN. "
+                "Replace the marked elements before any arithmetic: `torch.where(valid, x, 0)`."
+            )
+    return "If it marks missing values, replace or drop them before any arithmetic."
+
+
+def _is_zero_or_one(tensor: Tensor) -> bool:
+    summary = tensor.summary
+    if summary is None or not summary.zero or summary.negative or summary.nonfinite:
+        return False
+    return abs(summary.mean * summary.count - summary.positive) < 0.5 and summary.max <= 1

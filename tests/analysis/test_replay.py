@@ -1,0 +1,55 @@
+"""Replay gives what the program computed, says when it does not, and runs only pure ops."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from tdbg.analysis.job import Job
+from tdbg.analysis.replay import Replayer
+from tdbg.errors import ValueUnavailable
+
+BODIES = {
+    "dropout": "z = F.dropout(h, 0.5)",
+    "views": "z = h.T[1:, ::2].expand(2, 2, 4)",
+    "in place": "z = h.clone()\nz[:, 1].mul_(3)\nz.T[0].add_(1)\nz[2:4].relu_()",
+    "foreach": "a, z = h.detach().clone(), x.clone()\ntorch._foreach_mul_([a, z], [2.0, 3.0])",
+    "batch norm": "z = norm(h) + norm.running_var",
+    "bfloat16": "with torch.autocast('cpu', torch.bfloat16):\n    z = model(x).tanh()",
+}
+
+
+def tensor_of(run, name):
+    part = Job(run.folder).part
+    return part, part.step(3).tensors[name]
+
+
+@pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
+def test_replay_gives_the_very_values_of_the_program(train, body):
+    run = train(f"{body}\ny = z.cos().float()", "norm = nn.BatchNorm1d(3)")
+    replayed = run.recording.tensor("cos_1:0", 3).astype(np.float32)
+    np.testing.assert_array_equal(replayed, run.variables["y"].detach().numpy())
+
+
+def test_replay_gives_the_gradient_that_the_optimizer_got(train):
+    run = train("y = F.dropout(h, 0.5) ** 2")
+    gradient = run.variables["model"].weight.grad.numpy()
+    np.testing.assert_array_equal(run.recording.tensor("weight.grad", 3), gradient)
+
+
+def test_a_replay_that_differs_from_the_record_is_refused_and_placed(train):
+    part, tensor = tensor_of(train("y = h.cos() * 2"), "mul_1:0")
+    cosine = tensor.node.inputs[0].node
+    cosine.site = dataclasses.replace(cosine.site, target="aten::sin.default")
+    with pytest.raises(ValueUnavailable, match=r"other values for mul_1:0 .* beginning at cos_1:0"):
+        Replayer(part, part.status).value(tensor)
+
+
+@pytest.mark.parametrize(
+    "target", ["aten::from_file.default", "prims::cos.default", "os.getcwd", "aten::__class__.mro"]
+)
+def test_a_forged_op_is_not_run(train, target):
+    part, tensor = tensor_of(train("y = h.cos()"), "cos_1:0")
+    tensor.node.site = dataclasses.replace(tensor.node.site, target=target)
+    with pytest.raises(ValueUnavailable, match="not a pure tensor op"):
+        Replayer(part, part.status).value(tensor)
