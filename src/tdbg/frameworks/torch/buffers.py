@@ -60,7 +60,7 @@ class Plans:
             plan = self._others[fields] = Plan(*fields)
             is_readable = not form and (device.type == HOST or not plan.count)
             plan.summarize = reader(dtype, plan.shape, plan.strides) if is_readable else None
-            if is_readable and device.type == "cpu" and not tensor.is_complex():
+            if is_readable and device.type == HOST and not tensor.is_complex():
                 self.plain[(*fields[1:4], tensor.dtype)] = plan
         return None if form else tensor.untyped_storage(), self._others[fields]
 
