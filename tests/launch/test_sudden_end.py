@@ -89,8 +89,10 @@ def test_a_signal_at_any_moment_saves_values_and_still_kills(with_trainer, numbe
 
     recording = tdbg.open(with_trainer.recording)
     assert recording.status == "incomplete"
-    assert Part(*folder.parts(with_trainer.recording)).status.ending == "interrupted"
-    assert recording.tensor("addmm_1:0", -2).shape == (2, 1)
+    part = Part(*folder.parts(with_trainer.recording))
+    assert part.status.ending == "interrupted"
+    assert part.steps_with_values[0] >= recording.steps - 3
+    assert recording.tensor("addmm_1:0", part.steps_with_values[0]).shape == (2, 1)
 
 
 def test_sigterm_in_the_midst_of_our_own_code_waits_for_it(with_trainer):

@@ -87,4 +87,5 @@ def _restart_after_fork() -> None:
         _begin(_in_forked_child(_session.plan), look_back=False)
 
 
-os.register_at_fork(after_in_child=_restart_after_fork)
+if hasattr(os, "register_at_fork"):  # A recording can be read on Windows too.
+    os.register_at_fork(after_in_child=_restart_after_fork)

@@ -79,9 +79,10 @@ class Session:
     def finish(self, error: BaseException | None) -> None:
         """Raises `Harm` if the end of the program, or its exception, shows one."""
         try:
-            with self._guard(), self._locked_patiently() as is_locked:
-                if is_locked and not self.is_over:
-                    self._finish(error)
+            if not self.is_over:
+                with self._guard(), self._locked_patiently() as is_locked:
+                    if is_locked and not self.is_over:
+                        self._finish(error)
         finally:
             self.leave()
 
@@ -106,6 +107,8 @@ class Session:
         self.leave()
 
     def on_bug(self, error: Exception) -> None:
+        if self.is_over:  # Before the lock too, which after a fork may never be free.
+            return
         with self._lock:
             if self.is_over:
                 return

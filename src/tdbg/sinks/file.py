@@ -44,7 +44,6 @@ class FileSink:
         self._lock = threading.RLock()  # held by whoever writes files
         self._files: FlightRecorder | None = None
         self._written_status = ""
-        self._open_serial = -1
         self._queue_lock = threading.RLock()  # taken last of all, and never held for long
         self._queue = _Queue()
         self._queue_budget = min(status.max_memory // 16, _MOST_QUEUED_BYTES)
@@ -119,8 +118,9 @@ class FileSink:
             files.add_ops(list(queue.blocks))
             if queue.open_block is not None:
                 files.set_open_block(self._open_block)
-                self._open_serial = queue.open_block.serial
-            elif queue.blocks and queue.blocks[-1].serial >= self._open_serial:
+            elif self._open_block and any(
+                b.serial == self._open_block.serial for b in queue.blocks
+            ):
                 self._open_block = None
                 files.set_open_block(None)
             if queue.steps:

@@ -17,7 +17,7 @@ from tdbg.recording.blocks import Packed
 from tdbg.recording.history import History
 from tdbg.recording.status import Status
 
-FEWEST_STEPS = 16
+_FEWEST_STEPS = 16
 _MOST_STEPS = 256
 _SPARE_OPS_BYTES = 24 * 10**6  # for the ops of steps beyond the fewest
 _HISTORY_BYTES = 16 * 10**6
@@ -179,7 +179,7 @@ class FlightRecorder:
         while self._ops:
             age = newest_step - self._ops[0].last_step
             # Steps are counted anew when all before turns out to be setup, hence the `abs`.
-            is_spare = abs(age) >= (FEWEST_STEPS if used > _SPARE_OPS_BYTES else _MOST_STEPS)
+            is_spare = abs(age) >= (_FEWEST_STEPS if used > _SPARE_OPS_BYTES else _MOST_STEPS)
             if used <= share and not is_spare:
                 break
             oldest = self._ops.pop(0).name
