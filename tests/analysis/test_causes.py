@@ -48,7 +48,7 @@ FORWARD = {
     "mask times zero": (f"{ONE_MASKED} * 0", "0 * Inf is NaN", "masked_fill"),
     "masked target": (f"F.cross_entropy({ONE_MASKED}, torch.zeros(8).long())", "picks", "unmask"),
     "mask by multiplying": ("(x < 0) * -torch.inf", "cannot be made by multiplying", "where"),
-    "loaded": ("h * torch.tensor([1, 2, torch.nan])", "The data held NaN", "missing values"),
+    "literal": ("h * torch.tensor([1, 2, torch.nan])", "writes NaN on purpose", "missing values"),
 }
 BACKWARD = {
     "sqrt": ("(h - h.detach()).sqrt()", "gradient of sqrt is infinite at 0", "inside the root"),

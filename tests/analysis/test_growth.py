@@ -44,3 +44,26 @@ def test_one_outlier_is_not_blamed_on_the_learning_rate(record_script):
     run = record_script(REGRESSION.format(rate=0.05, scale="(1e25 if step == 50 else 1)"))
     assert "It came at once" in run.words
     assert "learning rate" not in run.words
+
+
+def test_a_small_weight_that_was_only_learning_is_not_blamed(record_script):
+    run = record_script("""
+        import torch
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 1))
+        torch.nn.init.constant_(model[1].bias, 1e-4)
+        optimizer = torch.optim.SGD(model.parameters())
+        for step in range(100):
+            optimizer.param_groups[0]["lr"] = 0.01 if step < 20 else 3.0
+            loss = (model(torch.randn(16, 4)) - 1).square().mean()
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+    """)
+    assert 20 <= onset(run) <= 22, run.text
+
+
+def test_the_start_is_found_in_a_history_that_was_thinned(record_script):
+    program = REGRESSION.format(rate="0.05 if step < 900 else 5.0", scale=1)
+    run = record_script(program.replace("400", "1000"), max_disk="1MB")
+    assert 900 <= onset(run) <= 902, run.text

@@ -41,3 +41,23 @@ def test_a_failure_while_explaining_is_raised_for_a_developer(train):
     run = train("y = x.log()", "data[21] = 0")
     with pytest.raises(OSError, match="input/output"):
         explain_with(UnreadableStore(), run)
+
+
+def test_a_fault_in_one_block_of_gpt2_is_found_under_the_trainer(record_script, tmp_path):
+    run = record_script(f"""
+        import torch
+        from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
+
+        model = GPT2LMHeadModel(GPT2Config(n_layer=4, n_embd=16, n_head=2, vocab_size=50))
+        gates = iter([1.0, 1.0, 0.0, 1.0])
+
+        def gate(module, inputs, output):
+            return output / (output.norm(dim=-1, keepdim=True) * next(gates))  # origin
+
+        model.transformer.h[1].mlp.register_forward_hook(gate)
+        data = [dict(input_ids=ids, labels=ids) for ids in torch.randint(50, (32, 8))]
+        arguments = TrainingArguments({str(tmp_path / "out")!r}, report_to=[], use_cpu=True)
+        Trainer(model, arguments, train_dataset=data).train()
+    """)
+    assert (run.origin.step, run.origin.line) == (2, run.line_marked("origin"))
+    assert run.origin.node.startswith("transformer.h.1")

@@ -38,7 +38,7 @@ def of_overflow(part: Part, operand: Tensor, last: int) -> Growth | None:
     tensors = {number: step.tensors.get(operand.name) for number, step in recent.items()}
     summaries = {step: t.summary for step, t in tensors.items() if t and t.summary}
     own = series[operand.name] = series.get(operand.name) or _sizes(summaries, last)
-    onsets = {name: onset for name, sizes in series.items() if (onset := _onset(sizes, last))}
+    onsets = _onsets(series, last)
     if not (rises := [onsets[name].rise for name in (operand.name, LOSS) if name in onsets]):
         return _sudden(operand.name, own, last)
     # Counters grow in any run, and so does whatever starts at 0.
@@ -85,12 +85,27 @@ def _sizes(summaries: dict[int, Summary], last: int) -> Series:
     }
 
 
-def _onset(sizes: Series, last: int) -> _Onset | None:
-    """Where it left its usual size and its noise for good, if it had grown before the last step."""
+def _onsets(series: dict[str, Series], last: int) -> dict[str, _Onset]:
+    """A small weight that drifts towards the size of the others is only learning."""
+    weights = {name for name, sizes in series.items() if sizes and f"{name}.grad" in series}
+    starts = [next(iter(series[name].values())) for name in weights]
+    ordinary = float(np.median(starts)) if starts else 0.0
+    found = {
+        name: _onset(sizes, last, ordinary if name in weights else 0.0)
+        for name, sizes in series.items()
+    }
+    return {name: onset for name, onset in found.items() if onset}
+
+
+def _onset(sizes: Series, last: int, least: float) -> _Onset | None:
+    """Where it left its usual size and its noise for good, if it had grown before the last step.
+
+    Sizes below `least` count as that.
+    """
     steps = [step for step, size in sizes.items() if step < last and 0 < size < math.inf]
     if len(steps) < 2:
         return None
-    logs = np.log([sizes[step] for step in steps])
+    logs = np.log([max(sizes[step], least) for step in steps])
     floor = np.minimum.accumulate(logs[::-1])[::-1]  # the least that it is from each step on
     at, end = len(logs) - 1, len(logs)
     while at < end:  # Each round judges the usual size by the steps before the last one's onset.
@@ -100,10 +115,10 @@ def _onset(sizes: Series, last: int) -> _Onset | None:
         at = max(min(int(np.searchsorted(floor, ceiling, "right")), at), 1)
     while at > 1 and _is_climbing(logs[:at]):
         at -= 1
-    usual = float(np.median(logs[:at]))
-    if (rise := float(logs[-1]) - usual) < math.log(_GROWN):
+    if (rise := float(logs[-1] - np.median(logs[:at]))) < math.log(_GROWN):
         return None
-    return _Onset(steps[at], steps[at - 1], math.exp(usual), rise, at == 1)
+    size = float(np.median([sizes[step] for step in steps[:at]]))
+    return _Onset(steps[at], steps[at - 1], size, rise, at == 1)
 
 
 def _is_climbing(logs: Array) -> bool:

@@ -14,6 +14,7 @@ from tdbg.model.location import Frame, Stack, user_frame
 from tdbg.model.op import Kind, Stage, flatten
 from tdbg.recording.part import Part
 
+_NUMPY_WORDS = " encountered in "  # which tell its warnings from the notes of a loader's worker
 _NOUNS = {
     "zero": "The 0",
     "negative": "The negative value",
@@ -52,7 +53,7 @@ def around_origin(trail: Trail) -> Iterator[Place]:
         if frame := made_at(writer.outputs[0]):
             yield Place("source", "The mask comes from here", frame, "writes the mask")
     if node.is_from_outside or node.kind is Kind.OPAQUE:
-        yield from _numpy_warnings(node)
+        yield from _hints(node)
 
 
 def of_culprit(part: Part, chain: Chain) -> Iterator[Place]:
@@ -146,11 +147,12 @@ def _is_plumbing(frame: Frame) -> bool:
     return "/torch/" in path and not is_telling
 
 
-def _numpy_warnings(node: Node) -> Iterator[Place]:
-    # A batch's tensors are logged just before the warnings that came with them.
+def _hints(node: Node) -> Iterator[Place]:
+    # A batch's tensors are logged just before the notes that came with them.
     later = node.block.nodes[node.position :] if node.stage is Stage.LOADING else []
     end = next((other for other in later if other.op == families.BATCH), node).position
     notes = [(note.message, note.frame) for note in node.block.notes if note.position <= end]
     for message, frame in list(dict.fromkeys(notes))[-2:]:
         if frame is not None:
-            yield Place("warning", "NumPy warned shortly before the data arrived", frame, message)
+            event = "NumPy warned" if _NUMPY_WORDS in message else "An op in a worker went wrong"
+            yield Place("hint", f"{event} shortly before the data arrived", frame, message)

@@ -27,7 +27,7 @@ class Origin:
 class Place:
     """A line worth showing, under a heading, with a label for its marked expression."""
 
-    role: Literal["forward", "library", "source", "warning"]
+    role: Literal["forward", "library", "source", "hint"]
     heading: str
     frame: Frame
     label: str

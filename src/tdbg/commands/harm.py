@@ -16,7 +16,7 @@ _PHASES = {
     "backward": "in the backward pass",
     "optimizer": "in the update",
 }
-_TITLES = {"forward": "Forward", "library": "Inside", "source": "Source", "warning": "NumPy"}
+_TITLES = {"forward": "Forward", "library": "Inside", "source": "Source", "hint": "Hint"}
 _FIRST_HOPS, _LAST_HOPS = 3, 2
 _MOST_OPERANDS = 8
 
@@ -27,7 +27,9 @@ def harm_parts(
     origin, frame = verdict.origin, verdict.frame
     when = f"{_PHASES[origin.phase]} of step {origin.step}"
     yield Headline(f"{verdict.value} born {when}{f' on rank {origin.rank}' * has_ranks}", "bad")
-    beside = [p for p in verdict.places if frame and p.label and p.frame[:2] == frame[:2]]
+    beside = [
+        p for p in verdict.places if p.role == "source" and frame and p.frame[:2] == frame[:2]
+    ]
     if frame is not None:
         marks = [(place.frame, place.label) for place in beside if place.frame != frame]
         yield excerpts.with_marks(excerpts.of(frame, origin.node, "bad", context=2), marks)
@@ -38,7 +40,7 @@ def harm_parts(
         yield Section("Operands", [_operands(verdict, full)])
     if verdict.growth is not None:
         yield Section("History", list(_history(verdict.growth)))
-    elsewhere = [p for p in verdict.places if p not in beside and p.frame != frame]
+    elsewhere = [place for place in verdict.places if place not in beside]
     for role, places in itertools.groupby(elsewhere, key=lambda place: place.role):
         yield Section(_TITLES[role], list(_places(list(places), excerpts)))
     if len(verdict.path) > 1:
