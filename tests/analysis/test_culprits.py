@@ -123,6 +123,7 @@ def test_a_loader_gives_the_item_and_the_numpy_warning_behind_it(record_script):
     """)
     assert "sample 2 of the batch of 4, which is item 10 of the data set" in run.words
     assert run.origin.cause == "The data held NaN before any recorded op computed with it."
-    assert "NumPy warned shortly before the data arrived" in run.words
+    assert "This went wrong shortly before the data arrived" in run.words
+    assert "NumPy warned: " in run.words
     assert "invalid value encountered in divide" in run.words
     assert f"{run.script.name}:{run.line_marked('warns')} in __getitem__" in run.words

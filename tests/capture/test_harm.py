@@ -172,3 +172,16 @@ def test_the_derivative_of_a_write_to_a_view_is_at_that_write(record_script):
         torch.optim.SGD([w], lr=0.1).step()
     """)
     assert (run.origin.phase, run.origin.line) == ("backward", run.line_marked("origin"))
+
+
+def test_garbage_in_the_unwritten_part_of_a_buffer_is_no_harm(run_loop):
+    run = run_loop("""
+        torch.use_deterministic_algorithms(True)  # which fills unwritten memory with NaN
+        model.register_buffer("cache", torch.zeros(1))
+        for step, x in enumerate(data):
+            model.cache = torch.empty(10 * (step + 1), 2)
+            model.cache[:3] = x
+            model(model.cache[:3]).sum().backward()
+            optimizer.step()
+    """)
+    assert (run.report["status"], run.report["steps"]) == ("ok", 6)

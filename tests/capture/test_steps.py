@@ -137,3 +137,16 @@ def test_a_step_too_long_for_memory_is_cut_and_still_gets_its_origin(record_scri
     """
     run = record_script(PRELUDE + textwrap.dedent(loop), max_memory="20MB")
     assert (run.origin.step, run.origin.line) == (1, run.line_marked("origin"))
+
+
+def test_what_precedes_the_training_loop_is_setup_also_inside_a_loop_over_seeds(record_script):
+    loop = """
+        for seed in range(2):
+            data = torch.arange(6.0, 0, -1).sub(3).log()  # origin
+            o = sgd(a)
+            for value in data:
+                a(x * value).sum().backward()
+                o.step()
+    """
+    run = record_script(PRELUDE + textwrap.dedent(loop))
+    assert (run.origin.step, run.origin.phase, run.origin.node) == (3, "input", "setup/log_1")

@@ -29,6 +29,8 @@ class Job:
             has_failed = part.status.failure is not None
             return (
                 harm_step,
+                # Ranks share their gradients, so a rank with a bad loss is nearer the cause.
+                part.harm is not None and part.harm.kind == "gradient",
                 not (has_failed and part.step_count),
                 -part.step_count,
                 part.status.rank,

@@ -14,7 +14,6 @@ from tdbg.model.location import Frame, Stack, user_frame
 from tdbg.model.op import Kind, Stage, flatten
 from tdbg.recording.part import Part
 
-_NUMPY_WORDS = " encountered in "  # which tell its warnings from the notes of a loader's worker
 _NOUNS = {
     "zero": "The 0",
     "negative": "The negative value",
@@ -154,5 +153,4 @@ def _hints(node: Node) -> Iterator[Place]:
     notes = [(note.message, note.frame) for note in node.block.notes if note.position <= end]
     for message, frame in list(dict.fromkeys(notes))[-2:]:
         if frame is not None:
-            event = "NumPy warned" if _NUMPY_WORDS in message else "An op in a worker went wrong"
-            yield Place("hint", f"{event} shortly before the data arrived", frame, message)
+            yield Place("hint", "This went wrong shortly before the data arrived", frame, message)

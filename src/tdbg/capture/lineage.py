@@ -36,7 +36,11 @@ class Lineage:
             site, inputs = log.sites[value.node], log.inputs_of(value.node)
             kind, memory = site.kind, log.memories[value.buffer]
             carriers = [source for source in inputs if source.birth]
-            value.deliberate = is_deliberate(log, value)
+            # What was never written may hold anything, and is harmless until it is used.
+            is_garbage = (
+                memory.holes is not None and kind in (Kind.LEAF, Kind.REREAD) and not carriers
+            )
+            value.deliberate = is_garbage or is_deliberate(log, value)
             value.birth = _likeliest(value, carriers).birth or log.ref(value)
             if kind in (Kind.LEAF, Kind.REREAD, Kind.VIEW):
                 _inherit(log, value, value, is_only_source=not carriers)

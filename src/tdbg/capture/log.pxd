@@ -9,7 +9,7 @@ cdef class Value:
 
 
 cdef class Memory:
-    cdef public object serial, written_in, last_written, taint, held, exposed_with
+    cdef public object serial, written_in, last_written, taint, held, holes, exposed_with
     cdef public Py_ssize_t buffer
     cdef public dict views, unchanged
     cdef public list writes

@@ -22,7 +22,10 @@ Row = bytes | bytearray  # a bytearray is filled in later, when a device is read
 
 _MOST_VIEWS = 32  # beyond which a write does not sort them into those it spoils and the others
 
+# Shared, and replaced before anything is added to them.
 _NOTHING: dict[Layout, Row] = {}
+_NO_VIEWS: dict[Layout, Value] = {}
+_NO_WRITES: list[Value] = []
 
 # Memory outlives a recorder, so serials never repeat within a process.
 _serials = itertools.count()
@@ -76,7 +79,7 @@ class Memory:
     """One buffer of the program. It lives exactly as long as the buffer does."""
 
     __slots__ = (
-        "buffer", "detached_at", "exposed_at", "exposed_with", "held", "is_unwritten",
+        "buffer", "detached_at", "exposed_at", "exposed_with", "held", "holes", "is_unwritten",
         "is_verified", "is_weight", "last_write", "last_written", "serial", "taint", "unchanged",
         "views", "writes", "written_in",
     )  # fmt: skip
@@ -89,6 +92,7 @@ class Memory:
         self.unchanged = _NOTHING  # summaries from an earlier block that still hold
         self.held: Sequence[Kept] = ()  # leaves that must be copied before it is written
         self.is_weight = self.is_unwritten = False
+        self.holes: Layout | None = None  # what was allocated, until one write has covered it all
         self.taint: Taint | None = None
         # The last write: its stack, its block, and as a leaf states it.
         self.last_write: Stack = ()
@@ -119,6 +123,12 @@ class Memory:
             if len(writes) <= _MOST_VIEWS or layout.covers(writes[0].layout):
                 self.writes = [old for old in writes if not layout.covers(old.layout)]
         self.unchanged, self.is_unwritten = _NOTHING, False
+        if self.holes is not None and layout.covers(self.holes):
+            self.holes = None
+
+    def shrink(self) -> None:
+        """Forget the summaries, which a data set of a million small tensors cannot afford."""
+        self.views, self.unchanged, self.writes = _NO_VIEWS, _NOTHING, _NO_WRITES
 
 
 class ModelCall(NamedTuple):

@@ -44,19 +44,22 @@ class Loops:
             self._orders[key] = self._order(earlier, present), earlier, present
         return self._orders[key][0]
 
-    def training_loop(self, stack: Stack) -> Callable[[Stack], bool] | None:
-        """A test for being in the loop around `stack`: the user's outermost, else a library's."""
-        looping = [frame for frame in stack if self._around(frame)]
-        if not looping:
-            return None
-        chosen = next((frame for frame in reversed(looping) if frame.is_user), looping[0])
-        code, loop = self._instructions[chosen][0], self._around(chosen)[0]
+    def training_loop(self, stack: Stack, setup: Stack) -> Callable[[Stack], bool] | None:
+        """A test for being in the loop around `stack`: the user's outermost, else a library's.
 
-        def holds(other: Stack) -> bool:
-            places = (self._instructions.get(frame) for frame in other)
-            return any(place[0] is code and place[1] in loop for place in places if place)
+        A loop that also holds `setup`, such as one over seeds or folds, does not count.
+        """
+        users = [frame for frame in reversed(stack) if frame.is_user]
+        for frame in users + [frame for frame in stack if not frame.is_user]:
+            for loop in self._around(frame):
+                holds = functools.partial(self._holds, self._instructions[frame][0], loop)
+                if not holds(setup):
+                    return holds
+        return None
 
-        return holds
+    def _holds(self, code: CodeType, loop: range, stack: Stack) -> bool:
+        places = (self._instructions.get(frame) for frame in stack)
+        return any(place[0] is code and place[1] in loop for place in places if place)
 
     def _around(self, frame: Frame) -> list[range]:
         """The loops of the frame's function that it is in, outermost first."""
@@ -65,9 +68,13 @@ class Loops:
 
     def _order(self, earlier: Stack, present: Stack) -> Order:
         shares_loop = False
+        # The loop of a test runner or a notebook, around the user's own, is not that of training.
+        has_own_loop = any(frame.is_user and self._around(frame) for frame in earlier)
         for then, now in zip(reversed(earlier), reversed(present), strict=False):
             if then == now:
-                shares_loop = shares_loop or bool(self._around(now))
+                shares_loop = shares_loop or bool(
+                    (now.is_user or not has_own_loop) and self._around(now)
+                )
                 continue
             (old_code, old_offset), (code, offset) = map(
                 self._instructions.__getitem__, (then, now)

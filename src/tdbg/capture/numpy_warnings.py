@@ -12,6 +12,7 @@ import numpy as np
 
 OnWarning = Callable[[str, str, int], None]  # message, file, line
 
+_WORDING = "NumPy warned: {}"
 _KINDS = {"divide by zero": "divide", "overflow": "over", "invalid value": "invalid"}
 
 
@@ -23,7 +24,7 @@ def watch_shown(on_warning: OnWarning) -> Callable[[], None]:
     def notice(warning: warnings.WarningMessage) -> None:
         text = str(warning.message)
         if warning.category is RuntimeWarning and text.startswith(tuple(_KINDS)):
-            on_warning(text, warning.filename, warning.lineno)
+            on_warning(_WORDING.format(text), warning.filename, warning.lineno)
         show(warning)
 
     def undo() -> None:
@@ -40,7 +41,7 @@ class _Log:
 
     def write(self, text: str) -> None:
         message, frame = text.removeprefix("Warning: ").strip(), sys._getframe(1)
-        self._on_warning(message, frame.f_code.co_filename, frame.f_lineno)
+        self._on_warning(_WORDING.format(message), frame.f_code.co_filename, frame.f_lineno)
         warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 

@@ -72,6 +72,7 @@ class Recorder:
         loops = Loops(self.stacks.instructions)
         self.steps = StepFinder(loops, adapter.has_optimizer)
         self.timeline = Timeline(sink, self.keeper, self.steps, loops)
+        self.timeline.setup_stack = self.stacks.here()
         self.most_nodes = max(max_memory // 8 // _BYTES_PER_NODE, 5_000)
         self.found_harm = False
         self.has_seen_optimizer_step = False
@@ -132,8 +133,11 @@ class Recorder:
         if not call.has_gradient:
             self._judge_outputs(stack)
 
-    def optimizer_made(self) -> None:
+    def optimizer_made(self, stack: Stack) -> None:
+        """The stack is empty for one that was made unseen."""
         self._begin_training()
+        if stack and self.timeline.loop_stack is None:
+            self.timeline.setup_stack = stack
         self.steps.forget_updates()
 
     def backward_begins(self, stack: Stack) -> None:

@@ -64,8 +64,9 @@ class StepFinder:
         if update is not None and not self._updated().isdisjoint(update.weights):
             self._has_wrapped = True
             return True
+        is_model_call = event in (Event.MODEL_CALL, Event.DIFFERENTIABLE_MODEL_CALL)
         if threading.get_ident() != self._thread:
-            return event in (Event.MODEL_CALL, Event.DIFFERENTIABLE_MODEL_CALL)
+            return is_model_call and not self.is_tentative
         order = self._loops.order(self.anchor, stack)
         if order is Order.WRAPPED:
             self._has_wrapped = True
@@ -73,7 +74,7 @@ class StepFinder:
         if self.is_tentative or self._needs_wrap or event is Event.UPDATE:
             return False
         if not self.is_training:
-            return event in (Event.MODEL_CALL, Event.DIFFERENTIABLE_MODEL_CALL)
+            return is_model_call
         if order is Order.OTHER_LOOP and self._updates:
             return True
         if event is Event.DIFFERENTIABLE_OP:

@@ -16,6 +16,7 @@ from tdbg.model.columns import Columns, Leaves
 from tdbg.model.location import Stack
 from tdbg.model.op import Stage
 
+_MANY_BUFFERS = 10_000
 _BLOCKS_WITH_VALUES = 3  # at each end of a step that has many
 
 
@@ -43,6 +44,7 @@ class Timeline:
         self.first_serial = self.log.serial  # of the block in which training began
         self.step_count = 0
         self.loop_stack: Stack | None = None  # a stack in the training loop, during step 0
+        self.setup_stack: Stack = ()  # and one outside it
         self._sink, self._keeper, self._steps, self._loops = sink, keeper, steps, loops
         self._recent: list[tuple[int, int]] = []  # (step, serial)
         self._pins: list[int] = []
@@ -71,6 +73,10 @@ class Timeline:
         return closed
 
     def store(self, closed: Closed) -> None:
+        if len(closed.log.memories) > _MANY_BUFFERS:
+            for memory in closed.log.memories:
+                if memory.serial == closed.log.serial and not (memory.is_weight or memory.taint):
+                    memory.shrink()
         if closed.log.sites:
             # The first block shows where the data and the weights were made.
             self._pins = [self.first_serial, *self.lineage.pins(closed.log)]
@@ -116,7 +122,7 @@ class Timeline:
             return [int(Stage.SETUP)] * len(stages) if is_complete else stages
         is_in_loop: Callable[[Stack], bool] | None = None
         if self._in_setup and self.loop_stack:
-            is_in_loop = self._loops.training_loop(self.loop_stack)
+            is_in_loop = self._loops.training_loop(self.loop_stack, self.setup_stack)
         if is_in_loop is not None:
             phases.mark_setup(log, stages, is_in_loop)
         return stages

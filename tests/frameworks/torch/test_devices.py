@@ -13,6 +13,8 @@ from tdbg.model.summary import Summary
 from tdbg.summaries import summarize
 
 FAULTY = Path(__file__).parents[2] / "programs" / "faulty"
+# On a device, a write outside the ops is noticed only where it fills fresh memory.
+BY_OPS = [path for path in sorted(FAULTY.glob("*.py")) if "writes_into" not in path.name]
 HEALTHY = FAULTY.with_name("healthy")
 
 
@@ -69,7 +71,7 @@ def test_summaries_are_read_once_a_step(record_script, monkeypatch):
 
 
 @pytest.mark.usefixtures("as_if_on_a_device")
-@pytest.mark.parametrize("path", sorted(FAULTY.glob("*.py"))[::4], ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", BY_OPS[::4], ids=lambda path: path.stem)
 def test_origins_are_the_same(record_script, path):
     origin = record_script(path).origin
     assert re.search(

@@ -22,6 +22,7 @@ _CHANGED_BY_MODES = {
     "ProdBackward0": "prod_backward",
     "ProdBackward1": "prod_backward",
     "CumprodBackward0": "cumprod_backward",
+    "LinalgEigBackward0": "linalg_eig_backward",
     "MaskedFillBackward1": "masked_fill_backward",
 }
 

@@ -39,6 +39,7 @@ class Loaders:
 
     def install(self) -> None:
         iterator = dataloader._BaseDataLoaderIter
+        self._hooks.wrap(dataloader.DataLoader, "__iter__", self._as_loading)
         self._hooks.wrap(iterator, "__next__", self._next)
         self._hooks.wrap(iterator, "_next_index", self._next_index)
         self._hooks.wrap(iterator, "_reset", self._reset)
@@ -58,17 +59,20 @@ class Loaders:
         queue = self._requested.setdefault(iterator, collections.deque(maxlen=4096))
         queue.append(_plain(indices) if getattr(iterator, "_in_order", True) else None)
 
-    def _next(self, next_batch: Callable[[Any], Any], iterator: Any) -> Any:
+    def _as_loading(self, load: Callable[..., Any], *args: Any) -> Any:
         thread = self._observer.local.state
         stage, thread.stage = thread.stage, LOADING
         try:
-            try:
-                batch = next_batch(iterator)
-            finally:
-                indices = self._hooks.safely(self._take_indices, iterator)
-            self._hooks.safely(self._log_batch, batch, indices)
+            return load(*args)
         finally:
             thread.stage = stage
+
+    def _next(self, next_batch: Callable[[Any], Any], iterator: Any) -> Any:
+        try:
+            batch = self._as_loading(next_batch, iterator)
+        finally:
+            indices = self._hooks.safely(self._take_indices, iterator)
+        self._hooks.safely(self._as_loading, self._log_batch, batch, indices)
         return batch
 
     def _take_indices(self, iterator: Any) -> list[int] | None:

@@ -108,7 +108,7 @@ class Observer:
             self._rejoin(call)
         if spec.kind is Kind.COMPUTE:
             flagged, first = len(log.flagged), len(log.values)
-            if not call.written and type(result) is torch.Tensor:
+            if not call.written and type(result) is torch.Tensor and not spec.is_pending:
                 outputs = [result]
                 tracker.result(result, stack)
             else:
@@ -121,7 +121,7 @@ class Observer:
         elif spec.kind is Kind.VIEW:
             source = call.inputs[0] if call.inputs else None
             for output in [result] if type(result) is torch.Tensor else outputs_of(result, ()):
-                value = tracker.view(output, source)
+                value = tracker.view(output, source, may_reach_beyond=spec.op == "as_strided")
                 if spec.op == "detach" and value.buffer >= 0:
                     log.memories[value.buffer].detached_at = stack
         else:
@@ -216,8 +216,11 @@ class Observer:
         # After a few finite rows went into a large table, reading all of it would tell little.
         is_sparse = call.spec.is_indexed and bool(written) and not call.inputs[0].ready
         summarize = not is_sparse or any(value.is_nonfinite for value in call.inputs)
+        summarize &= not call.spec.is_pending
         for tensor in outputs:
-            self.tracker.result(tensor, call.site.stack, bool(written), summarize)
+            self.tracker.result(
+                tensor, call.site.stack, bool(written) or call.spec.is_impure, summarize
+            )
         if written:
             self.note_write(call)
         return outputs

@@ -51,6 +51,8 @@ class OpSpec:
         self.is_ignored |= namespace == "aten" and op in _IGNORED
         self.is_composite = not self.is_ignored and internals.is_composite(func)
         self.is_composite &= op.removeprefix("linalg_") not in CHANGED_BY_MODES
+        # A collective returns before its data arrives, so that is read at its next use.
+        self.is_pending = "c10d" in namespace and op != "wait_tensor"
         self.is_import = op in families.IMPORTS
         self.is_indexed = op in families.GATHERS or op in families.SCATTERS
         self.kind = _kind(func, op)
@@ -60,12 +62,13 @@ class OpSpec:
         self.role_of = {a.name: self._role(a) for a in schema.arguments}
         self.roles = tuple(self.role_of[name] for name in self.parameters)
         self.writes = any(role >= UPDATE for role in self.role_of.values())
-        self.changes_backward = op in ("prod", "cumprod") or self.target.endswith(
+        self.changes_backward = op in ("prod", "cumprod", "linalg_eig") or self.target.endswith(
             ("masked_fill.Tensor", "masked_fill_.Tensor")
         )
         # It needs no more than its tensors read, and writes at most the first.
         self.is_ordinary = (
             self.kind is not Kind.ALLOCATE
+            and op != "as_strided"
             and not (self.is_random or self.is_impure or self.is_indexed or self.changes_backward)
             and all(role < UPDATE for role in list(self.role_of.values())[1:])
             and OVERWRITE not in self.roles

@@ -91,11 +91,11 @@ class Optimizers:
 
     def _construct(self, construct: Any, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
         construct(optimizer, *args, **kwargs)
-        self._hooks.safely(self._register, optimizer)
+        self._hooks.safely(lambda: self._register(optimizer, self._recorder.stacks.here()))
 
-    def _register(self, optimizer: Optimizer) -> None:
+    def _register(self, optimizer: Optimizer, made_at: Stack = ()) -> None:
         self._known[id(optimizer)] = optimizer
-        self._recorder.optimizer_made()
+        self._recorder.optimizer_made(made_at)
         for weight in _weights(optimizer):
             self._loose_names.pop(id(weight), None)
 

@@ -98,28 +98,33 @@ class Tracker:
         memory.last_write, memory.written_in = stack, log.serial
         return value
 
-    def view(self, tensor: torch.Tensor, source: Value | None) -> Value:
+    def view(self, tensor: torch.Tensor, source: Value | None, *, may_reach_beyond: bool) -> Value:
         """A new value for the output of a view op."""
         storage, layout = self.locate(tensor)
         if storage is None:
             return self._new_formless(tensor, layout)
         memory = self.memory_of(storage)
         row: Row = NO_ROW
-        is_derived = source is not None and source.buffer == memory.buffer
-        if source is not None and is_derived and source.ready:
+        if source and (
+            source.buffer != memory.buffer
+            or (may_reach_beyond and not source.layout.covers(layout))
+        ):
+            source = None
+        if source is not None and source.ready:
             old = source.layout
             if old is layout or old.has_same_elements(layout):
                 row = source.row
             else:
                 row = self._row(tensor, storage, layout)
         value = self._new_value(memory, layout, row)
-        value.backed = source is not None and is_derived and source.backed
+        value.backed = source is not None and source.backed
         return value
 
     def allocation(self, tensor: torch.Tensor, stack: Stack) -> None:
         value = self.result(tensor, stack, summarize=False)
         if value.buffer >= 0:
-            self._timeline.log.memories[value.buffer].is_unwritten = True
+            memory = self._timeline.log.memories[value.buffer]
+            memory.is_unwritten, memory.holes = True, value.layout
 
     def keep(self, tensor: torch.Tensor, value: Value) -> None:
         """Hold on to a value that replay could not make."""
@@ -149,7 +154,7 @@ class Tracker:
             return self._read_formless(tensor, layout)
         memory = self.memory_of(storage)
         memory.is_weight = True
-        return self._read_slowly(tensor, storage, layout, True)
+        return self._read_slowly(tensor, storage, layout, _is_exposed(memory, storage))
 
     def is_weight(self, tensor: torch.Tensor) -> bool:
         memory = getattr(self.locate(tensor)[0], "_tdbg", None)
@@ -177,9 +182,8 @@ class Tracker:
         self, tensor: torch.Tensor, storage: Any, layout: Plan, needed: bool, verify: bool = False
     ) -> Value:
         memory = self.memory_of(storage)
-        needed = (
-            needed or memory.is_weight or (layout.nbytes <= SMALL_BYTES and not memory.is_unwritten)
-        )
+        if not memory.is_unwritten:
+            needed = needed or memory.is_weight or layout.nbytes <= SMALL_BYTES
         exposed = _is_exposed(memory, storage)
         value = memory.views.get(layout)
         if memory.is_unwritten and needed and layout.count:

@@ -74,7 +74,7 @@ class Worker(internals.TorchDispatchMode):
             if is_computed and not self._is_finite(outputs := outputs_of(result, ())):
                 inputs = [t for t in tensors_in(args) if not any(t is out for out in outputs)]
                 if self._is_finite(inputs) and not nonfinite_numbers(args):
-                    self._hint(f"{spec.op} made NaN or Inf of finite values", self._here())
+                    self._hint(f"in a worker, {spec.op} made NaN or Inf", self._here())
         return result
 
     def _is_finite(self, tensors: list[Any]) -> bool:
