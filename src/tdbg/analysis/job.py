@@ -18,6 +18,7 @@ class Job:
     def __init__(self, path: Path) -> None:
         self.manifest = folder.manifest(path)
         self.path = path
+        self._had_harm = folder.harm_found(path)  # first, since the program may still be running
         self.parts = [Part(part) for part in folder.parts(path)]
 
     @functools.cached_property
@@ -40,7 +41,7 @@ class Job:
 
     @property
     def status(self) -> str:
-        if folder.harm_found(self.path):
+        if self._had_harm or any(part.harm for part in self.parts):
             return "nonfinite"
         endings = {part.status.ending for part in self.parts}
         if "failed" in endings:

@@ -133,3 +133,25 @@ def test_a_saved_or_copied_model_carries_nothing_of_ours(tmp_path):
         model(torch.ones(2))
         torch.save(copy.deepcopy(model), tmp_path / "model.pt")
     assert b"tdbg" not in (tmp_path / "model.pt").read_bytes()
+
+
+def test_an_exception_from_a_signal_handler_reaches_the_program(record_script):
+    run = record_script("""
+        import signal, torch
+
+        def time_out(number, frame):
+            raise TimeoutError
+
+        before, caught = signal.signal(signal.SIGALRM, time_out), 0
+        for attempt in range(40):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.001, 1)
+                for _ in range(100_000):
+                    torch.ones(3).add_(1).sum(dim=0, dtype=torch.float64)
+            except TimeoutError:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                caught += 1
+        signal.signal(signal.SIGALRM, before)
+    """)
+    assert run.variables["caught"] == 40
+    assert run.recording.tensor_names(0)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import signal
+import traceback
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -18,7 +20,7 @@ _T = TypeVar("_T")
 class Hooks:
     def __init__(self, recorder: Recorder, on_bug: Callable[[Exception], None]) -> None:
         self.is_active = True
-        self.on_bug = on_bug
+        self._on_bug = on_bug
         self._lock = recorder.lock
         self._undo: list[Callable[[], object]] = []
 
@@ -32,6 +34,12 @@ class Hooks:
                 self.on_bug(error)
         return None
 
+    def on_bug(self, error: Exception) -> None:
+        """For an exception in code of ours. A signal handler can raise one there that is not."""
+        if _is_from_signal_handler(error):
+            raise error
+        self._on_bug(error)
+
     def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
         """Have `owner.name(...)` call `around(original, ...)`."""
         original, was_own = getattr(owner, name), name in vars(owner)
@@ -44,7 +52,8 @@ class Hooks:
                 return around(original, *args, **kwargs)
             except Exception as error:
                 hide_frame(error)
-                hide_frame(error) if _starts_in(error, around) else None
+                if _starts_in(error, around):
+                    hide_frame(error)
                 raise
 
         def undo() -> None:
@@ -67,9 +76,19 @@ class Hooks:
                 self._undo.pop()()
 
 
+def _is_from_signal_handler(error: Exception) -> bool:
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    functions = [getattr(handler, "func", handler) for handler in handlers if callable(handler)]
+    codes = {
+        getattr(f, "__code__", None) or getattr(type(f).__call__, "__code__", None)
+        for f in functions
+    }
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
 def _starts_in(error: Exception, function: Callable[..., Any]) -> bool:
-    traceback = error.__traceback__
-    return traceback is not None and traceback.tb_frame.f_code is function.__code__
+    first = error.__traceback__
+    return first is not None and first.tb_frame.f_code is function.__code__
 
 
 internals.hide_from_compiler(Hooks.safely)
