@@ -135,6 +135,8 @@ def timing(trail: Trail) -> Iterator[str]:
 
 def limits(part: Part, replayer: Replayer, trail: Trail) -> Iterator[str]:
     tensor = trail.origin.tensor
+    if trail.crosses_python:
+        yield "The path passes through Python or NumPy, where it is inferred from the order of ops."
     if trail.has_gap:
         yield "The path passes through steps whose ops were thinned away."
     if tensor.summary is not None and not replayer.is_at_hand(tensor):

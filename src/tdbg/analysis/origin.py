@@ -5,16 +5,15 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
-from tdbg.analysis import flow
+from tdbg.analysis import flow, round_trips
 from tdbg.analysis.elements import Element, first_bad, is_nan, same_memory, through_view
 from tdbg.analysis.replay import Replayer
 from tdbg.model import families
 from tdbg.model.graph import Block, Tensor
-from tdbg.model.op import Kind, Stage, Trait, nonfinite_numbers
+from tdbg.model.op import Kind, Stage, Trait
 from tdbg.recording.part import Part
 
 _PROBING_SECONDS = 60.0  # after which the walk goes on by summaries alone
-_RECENT_NODES = 64
 
 
 @dataclass
@@ -32,6 +31,7 @@ class Trail:
     has_gap: bool
     is_cut_short: bool
     is_traced: bool
+    crosses_python: bool
 
     @property
     def origin(self) -> Element:
@@ -65,7 +65,7 @@ class _Walk:
         self._part, self._replayer, self._by_values = part, replayer, by_values
         self._deadline = time.monotonic() + _PROBING_SECONDS
         self._fetched: set[Block] = set()
-        self._has_gap = self._is_cut_short = False
+        self._has_gap = self._is_cut_short = self._crosses_python = False
 
     def follow(self, harmed: Tensor) -> Trail:
         path: list[Element] = []
@@ -82,7 +82,9 @@ class _Walk:
         path.reverse()
         origin_at = self._origin_on(path)
         is_traced = guessed.isdisjoint(tensor for tensor, _ in path[origin_at:])
-        return Trail(path, origin_at, self._has_gap, self._is_cut_short, is_traced)
+        return Trail(
+            path, origin_at, self._has_gap, self._is_cut_short, is_traced, self._crosses_python
+        )
 
     def _pinned_down(self, element: Element) -> Element:
         tensor = element.tensor
@@ -108,8 +110,13 @@ class _Walk:
             needed += [source for source in node.inputs if source.summary is not None]
         has_values = element.at is not None and all(map(self._replayer.is_at_hand, needed))
         if has_values and time.monotonic() < self._deadline:
-            return flow.by_values(self._replayer, element) or _through_python(tensor)
-        return flow.by_summaries(tensor) or _through_python(tensor)
+            return flow.by_values(self._replayer, element) or self._through_python(tensor)
+        return flow.by_summaries(tensor) or self._through_python(tensor)
+
+    def _through_python(self, tensor: Tensor) -> Element | None:
+        source = round_trips.source_of(self._part, tensor)
+        self._crosses_python |= source is not None
+        return None if source is None else Element(source, None)
 
     def _in_earlier_block(self, path: list[Element]) -> Element | None:
         element = path[-1]
@@ -132,14 +139,20 @@ class _Walk:
         is_mask = birth.deliberate and birth.node.kind is not Kind.OPAQUE
         if not is_mask or is_nan(self._replayer, path[0]):
             return 0
+        # A logarithm of 0 may be a mask or a mistake. What becomes of it tells.
+        is_plain = birth.node.op != "log" and not birth.node.block.notes
         picked_at = 0
         for at, element in enumerate(path[1:], 1):
             node = element.tensor.node
-            if is_nan(self._replayer, element) or families.combines_elements(node.site):
-                return at if node.op in families.EXPECT_MASKS or not picked_at else picked_at
-            if node.op in families.GATHERS and node.block is birth.node.block:
+            is_added = node.op in families.ADD_TO_PRODUCTS and path[at - 1].tensor is node.inputs[0]
+            is_combined = families.combines_elements(node.site) and not is_added
+            if is_nan(self._replayer, element) or is_combined:
+                if node.op in families.EXPECT_MASKS:
+                    return at
+                return (picked_at or at) if is_plain else 0
+            if node.op in (*families.GATHERS, "topk") and node.block is birth.node.block:
                 picked_at = at
-        return picked_at
+        return picked_at if is_plain else 0
 
 
 def _worth_fetching(start: Tensor) -> list[Tensor]:
@@ -157,16 +170,3 @@ def _worth_fetching(start: Tensor) -> list[Tensor]:
         for needed in (*tensor.node.inputs, tensor)
         if needed.summary is not None
     ]
-
-
-def _through_python(tensor: Tensor) -> Element | None:
-    """A non-finite number among an op's arguments may have come from `item()`."""
-    node = tensor.node
-    is_number = node.op in families.IMPORTS or nonfinite_numbers([node.args, node.kwargs])
-    if tensor.deliberate or not is_number:
-        return None
-    recent = node.block.nodes[max(node.position - _RECENT_NODES, 0) : node.position]
-    for earlier in reversed(recent):
-        if earlier.op == "local_scalar_dense" and earlier.inputs[0].is_nonfinite:
-            return Element(earlier.inputs[0], None)
-    return None

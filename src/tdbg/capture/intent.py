@@ -24,7 +24,9 @@ def is_deliberate(log: OpLog, value: Value) -> bool:
     if not all(source.deliberate for source in carriers):
         return False
     if site.op in families.IMPORTS:
-        return _is_literal(log, site, value)
+        return _is_literal(log, site, value) or _looks_like_mask(log, value)
+    if site.kind is Kind.LEAF:
+        return _looks_like_mask(log, value)
     if site.op == families.COMPILED:  # Masks are common, and we cannot look inside.
         return value.summary.nonfinite == value.summary.neg_inf < value.layout.count
     if site.kind is not Kind.COMPUTE:
@@ -34,12 +36,16 @@ def is_deliberate(log: OpLog, value: Value) -> bool:
     if _writes_number(log, site, arguments, value):
         return True
     if not carriers:
-        return _builds_mask(site, inputs, value)
+        is_learned = site.op == "log" and value.node in log.differentiable
+        return not is_learned and _builds_mask(site, inputs, value)
     if value.summary.nan and not any(source.summary.nan for source in carriers):
         return False
+    if site.op in families.ADD_TO_PRODUCTS and carriers == inputs[:1]:
+        return _only_carries(value, carriers)
     if families.combines_elements(site):
         # The least of "no result yet" markers is such a marker. A whole masked row is a mistake.
-        return site.op in ("min", "amin", "aminmax") and not value.summary.nan
+        is_marker = value.layout.count == 1 and not value.summary.nan
+        return is_marker and site.op in ("min", "amin", "aminmax")
     if site.traits & Trait.POINTWISE:
         return _only_carries(value, carriers) or _builds_mask(site, inputs, value)
     return not value.summary.nan
@@ -52,6 +58,13 @@ def _is_literal(log: OpLog, site: Site, value: Value) -> bool:
     return value.layout.count == 1 and not _follows_readback(log, value.node)
 
 
+def _looks_like_mask(log: OpLog, value: Value) -> bool:
+    """Data of nothing but 0 and -Inf, of which NumPy has not just warned."""
+    summary = value.summary
+    is_warned = any(note.position == value.node for note in log.notes)
+    return summary.count == summary.zero + summary.neg_inf and not is_warned
+
+
 def _writes_number(log: OpLog, site: Site, arguments: Sequence[Any], value: Value) -> bool:
     numbers = nonfinite_numbers(arguments)
     if not numbers or _follows_readback(log, value.node):
@@ -60,12 +73,13 @@ def _writes_number(log: OpLog, site: Site, arguments: Sequence[Any], value: Valu
         return True
     # As in `ones * -inf`. But `mask * -inf` also makes NaN of the zeros, which nobody means.
     makes_nan = value.summary.nan and not any(map(math.isnan, numbers))
-    return bool(site.traits & Trait.POINTWISE) and not makes_nan
+    is_update = value.node in log.weight_writes  # by a learning rate that is not finite
+    return bool(site.traits & Trait.POINTWISE) and not makes_nan and not is_update
 
 
 def _follows_readback(log: OpLog, node: int) -> bool:
     """Whether a non-finite number may have come through Python, by `item()`."""
-    return log.has_suspects and any(
+    return bool(log.suspects) and any(
         log.sites[earlier].op in families.READBACKS
         and any(source.is_suspect for source in log.inputs_of(earlier))
         for earlier in range(max(node - _RECENT_NODES, 0), node)

@@ -7,11 +7,15 @@ from typing import NamedTuple
 
 from tdbg.capture import raised
 from tdbg.capture.log import OpLog, Value, is_summarised
+from tdbg.capture.results import Results
 from tdbg.model import families
+from tdbg.model.dtypes import INEXACT
 from tdbg.model.graph import Ref
 from tdbg.model.location import Stack
-from tdbg.model.op import Stage
+from tdbg.model.op import Kind, Stage
 from tdbg.model.outcome import Concern, HarmKind
+
+_WORKING = (Kind.COMPUTE, Kind.OPAQUE)
 
 # A weight, a buffer or a piece of optimizer state, with its name, as it is now.
 Watched = tuple[HarmKind, str, Value]
@@ -31,6 +35,7 @@ class Loss(NamedTuple):
     serial: int
     stack: Stack
     backward: range
+    is_sure: bool  # Gradients that are asked for by value may be for anything.
 
     @property
     def is_bad(self) -> bool:
@@ -54,17 +59,18 @@ class Judge:
         seen = self._first_seen
         for _, name, value in state:
             known = seen.get(name)
-            if known is None or value.deliberate or (known.birth and not value.is_nonfinite):
+            if known is None or value.deliberate:
                 seen[name] = value
 
     def forget(self, names: Iterable[str]) -> None:
         for name in names:
             self._first_seen.pop(name, None)
 
-    def damaged(self, log: OpLog, state: Iterable[Watched]) -> list[Hit]:
+    def damaged(self, log: OpLog, state: Sequence[Watched]) -> list[Hit]:
         """The tensors that have turned non-finite, the earliest first."""
         found = [item for item in state if item[2].is_suspect and self._got_worse(*item)]
         found.sort(key=lambda item: (item[2].birth or log.ref(item[2]), item[2].position))
+        found = found or _spoiled_shadows(log, state)
         return [Hit(kind, name, log.ref(value)) for kind, name, value in found]
 
     def applied_loss(self, log: OpLog, gradients: Mapping[str, Value]) -> Hit | None:
@@ -72,10 +78,14 @@ class Judge:
         self.losses = [loss for loss in self.losses if loss.is_bad]
         if not self.losses:
             return None
-        ancestors = set(log.ancestors(gradients.values()))
+        # A view that one pass took of a weight may serve the next, and carries no gradient.
+        ancestors = {
+            node for node in log.ancestors(gradients.values()) if log.sites[node].kind in _WORKING
+        }
         is_unknown = not all(map(is_summarised, gradients.values()))
         for loss in self.losses:
-            if is_unknown or loss.serial != log.serial or not ancestors.isdisjoint(loss.backward):
+            is_assumed = loss.is_sure and (is_unknown or loss.serial != log.serial)
+            if is_assumed or not ancestors.isdisjoint(loss.backward):
                 return loss.hit
         return None
 
@@ -86,21 +96,25 @@ class Judge:
 
     @staticmethod
     def bad_output(log: OpLog, outputs: Sequence[Value]) -> Hit | None:
-        # A model may hand on a mask of -Inf, but a NaN in its output is never a result.
-        bad = (v for v in outputs if v.is_suspect or (v is outputs[0] and v.summary.nan))
-        return next((Hit("output", "", log.ref(value)) for value in bad), None)
+        bad = next(Results(log).spoiled(outputs), None) if log.suspects else None
+        return None if bad is None else Hit("output", "", log.ref(bad))
 
-    def concerns(
-        self, log: OpLog, stages: list[int], losses: list[Loss], evaluated: list[Value]
-    ) -> list[Concern]:
+    @staticmethod
+    def bad_last_result(log: OpLog) -> Hit | None:
+        """For a program with no model, whose output is taken to be what it computed last."""
+        numbers = (v for v in reversed(log.values) if v.layout.dtype in INEXACT and v.ready)
+        last = next(numbers, None)
+        return Judge.bad_output(log, [last]) if last is not None and last.summary.nan else None
+
+    def concerns(self, log: OpLog, losses: list[Loss], evaluated: list[Value]) -> list[Concern]:
         """What a block that ended without harm leaves to be said."""
         found = []
-        unapplied = next((loss.hit.tensor for loss in losses if loss.is_bad), None)
-        if unapplied is None and log.has_suspects and (value := raised.skipped_loss(log)):
+        unapplied = next((loss.hit.tensor for loss in losses if loss.is_sure and loss.is_bad), None)
+        if unapplied is None and log.suspects and (value := raised.skipped_loss(log)):
             unapplied = log.ref(value)
         if unapplied is not None:
             found.append(Concern("skipped_batch", unapplied))
-        if log.has_suspects and evaluated and (value := _unhandled_nan(log, stages, evaluated)):
+        if log.suspects and evaluated and (value := _unhandled_nan(log, evaluated)):
             found.append(Concern("nonfinite_evaluation", log.ref(value)))
         return found
 
@@ -111,16 +125,32 @@ class Judge:
         return now.nan > before.nan or now.inf > before.inf
 
 
-def _unhandled_nan(log: OpLog, stages: list[int], outputs: list[Value]) -> Value | None:
-    """A NaN in the model's output or in an evaluation's loss, which the program does not expect."""
-    scores = [
-        log.outputs_of(node)[0]
-        for node, site in enumerate(log.sites)
-        if stages[node] == Stage.OPTIMIZER and families.is_loss(site.op) and log.outputs_of(node)
-    ]
-    bad = [value for value in outputs + scores if value.is_suspect and value.summary.nan]
-    if not bad:
-        return None
-    handlers = [node for node, site in enumerate(log.sites) if site.op in families.NAN_AWARE]
-    handled = set(log.ancestors(value for node in handlers for value in log.inputs_of(node)))
-    return next((value for value in bad if value.node not in handled), None)
+def _unhandled_nan(log: OpLog, outputs: list[Value]) -> Value | None:
+    """A NaN in the model's output or in an evaluation's score, which nothing expects."""
+    results = Results(log)
+    for value in results.spoiled(outputs):
+        is_score = families.is_loss(log.sites[value.node].op) or results.is_read_back(value)
+        is_passed_on = any(output.birth == value.birth for output in outputs)
+        if value.summary.nan and (is_score or is_passed_on):
+            return value
+    return None
+
+
+def _spoiled_shadows(log: OpLog, state: Sequence[Watched]) -> list[Watched]:
+    """Lasting tensors of a weight's shape that an update spoiled: an average, or a moment."""
+    names = {v.layout.shape: name for _, name, v in reversed(state) if len(v.layout.shape) > 1}
+    gradients = {v.buffer for v in log.suspects if log.stages[v.node] == Stage.BACKWARD}
+    found: list[Watched] = []
+    for value in log.suspects if log.first_backward is not None else ():
+        memory = log.memories[value.buffer]
+        was_finite = memory.taint and all(w.serial == log.serial for w in memory.taint.writes)
+        if (
+            value.layout.shape in names
+            and value.node > (log.first_backward or 0)
+            and value.buffer not in gradients
+            and memory.last_written is not None
+            and memory.views.get(value.layout) is value
+            and was_finite
+        ):
+            found.append(("state", f"a tensor kept beside {names[value.layout.shape]}", value))
+    return found

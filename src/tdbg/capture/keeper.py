@@ -57,7 +57,7 @@ class Kept:
 
     def __init__(self, value: Value, memory: Memory, buffer: Any, shelf: _Shelf) -> None:
         self.value, self.shelf = value, shelf
-        self.memory: Memory | None = memory
+        self.memory: Memory | None = memory  # while that holds it
         self.buffer = buffer
         self.copy: Any = None
         self.charge = 0
@@ -100,6 +100,7 @@ class Keeper:
         kept = Kept(value, memory, buffer, self._shelf)
         if copy:
             self._copy(kept)
+            kept.memory = None
         elif self._charge(kept, charge + _BYTES_PER_ENTRY):
             memory.held = [*memory.held, kept]
         else:

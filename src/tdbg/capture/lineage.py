@@ -53,7 +53,7 @@ class Lineage:
             if value.deliberate:
                 log.deliberate.append(value.position)
             else:
-                log.has_suspects = True
+                log.suspects.append(value)
 
     def pins(self, closed: OpLog) -> list[int]:
         """The blocks that made non-finite values which are still in the program's memory."""

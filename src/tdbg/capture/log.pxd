@@ -25,10 +25,9 @@ cdef class Memory:
 cdef class OpLog:
     cdef public object serial, started, first_backward
     cdef public list sites, stages, arguments, forwards, inputs, values, input_ends, value_ends
-    cdef public list memories, flagged, losses, batches, notes, deliberate, model_calls
+    cdef public list memories, flagged, losses, batches, notes, deliberate, model_calls, suspects
     cdef public dict named, earlier
-    cdef public set differentiable, weight_writes
-    cdef public bint has_suspects
+    cdef public set differentiable, weight_writes, side_outputs
 
     cpdef add(self, site, stage, arguments, inputs, forward=*)
     @cython.locals(value=Value)

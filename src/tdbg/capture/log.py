@@ -152,7 +152,7 @@ class OpLog:
         self.value_ends = [0]
         self.memories: list[Memory] = []
         self.flagged: list[Value] = []  # non-finite, and not yet traced
-        self.has_suspects = False
+        self.suspects: list[Value] = []  # non-finite, and not on purpose
         self.named: dict[str, Value] = {}
         self.losses: list[Value] = []
         self.batches: list[tuple[int, int]] = []
@@ -163,6 +163,7 @@ class OpLog:
         self.differentiable: set[int] = set()
         self.weight_writes: set[int] = set()
         self.model_calls: list[ModelCall] = []
+        self.side_outputs: set[int] = set()  # what models gave besides their first tensor
         self.first_backward: int | None = None
 
     def add(

@@ -12,10 +12,11 @@ from tdbg.capture.judge import Hit, Judge, Loss, Watched
 from tdbg.capture.keeper import Buffers, Keeper
 from tdbg.capture.log import ModelCall, OpLog, Value
 from tdbg.capture.loops import Loops
+from tdbg.capture.results import Results
 from tdbg.capture.stacks import Stacks
 from tdbg.capture.steps import Event, StepFinder, Update
 from tdbg.capture.timeline import Closed, Sink, Timeline
-from tdbg.model.graph import LEARNING_RATE, Note
+from tdbg.model.graph import LEARNING_RATE, LOSS, Note
 from tdbg.model.location import Frame, Stack
 from tdbg.model.outcome import Concern, Harmed
 from tdbg.model.summary import row_of_number
@@ -82,12 +83,16 @@ class Recorder:
         self._unread: tuple[Closed, list[Loss], list[Value]] | None = None
         self._outputs: list[Value] = []  # of a model that may turn out never to train
         self._backward_stack: Stack | None = None
-        self._has_updated = False
+        self._has_updated = self._has_guessed_steps = False
         self._concerns: set[str] = set()
 
     @property
     def log(self) -> OpLog:
         return self.timeline.log
+
+    @property
+    def is_in_forward_pass(self) -> bool:
+        return self.log.first_backward is None and self.steps.anchor is None
 
     def before(self, stack: Stack, event: Event, update: Update | None = None) -> None:
         """Called before an op, at least while `steps.anchor` is set, and before larger events."""
@@ -114,9 +119,15 @@ class Recorder:
         for _, name, value in state:
             named.setdefault(name, value)
 
-    def model_call_begins(self, stack: Stack, *, has_gradient: bool) -> None:
+    def model_call_begins(self, stack: Stack, *, has_gradient: bool, is_whole: bool) -> None:
+        """`is_whole` is false for a part of a model, such as its own method may call."""
         self._listener.on_training()
-        self.before(stack, Event.DIFFERENTIABLE_MODEL_CALL if has_gradient else Event.MODEL_CALL)
+        if has_gradient or is_whole:
+            self.before(
+                stack, Event.DIFFERENTIABLE_MODEL_CALL if has_gradient else Event.MODEL_CALL
+            )
+        else:
+            self.before(stack, Event.OP)
         if not has_gradient and len(self.log.sites) > _SHORT_BLOCK:
             self.cut_long_block(stack)
         if not self.steps.is_training:
@@ -124,40 +135,49 @@ class Recorder:
 
     def model_call_ended(self, stack: Stack, call: ModelCall, outputs: list[Value]) -> None:
         self.log.model_calls.append(call)
+        self.log.side_outputs.update(value.position for value in outputs[1:])
         if self.steps.is_training:
             self._judge.evaluated += [] if call.has_gradient else outputs
             return
         # With gradients on, a backward pass may yet follow and make this a training program.
         self.steps.complete(stack, None, needs_wrap=call.has_gradient)
-        self._outputs = outputs if not call.has_gradient else self._outputs + outputs
-        if not call.has_gradient:
-            self._judge_outputs(stack)
+        self._outputs += outputs
 
     def optimizer_made(self, stack: Stack) -> None:
         """The stack is empty for one that was made unseen."""
+        if (
+            stack
+            and self.steps.number
+            and not (self._has_updated or self.steps.is_explicit or self.has_seen_optimizer_step)
+        ):
+            self.timeline.restart()  # The passes so far changed no weight.
         self._begin_training()
         if stack and self.timeline.loop_stack is None:
             self.timeline.setup_stack = stack
         self.steps.forget_updates()
 
-    def backward_begins(self, stack: Stack) -> None:
-        self._listener.on_training()
-        self._begin_training()
-        self.before(stack, Event.BACKWARD)
-        self._enter_step(stack)
+    def backward_begins(self, stack: Stack, *, is_sure: bool) -> None:
+        """A pass that is not sure gives its gradients by value, perhaps for no update."""
+        if is_sure:
+            self._listener.on_training()
+            self._begin_training()
+            self.before(stack, Event.BACKWARD)
+            self._enter_step(stack)
+            self._backward_stack = stack
         if self.log.first_backward is None:
             self.log.first_backward = len(self.log.sites)
-        self._backward_stack = stack
 
-    def backward_ended(self, stack: Stack, losses: list[Value], serial: int, first: int) -> None:
-        """The pass began at node `first` of block `serial`, which the losses are values of."""
+    def backward_ended(self, losses: list[Loss]) -> None:
         log, history = self.log, self.timeline.history
-        for value in losses:
-            self._judge.losses.append(Loss(value, serial, stack, range(first, len(log.sites))))
-            log.losses += [value] if serial == log.serial else []
-            history["loss" if "loss" not in history else f"loss_{len(log.losses)}"] = value
-        if not self._adapter.has_optimizer():
-            self.steps.complete(stack, None)
+        for loss in losses:
+            self._judge.losses.append(
+                loss._replace(backward=range(loss.backward.start, len(log.sites)))
+            )
+            log.losses += [loss.value] if loss.serial == log.serial else []
+            if loss.is_sure or self._backward_stack is None:
+                history[f"{LOSS}_{len(log.losses)}" if LOSS in history else LOSS] = loss.value
+        if self._backward_stack is not None and not self._adapter.has_optimizer():
+            self.steps.complete(self._backward_stack, None)
         self.expects_manual_update = not (
             self.has_seen_optimizer_step and self._adapter.has_optimizer()
         )
@@ -165,13 +185,19 @@ class Recorder:
     def manual_update_begins(self, stack: Stack) -> None:
         """A weight is about to be written after a backward pass, and by no optimizer."""
         self.expects_manual_update = False
-        if self._backward_stack is not None:
-            self.steps.complete(self._backward_stack, None)
-            self.judge_update(stack, self._adapter.leaf_gradients())
+        if self._backward_stack is None:
+            return
+        self.steps.complete(self._backward_stack, None)
+        if self._adapter.has_optimizer():  # That may yet step, and show this to be no update.
+            self._has_guessed_steps = True
+        self.judge_update(stack, self._adapter.leaf_gradients(), is_excused=self._has_guessed_steps)
 
     def update_begins(self, update: Update) -> None:
         self._listener.on_training()
         self.expects_manual_update, self.has_seen_optimizer_step = False, True
+        if self._has_guessed_steps and not self.steps.is_explicit:
+            self.timeline.restart()
+        self._has_guessed_steps = False
         self.before(update.stack, Event.UPDATE, update)
         self._enter_step(update.stack)
         self.steps.takes_turn(update)
@@ -246,6 +272,7 @@ class Recorder:
         self.timeline.loop_stack = self.timeline.loop_stack or stack
         self._settle()
         self._check(stack, None if cause is None else Hit("raise", "", self.log.ref(cause)))
+        self._judge_outputs(stack)
 
     def check_raised(self, stack: Stack, message: str) -> None:
         """Python code ends the program, by an exception or by an exit with a failing status."""
@@ -253,7 +280,11 @@ class Recorder:
         self.op_raised(stack, raised.cause_of_check(self.log, message, stack))
 
     def program_ended(self) -> None:
-        self.timeline.loop_stack = self.timeline.loop_stack or ()
+        if self.timeline.loop_stack is None:
+            self.timeline.loop_stack = ()
+            if not self.steps.is_training:
+                self._settle()
+                self._check((), self._judge.bad_last_result(self.log))
         self._cut(self.steps.number - self.steps.is_tentative, (), is_last=True)
 
     def settle_quietly(self) -> None:
@@ -277,12 +308,17 @@ class Recorder:
         self, step: int, stack: Stack, *, ends_step: bool = True, is_last: bool = False
     ) -> None:
         judge = self._judge
-        if ends_step and self._outputs:
+        if self._outputs:
             self._judge_outputs(stack)
         is_final = is_last or not self._adapter.has_optimizer()
         if ends_step and is_final and judge.losses and not self._has_updated:
             # Nothing shows that this program would skip a bad batch.
-            self.judge_update(stack, self._adapter.leaf_gradients())
+            self._settle()
+            gradients = self._adapter.leaf_gradients()
+            if not (
+                self.log.suspects and any(map(Results(self.log).is_handled, gradients.values()))
+            ):
+                self.judge_update(stack, gradients)
             self._has_updated = False
         if is_last or self._unread or not self._adapter.has_unread_summaries():
             self._settle()
@@ -298,7 +334,7 @@ class Recorder:
         if self._unread is not None:
             (closed, losses, evaluated), self._unread = self._unread, None
             self.timeline.lineage.trace(closed.log)
-            concerns = self._judge.concerns(closed.log, closed.stages, losses, evaluated)
+            concerns = self._judge.concerns(closed.log, losses, evaluated)
             self.timeline.store(closed)
             for concern in concerns:
                 if concern.kind not in self._concerns and not self.found_harm:
@@ -313,7 +349,7 @@ class Recorder:
 
     def _check(self, stack: Stack, hit: Hit | None = None) -> None:
         """Stop at `hit`, or at any weight, buffer or optimizer state that has turned bad."""
-        if self.found_harm or (hit is None and not self.log.has_suspects):
+        if self.found_harm or (hit is None and not self.log.suspects):
             return
         state = self._adapter.state()
         self._settle()

@@ -46,6 +46,7 @@ class StepFinder:
         self._thread = 0
         self._needs_wrap = False
         self._has_wrapped = False
+        self._has_run_alone = False
         self._updates: list[Update] = []
         self._earlier_updates: list[Update] = []
 
@@ -102,7 +103,11 @@ class StepFinder:
         earlier = self._earlier_updates
         if self._updates or not earlier or self.is_explicit or earlier[-1].stack != update.stack:
             return False
+        # An optimizer that has followed itself at this place is in no loop over optimizers.
         if any(not other.weights.isdisjoint(update.weights) for other in earlier):
+            self._has_run_alone = self._has_run_alone or len(earlier) == 1
+            return False
+        if self._has_run_alone:
             return False
         self.number -= 1
         self._updates, self._earlier_updates = earlier, []

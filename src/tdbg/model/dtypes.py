@@ -23,7 +23,7 @@ INEXACT = FLOATS | COMPLEX
 INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 
 NUMPY_DTYPES: dict[str, np.dtype[Any]] = {
-    name: np.dtype(getattr(ml_dtypes, name, name)) for name in (*INEXACT, *INTEGERS, "bool")
+    name: np.dtype(getattr(ml_dtypes, name, name)) for name in sorted({*INEXACT, *INTEGERS, "bool"})
 }
 
 

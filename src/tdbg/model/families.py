@@ -38,15 +38,16 @@ MOVES = (
         index_put index_put_impl index_copy scatter select_backward slice_backward fill
     """)
 )
+ADD_TO_PRODUCTS = names("addmm baddbmm addbmm addmv")  # their first input, element by element
 PRODUCTS = names("mm bmm addmm baddbmm addbmm mv addmv dot vdot convolution")
 SOFTMAXES = names("softmax log_softmax safe_softmax masked_softmax")
 # Are meant to remove masked elements, and fail only where a whole row is masked.
-EXPECT_MASKS = SOFTMAXES | names("max amax min amin logsumexp")
+EXPECT_MASKS = SOFTMAXES | names("max amax min amin logsumexp scatter_reduce index_reduce")
 COMPARISONS = names("eq ne lt le gt ge isclose isin isnan isinf")
 # Deal with NaN on purpose.
 NAN_AWARE = names("isnan nan_to_num nansum nanmedian fmax fmin")
 
-_POOLING_WORDS = ("pool", "loss", "norm", "attention", "median")
+_POOLING_WORDS = ("pool", "loss", "norm", "attention", "median", "_reduce")
 
 
 def is_loss(op: str) -> bool:

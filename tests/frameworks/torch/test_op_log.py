@@ -225,3 +225,17 @@ def test_of_a_large_table_only_the_rows_that_were_read_are_kept(record_script):
     """)
     np.testing.assert_array_equal(run.recording.tensor("add_1", 3), run.variables["batch"])
     assert sum(path.stat().st_size for path in run.folder.rglob("*")) < 2_000_000
+
+
+def test_the_gradients_of_an_lstm_replay(record_script):
+    run = record_script("""
+        import torch
+        model = torch.nn.LSTM(3, 4, num_layers=2)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(2):
+            optimizer.zero_grad()
+            model(torch.randn(5, 2, 3))[0].sum().backward()
+            optimizer.step()
+    """)
+    expected = run.variables["model"].weight_ih_l0.grad
+    np.testing.assert_array_equal(run.recording.tensor("weight_ih_l0.grad"), expected)

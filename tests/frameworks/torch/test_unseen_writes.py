@@ -100,3 +100,31 @@ def test_an_optimizer_with_its_own_kernel_is_checked_too(record_script):
     """)
     origin = run.origin
     assert (origin.step, origin.phase, origin.line) == (2, "optimizer", run.line_marked("origin"))
+
+
+def test_a_shuffle_by_numpy_is_replayed_although_it_leaves_the_summary_alone(record_script):
+    run = record_script("""
+        import numpy as np
+        import torch
+        x = torch.arange(20.0) * 2
+        np.random.default_rng(0).shuffle(x.numpy())
+        result = x.neg()
+    """)
+    np.testing.assert_array_equal(run.recording.tensor("neg_1"), run.variables["result"])
+
+
+def test_weights_that_were_loaded_from_shared_memory_are_kept_before_each_update(record_script):
+    run = record_script(
+        """
+        import numpy as np
+        import torch
+        weight = torch.nn.Parameter(torch.from_numpy(np.ones(40_000, np.float32)))
+        optimizer = torch.optim.SGD([weight], lr=1)
+        for step in range(3):
+            optimizer.zero_grad()
+            weight.sum().backward()
+            optimizer.step()
+    """,
+        max_memory="2MB",
+    )
+    assert [run.recording.tensor("weight", step)[0] for step in (1, 2)] == [0, -1]

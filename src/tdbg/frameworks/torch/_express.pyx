@@ -231,7 +231,7 @@ cdef class Express:
             if first.is_weight and <int>call.stage == OPTIMIZER:
                 call.log.weight_writes.add(len(call.log.sites))
             elif first.is_weight:
-                self.observer.writes_weight(call)
+                self.observer.writes_weight(call, first)
         return True
 
     cdef bint add_output(self, Call call, result) except -1:

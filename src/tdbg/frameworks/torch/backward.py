@@ -8,11 +8,13 @@ from typing import Any
 
 import torch
 
+from tdbg.capture.judge import Loss
 from tdbg.capture.log import Value
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import BACKWARD, Call
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.observer import Observer
+from tdbg.frameworks.torch.ops import tensors_in
 from tdbg.frameworks.torch.optimizers import Optimizers
 from tdbg.frameworks.torch.regions import Regions
 from tdbg.model.location import Stack
@@ -33,6 +35,7 @@ class BackwardPasses:
     ) -> None:
         self.leaves: list[torch.Tensor] = []  # of the last pass, until an optimizer has stepped
         self._observer, self._recorder = observer, observer.recorder
+        self._returned: tuple[int, list[Value]] = -1, []  # by the last pass, in that block
         self._hooks, self._optimizers, self._regions = hooks, optimizers, regions
 
     def install(self) -> None:
@@ -51,38 +54,54 @@ class BackwardPasses:
                 return run(roots, *args, **kwargs)  # a checkpoint's pass, inside the outer one
             creates_graph = len(args) > 2 and bool(args[2])
             is_accumulating = bool(kwargs.get("accumulate_grad"))
-            begun = self._hooks.safely(self._begin, roots, creates_graph, is_accumulating)
+            losses = self._hooks.safely(self._begin, roots, creates_graph, is_accumulating)
             scope, thread.stage, thread.modules, thread.scope = thread.scope, BACKWARD, [], ""
             try:
                 result = run(roots, *args, **kwargs)
             finally:
                 thread.stage, thread.modules, thread.scope = stage, modules, scope
-        if begun is not None:
-            self._hooks.safely(self._recorder.backward_ended, *begun)
+        if losses is not None:
+            self._hooks.safely(self._end, losses, result)
         return result
+
+    def gradients(self, stack: Stack) -> dict[str, Value]:
+        """Those of the last pass, for a program that applies them by hand."""
+        serial, returned = self._returned
+        if returned and serial == self._recorder.log.serial:
+            return {f"gradient_{number}": value for number, value in enumerate(returned, 1)}
+        return self._optimizers.gradients(self.leaves, stack)
 
     def _begin(
         self, roots: Sequence[Any], creates_graph: bool, is_accumulating: bool
-    ) -> tuple[Stack, list[Value], int, int] | None:
-        observer, recorder = self._observer, self._recorder
+    ) -> list[Loss] | None:
+        observer, recorder, optimizers = self._observer, self._recorder, self._optimizers
         thread, stack = observer.local.state, recorder.stacks.here()
         observer.backward_thread, thread.backward_call = thread, stack
         tensors = [root for root in roots if isinstance(root, torch.Tensor)]
-        self.leaves = []
-        if not recorder.has_seen_optimizer_step or not self._optimizers.has_optimizer():
-            self.leaves = [node.variable for node in _graph(roots) if hasattr(node, "variable")]
-            self._optimizers.wake(self.leaves)
-        if not is_accumulating:
-            # Gradients asked for by value are a step's own only if nothing else trains.
-            is_functional = any(internals.unwrapped(t) is not t and not t.dim() for t in tensors)
-            if self._optimizers.has_optimizer() or (creates_graph and not is_functional):
-                return None
-        recorder.backward_begins(stack)
-        self.leaves = [leaf for leaf in self.leaves if internals.unwrapped(leaf) is leaf]
-        if not self._optimizers.has_optimizer():
-            recorder.see(self._optimizers.read_weights(self.leaves, stack))
-        losses = [self._unscaled(observer.read(internals.unwrapped(t), stack)) for t in tensors]
-        return stack, losses, recorder.log.serial, len(recorder.log.sites)
+        is_functional = any(internals.unwrapped(t) is not t and not t.dim() for t in tensors)
+        if not is_accumulating and creates_graph and not is_functional:
+            return None  # It is a term of a loss, such as a gradient penalty.
+        leaves = []
+        if not recorder.has_seen_optimizer_step or not optimizers.has_optimizer():
+            leaves = [node.variable for node in _graph(roots) if hasattr(node, "variable")]
+            optimizers.wake(leaves)
+        is_sure = is_accumulating or not optimizers.has_optimizer()
+        recorder.backward_begins(stack, is_sure=is_sure)
+        self.leaves = [leaf for leaf in leaves if internals.unwrapped(leaf) is leaf]
+        if not optimizers.has_optimizer():
+            recorder.see(optimizers.read_weights(self.leaves, stack))
+        observer.trained = {observer.tracker.find_memory(leaf) for leaf in self.leaves}
+        values = [self._unscaled(observer.read(internals.unwrapped(t), stack)) for t in tensors]
+        log = recorder.log
+        return [Loss(v, log.serial, stack, range(len(log.sites), 0), is_sure) for v in values]
+
+    def _end(self, losses: list[Loss], result: Any) -> None:
+        self._recorder.backward_ended(losses)
+        tensors = (
+            map(internals.unwrapped, tensors_in(result)) if losses and losses[0].is_sure else ()
+        )
+        returned = [self._observer.read(tensor, losses[0].stack) for tensor in tensors]
+        self._returned = self._recorder.log.serial, returned
 
     def _unscaled(self, loss: Value) -> Value:
         log = self._recorder.log

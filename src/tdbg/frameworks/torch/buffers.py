@@ -66,6 +66,8 @@ class Plans:
 
 
 def _form(tensor: torch.Tensor) -> str:
+    if torch.nn.parameter.is_lazy(tensor):
+        return "uninitialised"
     if tensor.is_nested:
         return "nested"
     if internals.has_own_dispatch(tensor):

@@ -63,7 +63,7 @@ class Engine:
         return list({item[1]: item for item in items}.values())
 
     def leaf_gradients(self) -> Mapping[str, Value]:
-        return self._optimizers.gradients(self._backward.leaves, self.recorder.stacks.here())
+        return self._backward.gradients(self.recorder.stacks.here())
 
     def has_optimizer(self, apart_from: Set[int] = frozenset()) -> bool:
         return self._optimizers.has_optimizer(apart_from)

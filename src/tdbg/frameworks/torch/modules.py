@@ -28,6 +28,7 @@ class _Root:
     def __init__(self, module: nn.Module, prefix: str) -> None:
         self.module = weakref.ref(module)
         self.prefix = prefix
+        self.takes_part = _is_model(module)  # as against a metric, whose buffers may well be NaN
         self.serial = -1  # the block in which its tensors were last read
         self.names: dict[int, str] = {}  # by id of the tensor
 
@@ -57,7 +58,8 @@ class Modules:
         return {key: name for root in self._live_roots() for key, name in root.names.items()}
 
     def state(self, stack: Stack) -> list[Watched]:
-        return [item for root in self._live_roots() for item in self._read(root, stack)]
+        watched = (root for root in self._live_roots() if root.takes_part)
+        return [item for root in watched for item in self._read(root, stack)]
 
     def name_from_globals(self, weight: torch.Tensor, stack: Stack) -> str | None:
         """A name for a weight of no module that was called, from the program's variables."""
@@ -113,11 +115,14 @@ class Modules:
         if is_model:
             thread.begin_computing()
             has_gradient = torch.is_grad_enabled()
-            recorder.model_call_begins(stack, has_gradient=has_gradient)
+            is_whole = self._parent(module) is None
+            recorder.model_call_begins(stack, has_gradient=has_gradient, is_whole=is_whole)
         if id(module) not in self._paths and (_is_model(module) or not thread.modules):
             self._adopt(module, stack)
         if id(module) in self._paths and self._paths[id(module)][1].serial != recorder.log.serial:
             self._refresh(self._paths[id(module)][1], stack)
+        if id(module) in self._paths and recorder.is_in_forward_pass and torch.is_grad_enabled():
+            self._paths[id(module)][1].takes_part = True
         if is_model:
             log = recorder.log
             self._calls[id(thread)] = log.serial, len(log.sites), has_gradient

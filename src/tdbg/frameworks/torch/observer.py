@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import torch
 
-from tdbg.capture.log import Value
+from tdbg.capture.log import Memory, Value
 from tdbg.capture.recorder import Recorder
 from tdbg.capture.steps import Event
 from tdbg.frameworks.torch import internals
@@ -64,6 +64,7 @@ class Observer:
         self.local = Local()
         self.backward_thread = self.local.state  # the one that called backward
         self.has_sensitive_backward = False
+        self.trained: set[Memory | None] = set()  # of the weights that the last pass reached
         self._timeline, self._steps = recorder.timeline, recorder.steps
         self._here = recorder.stacks.here
         self.sites: dict[tuple[Any, ...], tuple[Site, int]] = {}
@@ -182,7 +183,7 @@ class Observer:
         for tensor in call.written:
             memory = self.tracker.before_write(tensor, is_sparse=roles is not spec.roles)
             if memory is not None and memory.is_weight:
-                self.writes_weight(call)
+                self.writes_weight(call, memory)
         self.has_sensitive_backward |= spec.changes_backward
 
     def _encode(self, call: Call, value: Any, role: int) -> Any:
@@ -205,8 +206,8 @@ class Observer:
         is_large = self.tracker.locate(tensor)[1].nbytes > _LARGE_BYTES
         return is_large and not tensor.requires_grad and not self.tracker.is_weight(tensor)
 
-    def writes_weight(self, call: Call) -> None:
-        if call.stage == FORWARD and self.recorder.expects_manual_update:
+    def writes_weight(self, call: Call, memory: Memory) -> None:
+        if call.stage == FORWARD and self.recorder.expects_manual_update and memory in self.trained:
             self.recorder.manual_update_begins(call.site.stack)
         call.log.weight_writes.add(len(call.log.sites))
 

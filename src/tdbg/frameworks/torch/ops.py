@@ -26,7 +26,8 @@ _WRITES_RUNNING_STATS = families.names("""
 """)
 # They change no element. The tensor that they leave is picked up when it is next read.
 _IGNORED = frozenset({"set", "resize", "resize_as", "record_stream", "is_pinned", "pin_memory"})
-_TOUCH_THE_WORLD = frozenset({"from_file", "print", "save", "assert_async", "assert_scalar"})
+# They touch the world outside, or give other outputs with gradients on.
+_NOT_REPEATABLE = families.names("from_file print save assert_async assert_scalar mkldnn_rnn_layer")
 _PER_TENSOR = ("foreach_", "fused_adam", "fused_sgd", "fused_adagrad", "amp_foreach_")
 _NOT_POINTWISE = ("foreach_norm", "foreach_max", "foreach_powsum", "foreach_mm")
 _POINTWISE = families.CASTS | {"clone", "masked_fill", "native_dropout", "floor_divide"}
@@ -115,7 +116,7 @@ def _traits(func: Any, namespace: str, op: str) -> Trait:
         Trait.RANDOM: "nondeterministic_seeded" in tags,
         Trait.SHAPE_ONLY: op.endswith("_like") or op.startswith("new_"),
         Trait.PER_TENSOR: per_tensor,
-        Trait.IMPURE: namespace != "aten" or op in _TOUCH_THE_WORLD or op in families.IMPORTS,
+        Trait.IMPURE: namespace != "aten" or op in _NOT_REPEATABLE or op in families.IMPORTS,
     }
     return Trait(sum(trait for trait, holds in tests.items() if holds))
 

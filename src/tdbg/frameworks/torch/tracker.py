@@ -157,8 +157,10 @@ class Tracker:
         return self._read_slowly(tensor, storage, layout, _is_exposed(memory, storage))
 
     def is_weight(self, tensor: torch.Tensor) -> bool:
-        memory = getattr(self.locate(tensor)[0], "_tdbg", None)
-        return memory is not None and bool(memory.is_weight)
+        return (memory := self.find_memory(tensor)) is not None and memory.is_weight
+
+    def find_memory(self, tensor: torch.Tensor) -> Memory | None:
+        return getattr(self.locate(tensor)[0], "_tdbg", None)
 
     def is_unwritten(self, tensor: torch.Tensor) -> bool:
         try:
@@ -211,6 +213,13 @@ class Tracker:
             row = self._row(tensor, storage, layout)
             if row != value.row and not _agree(row, value):
                 return self._written_unseen(tensor, storage, layout, value)
+            if memory.detached_at and not memory.is_weight and not storage.resizable():
+                # NumPy has had it, and a shuffle leaves the summary as it was.
+                memory.exposed_at, memory.detached_at = memory.detached_at, ()
+                value, sources = self._new_value(memory, layout, row), [value]
+                memory.writes.append(value)
+                self.keep(tensor, value)
+                self._add_node(Kind.REREAD, sources, memory.last_write, None)
         return value
 
     def _derive(self, memory: Memory, layout: Plan) -> Value:
