@@ -41,9 +41,8 @@ FINE_TUNING = """
 def test_fine_tuning_gives_no_alarm_and_its_last_loss_replays(record_script):
     run = record_script(FINE_TUNING.format(planted=False))
     assert (run.report["status"], run.report["steps"], run.report["findings"]) == ("ok", 3, [])
-    names = [name for name in run.recording.tensor_names() if name.startswith("nll_loss_forward")]
-    total, count = (run.recording.tensor(name) for name in names)
-    np.testing.assert_allclose(total / count, run.variables["last_loss"], rtol=1e-4)
+    loss = [name for name in run.recording.tensor_names() if name.startswith("div_")][-1]
+    np.testing.assert_allclose(run.recording.tensor(loss), run.variables["last_loss"], rtol=1e-6)
 
 
 def test_a_fault_in_one_block_is_named_although_the_model_is_over_both_budgets(record_script):

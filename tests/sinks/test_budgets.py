@@ -59,7 +59,7 @@ def disk_used(run):
     return max(sum(path.stat().st_size for path in files), (run.variables or {}).get("peak", 0))
 
 
-@pytest.mark.parametrize(("megabytes", "width", "steps"), [(1, 8, 3000), (20, 1024, 300)])
+@pytest.mark.parametrize(("megabytes", "width", "steps"), [(1, 8, 3000), (20, 1024, 600)])
 def test_a_long_run_stays_within_the_disk_budget_and_keeps_what_matters(
     record_script, megabytes, width, steps
 ):

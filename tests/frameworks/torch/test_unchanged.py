@@ -142,6 +142,7 @@ def test_an_exception_from_a_signal_handler_reaches_the_program(record_script):
         def time_out(number, frame):
             raise TimeoutError
 
+        torch.ones(1)  # The first op opens the recording, which takes longer than the timer.
         before, caught = signal.signal(signal.SIGALRM, time_out), 0
         for attempt in range(40):
             try:

@@ -26,8 +26,10 @@ _WRITES_RUNNING_STATS = families.names("""
 """)
 # They change no element. The tensor that they leave is picked up when it is next read.
 _IGNORED = frozenset({"set", "resize", "resize_as", "record_stream", "is_pinned", "pin_memory"})
-# They touch the world outside, or give other outputs with gradients on.
-_NOT_REPEATABLE = families.names("from_file print save assert_async assert_scalar mkldnn_rnn_layer")
+# They touch the world outside, or share a workspace that their schemas do not describe.
+_NOT_REPEATABLE = families.names("""
+    from_file print save assert_async assert_scalar mkldnn_rnn_layer mkldnn_rnn_layer_backward
+""")
 _PER_TENSOR = ("foreach_", "fused_adam", "fused_sgd", "fused_adagrad", "amp_foreach_")
 _NOT_POINTWISE = ("foreach_norm", "foreach_max", "foreach_powsum", "foreach_mm")
 _POINTWISE = families.CASTS | {"clone", "masked_fill", "native_dropout", "floor_divide"}
