@@ -42,6 +42,7 @@ cdef object current_autograd_node = internals.current_autograd_node
 cdef object INPUT = op.INPUT, VIEW = op.Kind.VIEW, LEAF = op.Kind.LEAF
 cdef int UPDATE = ops.UPDATE
 cdef int BACKWARD = op.Stage.BACKWARD, OPTIMIZER = op.Stage.OPTIMIZER
+cdef tuple CONSTANT_TYPES = ops.CONSTANT_TYPES
 cdef bytes FINITE = FINITE_PREFIX
 
 
@@ -206,6 +207,8 @@ cdef class Express:
                 encoded.append(argument)
             elif type(argument) is list and all_integers(argument):
                 encoded.append(tuple(<list>argument))
+            elif type(argument) in CONSTANT_TYPES:
+                encoded.append(ops.encode_constant(argument))
             else:
                 memory = self.known_memory(argument)
                 if memory is None or memory.serial != call.log.serial:
@@ -218,10 +221,13 @@ cdef class Express:
                 encoded.append(INPUT)
                 inputs.append(value)
                 tensors.append(argument)
-        for argument in kwargs.values():
-            if not is_number(argument):
+        named = dict(kwargs) if kwargs else None
+        for name, argument in kwargs.items():
+            if type(argument) in CONSTANT_TYPES:
+                named[name] = ops.encode_constant(argument)
+            elif not is_number(argument):
                 return False
-        encoded.append(dict(kwargs) if kwargs else None)
+        encoded.append(named)
         call.arguments, call.inputs, call.tensors, call.written = tuple(encoded), inputs, tensors, []
         call.memory = first
         if first is not None and call.spec.writes:

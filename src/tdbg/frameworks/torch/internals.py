@@ -76,6 +76,13 @@ def hide_from_compiler(function: Callable[..., Any]) -> None:
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
 
 
+def skip_custom_rules(mode_type: type) -> None:
+    """PyTorch looks, for each op, for a rule that replaces the mode's handler. Ours has none."""
+    registry: Any = torch._library.simple_registry
+    find = registry.find_torch_dispatch_rule
+    registry.find_torch_dispatch_rule = lambda op, cls: None if cls is mode_type else find(op, cls)
+
+
 def is_composite(func: Any) -> bool:
     """Whether the op only calls other ops. Such an op reaches a mode only in inference mode."""
     name, has_kernel = func.name(), _C._dispatch_has_kernel_for_dispatch_key

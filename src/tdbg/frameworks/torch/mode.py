@@ -100,3 +100,4 @@ def _is_plain(types: Any, args: tuple[Any, ...]) -> bool:
 
 
 internals.hide_from_compiler(RecordingMode.__torch_dispatch__)
+internals.skip_custom_rules(RecordingMode)

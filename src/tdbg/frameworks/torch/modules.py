@@ -21,6 +21,8 @@ from tdbg.frameworks.torch.ops import tensors_in
 from tdbg.model.location import Stack
 from tdbg.model.outcome import HarmKind
 
+_Children = list[tuple[str, nn.Module]]
+
 
 class _Root:
     """A module that is part of no other. Its prefix is empty unless its names were taken."""
@@ -59,7 +61,11 @@ class Modules:
 
     def state(self, stack: Stack) -> list[Watched]:
         watched = (root for root in self._live_roots() if root.takes_part)
-        return [item for root in watched for item in self._read(root, stack)]
+        return [
+            item
+            for root in watched
+            for item in self._read(root, _named_modules(root.module(), root.prefix), stack)
+        ]
 
     def name_from_globals(self, weight: torch.Tensor, stack: Stack) -> str | None:
         """A name for a weight of no module that was called, from the program's variables."""
@@ -155,7 +161,7 @@ class Modules:
             return root
         root = _Root(chain[-1], "")
         taken = set(self.names().values())
-        if any(name in taken for _, name, _ in _tensors(chain[-1], "")):
+        if any(name in taken for _, name, _ in _tensors(_named_modules(chain[-1], ""))):
             root.prefix = self._free_prefix(chain[-1])
         self._roots = [*self._live_roots(), root]
         self._refresh(root, stack, is_new=True)
@@ -180,15 +186,16 @@ class Modules:
         if module is None:
             return
         root.serial = self._recorder.log.serial
-        for path, child in _named_modules(module, root.prefix):
+        children = _named_modules(module, root.prefix)
+        for path, child in children:
             if (key := id(child)) not in paths:
                 paths[key] = path, root, weakref.ref(child, lambda _, key=key: paths.pop(key, 0))  # type: ignore[misc]
-        self._recorder.see(self._read(root, stack), is_new=is_new)
+        self._recorder.see(self._read(root, children, stack), is_new=is_new)
 
-    def _read(self, root: _Root, stack: Stack) -> list[Watched]:
-        module, root.names = root.module(), {}
+    def _read(self, root: _Root, children: _Children, stack: Stack) -> list[Watched]:
+        root.names = {}
         kinds, tensors = [], []
-        for kind, name, tensor in () if module is None else _tensors(module, root.prefix):
+        for kind, name, tensor in _tensors(children):
             if id(tensor) not in root.names:
                 root.names[id(tensor)] = name
                 kinds.append(kind)
@@ -200,15 +207,16 @@ class Modules:
         return [root for root in self._roots if root.module() is not None]
 
 
-def _named_modules(module: nn.Module, prefix: str) -> Iterator[tuple[str, nn.Module]]:
-    for path, child in module.named_modules(prefix=prefix):
+def _named_modules(module: nn.Module | None, prefix: str) -> _Children:
+    children = [] if module is None else list(module.named_modules(prefix=prefix))
+    for at, (path, child) in enumerate(children):
         if "_orig_mod" in path:  # the wrapper of `torch.compile`
-            path = ".".join(part for part in path.split(".") if part != "_orig_mod")
-        yield path, child
+            children[at] = ".".join(part for part in path.split(".") if part != "_orig_mod"), child
+    return children
 
 
-def _tensors(module: nn.Module, prefix: str) -> Iterator[tuple[HarmKind, str, torch.Tensor]]:
-    for path, child in _named_modules(module, prefix):
+def _tensors(children: _Children) -> Iterator[tuple[HarmKind, str, torch.Tensor]]:
+    for path, child in children:
         stem = f"{path}." if path else ""
         for name, weight in child._parameters.items():
             if weight is not None:

@@ -35,7 +35,7 @@ _NOT_POINTWISE = ("foreach_norm", "foreach_max", "foreach_powsum", "foreach_mm")
 _POINTWISE = families.CASTS | {"clone", "masked_fill", "native_dropout", "floor_divide"}
 # Under any dispatch mode, these take another path that gives other bits, unless called whole.
 CHANGED_BY_MODES = ("svdvals", "eigvalsh", "cond", "lstsq", "matrix_norm", "norm")
-_CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
+CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
 
 
 class OpSpec:
@@ -160,7 +160,7 @@ def outputs_of(result: Any, written: Sequence[torch.Tensor]) -> list[torch.Tenso
 
 def encode_constant(value: Any) -> Any:
     """An argument that is neither a tensor nor a plain number, as JSON."""
-    if isinstance(value, (*_CONSTANT_TYPES, torch.device)):
+    if isinstance(value, (*CONSTANT_TYPES, torch.device)):
         return _encode_named(value)
     if isinstance(value, str):
         return f"$str:{value}" if value.startswith("$") else value
@@ -183,6 +183,6 @@ def decode_constant(text: str) -> Any:
         return name if kind == "$str" else complex(name)
     if kind == "$device":
         return torch.device(name)
-    if isinstance(constant := vars(torch).get(name), _CONSTANT_TYPES):
+    if isinstance(constant := vars(torch).get(name), CONSTANT_TYPES):
         return constant
     raise ValueError(f"its argument of type {name} was not recorded")
