@@ -67,7 +67,8 @@ class StepFinder:
             return True
         is_model_call = event in (Event.MODEL_CALL, Event.DIFFERENTIABLE_MODEL_CALL)
         if threading.get_ident() != self._thread:
-            return is_model_call and not self.is_tentative
+            self._has_wrapped = is_model_call  # Another thread's stack cannot show it.
+            return is_model_call
         order = self._loops.order(self.anchor, stack)
         if order is Order.WRAPPED:
             self._has_wrapped = True

@@ -201,7 +201,7 @@ def test_ops_of_other_threads_are_recorded(record_script, step_of):
 
         with ThreadPoolExecutor(3) as pool:
             for step in range(30):
-                batches = pool.map(load, range(3))
+                batches = list(pool.map(load, range(3)))
                 sum(pool.map(lambda x: model(x).sum(), batches)).backward()
                 optimizer.step()
     """)

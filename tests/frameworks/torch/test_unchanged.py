@@ -142,13 +142,16 @@ def test_an_exception_from_a_signal_handler_reaches_the_program(record_script):
         def time_out(number, frame):
             raise TimeoutError
 
-        torch.ones(1)  # The first op opens the recording, which takes longer than the timer.
+        def work(rounds):
+            for _ in range(rounds):
+                torch.ones(3).add_(1).sum(dim=0, dtype=torch.float64)
+
+        work(20)  # The first ops open the recording, which takes longer than the timer.
         before, caught = signal.signal(signal.SIGALRM, time_out), 0
         for attempt in range(40):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.001, 1)
-                for _ in range(100_000):
-                    torch.ones(3).add_(1).sum(dim=0, dtype=torch.float64)
+                work(100_000)
             except TimeoutError:
                 signal.setitimer(signal.ITIMER_REAL, 0)
                 caught += 1

@@ -57,9 +57,10 @@ class Plans:
         if fields not in self._others:
             if len(self._others) > _MOST_LAYOUTS:
                 self._others, self.plain = {}, {}
-            plan = self._others[fields] = Plan(*fields)
+            plan = Plan(*fields)
             is_readable = not form and (device.type == HOST or not plan.count)
             plan.summarize = reader(dtype, plan.shape, plan.strides) if is_readable else None
+            self._others[fields] = plan
             if is_readable and device.type == HOST and not tensor.is_complex():
                 self.plain[(*fields[1:4], tensor.dtype)] = plan
         return None if form else tensor.untyped_storage(), self._others[fields]
