@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tdbg.analysis.culprit import a_step_before
 from tdbg.model import families
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Stage, nonfinite_numbers
@@ -37,6 +38,5 @@ def _may_leave(node: Node) -> bool:
 
 def _is_new(part: Part, tensor: Tensor) -> bool:
     """As against a metric that was non-finite in the step before too, and did no harm."""
-    step = tensor.node.block.step - 1
-    before = part.step(step).tensors.get(tensor.name) if step in part.kept_steps else None
+    before = a_step_before(part, tensor)
     return before is None or not before.is_nonfinite

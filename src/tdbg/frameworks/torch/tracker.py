@@ -84,17 +84,11 @@ class Tracker:
         if storage is None:
             return self._new_formless(tensor, layout)
         row = self._row(tensor, storage, layout) if summarize else NO_ROW
-        if not hasattr(storage, "_tdbg"):
-            memory = storage._tdbg = Memory(log.serial, len(log.memories))
-            log.memories.append(memory)
-            value = self._new_value(memory, layout, row)
-            memory.writes.append(value)
-        else:
-            memory = self.memory_of(storage)
-            if is_written:
-                memory.overwrite(layout)
-            value = self._new_value(memory, layout, row)
-            memory.writes.append(value)
+        memory = self.memory_of(storage)
+        if is_written:
+            memory.overwrite(layout)
+        value = self._new_value(memory, layout, row)
+        memory.writes.append(value)
         memory.last_write, memory.written_in = stack, log.serial
         return value
 
