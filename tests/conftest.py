@@ -1,6 +1,7 @@
 """Ways to run a real program under tdbg, and to see what a user would."""
 
 import contextlib
+import functools
 import io
 import itertools
 import json
@@ -18,6 +19,7 @@ import tdbg
 from tdbg.commands.report import report
 from tdbg.ui import json as json_ui
 from tdbg.ui import plain
+from tdbg.ui.shell import Shell
 
 
 @dataclass
@@ -51,6 +53,20 @@ class Run:
         """The printed report on one line, so that a phrase can be found wherever it wraps."""
         return " ".join(self.text.split())
 
+    @functools.cached_property
+    def shell(self):
+        return Shell(self.folder)
+
+    def data(self, line):
+        """A command's data, as `tdbg open --json` gives it."""
+        return json_ui.strict(self.shell.run(line).data)
+
+    def output(self, line):
+        """A command's output, as it is printed into a pipe."""
+        stream = io.StringIO()
+        plain.show(self.shell.run(line), stream)
+        return stream.getvalue()
+
     def line_marked(self, marker):
         lines = self.script.read_text().splitlines()
         (number,) = [n for n, line in enumerate(lines, 1) if f"# {marker}" in line]
@@ -60,6 +76,27 @@ class Run:
         stream = io.StringIO()
         front_end.show(report(self.folder), stream)
         return stream.getvalue()
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path, monkeypatch):
+    """No test reads or writes the developer's settings and history."""
+    monkeypatch.setenv("TDBG_CONFIG_DIR", str(tmp_path / "settings"))
+
+
+@pytest.fixture(scope="session")
+def demo_recording(tmp_path_factory):
+    """The folder of `tdbg demo`, whose NaN is born in step 10 at standardize/div_1. Read only."""
+    folder = tmp_path_factory.mktemp("demo") / "recording"
+    subprocess.run([sys.executable, "-m", "tdbg", "demo", "--out", folder], capture_output=True)
+    assert tdbg.open(folder).status == "nonfinite"
+    return folder
+
+
+@pytest.fixture
+def demo(demo_recording, monkeypatch):
+    monkeypatch.setenv("TDBG_DEBUG", "1")
+    return Run(Path(tdbg.open(demo_recording).origin.file), demo_recording)
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """The exceptions that tdbg raises."""
 
+USAGE_STATUS = 2
+
 
 class Harm(BaseException):
     """A harmful NaN or Inf was found, and the recording is saved.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import importlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -56,9 +56,11 @@ class LiveStore:
 
 
 class Replayer:
-    def __init__(self, store: Store, status: Status) -> None:
+    def __init__(
+        self, store: Store, status: Status, on_op: Callable[[int, int], None] | None = None
+    ) -> None:
         self.rounded: set[Tensor] = set()  # replayed close to their summaries, but not equal
-        self._store, self._status = store, status
+        self._store, self._status, self._on_op = store, status, on_op
         self._room = status.max_memory // 2 or 10**9
         self._cache: dict[Tensor, Span] = {}
         self._failures: dict[Tensor, ValueUnavailable] = {}
@@ -78,6 +80,22 @@ class Replayer:
                 "input was written outside the framework."
             )
         return span.array(tensor.layout)
+
+    def hold(self, tensor: Tensor) -> Array:
+        """As `value`, but it stays at hand, in place of those that were used longest ago."""
+        if tensor in self._cache:
+            self._cache[tensor] = self._cache.pop(tensor)
+        elif tensor not in self._failures and (span := self._compute([tensor]).get(tensor)):
+            self.make_room(_size(tensor))
+            self._cache[tensor] = span
+            self._room -= _size(tensor)
+        return self.value(tensor)
+
+    def make_room(self, size: float) -> None:
+        while self._cache and self._room < size:
+            oldest = next(iter(self._cache))
+            del self._cache[oldest]
+            self._room += _size(oldest)
 
     def peek(self, tensor: Tensor) -> Array | None:
         try:
@@ -117,7 +135,9 @@ class Replayer:
     def _compute(self, wanted: Sequence[Tensor]) -> dict[Tensor, Span]:
         plan, uses = self._plan(wanted)
         spans: dict[Tensor, Span] = {}
-        for node, needed in plan:
+        for done, (node, needed) in enumerate(plan):
+            if self._on_op is not None:
+                self._on_op(done, len(plan))
             try:
                 spans.update(self._outputs(node, needed, spans))
             except ValueUnavailable as failure:

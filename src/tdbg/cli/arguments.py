@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import difflib
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from tdbg.errors import UsageError
+from tdbg.recording import folder
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,6 +47,18 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def add_recording_argument(parser: Parser) -> None:
+    parser.add_argument(
+        "recording", nargs="?", metavar="REC", help="a recording's folder (default: the latest)"
+    )
+
+
+def recording(given: argparse.Namespace) -> Path:
+    path = folder.latest() if given.recording is None else Path(given.recording)
+    folder.manifest(path)  # Refuse a wrong folder before the slow imports.
+    return path
 
 
 def add_out_option(parser: Parser) -> None:

@@ -8,14 +8,12 @@ import sys
 from collections.abc import Sequence
 from typing import Protocol
 
-from tdbg.cli import demo, report, run
+from tdbg.cli import demo, open, report, run
 from tdbg.cli.arguments import Parser
-from tdbg.errors import UsageError
+from tdbg.errors import USAGE_STATUS, UsageError
 from tdbg.launch.inside.process import stay_out
 from tdbg.notices import say
 from tdbg.version import VERSION
-
-USAGE_STATUS = 2
 
 
 class Subcommand(Protocol):
@@ -24,13 +22,14 @@ class Subcommand(Protocol):
     def main(self, arguments: Sequence[str]) -> int: ...
 
 
-SUBCOMMANDS: dict[str, Subcommand] = {"run": run, "report": report, "demo": demo}
+SUBCOMMANDS: dict[str, Subcommand] = {"run": run, "report": report, "open": open, "demo": demo}
 
 _EXAMPLES = """\
 examples:
   tdbg demo                      see a report, on a model that comes with tdbg
   tdbg run train.py --lr 0.1     run your script as `python` would, and record it
   tdbg report                    show the verdict on the latest recording again
+  tdbg open                      inspect it: tensors, values, graph and source
 
 `tdbg COMMAND --help` describes a command."""
 

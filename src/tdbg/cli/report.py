@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from tdbg.cli.arguments import Parser
+from tdbg.cli.arguments import Parser, add_recording_argument, recording
 from tdbg.errors import UsageError
 from tdbg.recording import folder
 
@@ -26,9 +25,7 @@ examples:
 
 def main(arguments: Sequence[str]) -> int:
     parser = Parser("tdbg report", "tdbg report [REC] [--json] [--full]", _DESCRIPTION, _EPILOG)
-    parser.add_argument(
-        "recording", nargs="?", metavar="REC", help="a recording's folder (default: the latest)"
-    )
+    add_recording_argument(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
     parser.add_argument(
         "--full",
@@ -36,8 +33,7 @@ def main(arguments: Sequence[str]) -> int:
         help="show library frames, and the whole path from origin to harm",
     )
     given = parser.parse(arguments)
-    path = folder.latest() if given.recording is None else Path(given.recording)
-    folder.manifest(path)  # Refuse a wrong folder before the slow imports.
+    path = recording(given)
 
     from tdbg.commands.report import report
 

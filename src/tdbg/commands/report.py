@@ -12,7 +12,7 @@ from tdbg.analysis.job import Job
 from tdbg.commands.failure import failure_data, failure_parts
 from tdbg.commands.harm import harm_parts
 from tdbg.commands.source import Excerpts
-from tdbg.commands.views import Headline, Link, Paragraph, Section, View, ViewPart
+from tdbg.commands.views import Headline, Paragraph, Section, ShellCommand, View, ViewPart
 from tdbg.recording import folder
 from tdbg.recording.part import Part
 
@@ -20,8 +20,14 @@ _JSON_FORMAT = 1
 
 
 def report(path: Path, *, full: bool = False) -> View:
+    """For the user's own shell."""
     job = Job(path)
-    parts = [*_main_parts(job, full), *_findings(job), *_caveats(job), *_next(job, full)]
+    view = verdict_view(job, full=full)
+    return View(view.data, [*view.parts, *_next(job, full)])
+
+
+def verdict_view(job: Job, *, full: bool) -> View:
+    parts = [*_main_parts(job, full), *_findings(job), *_caveats(job)]
     return View(_data(job), parts)
 
 
@@ -97,11 +103,11 @@ def _next(job: Job, full: bool) -> Iterator[ViewPart]:
     path, links = folder.shown(job.path), list[ViewPart]()
     if job.status in ("nonfinite", "error") and not full:
         purpose = "the whole path and stack" if job.verdict else "the whole stack"
-        links.append(Link(f"tdbg report {shlex.quote(path)} --full", purpose))
+        links.append(ShellCommand(f"tdbg report {shlex.quote(path)} --full", purpose))
     if (verdict := job.verdict) is not None and verdict.has_values:
         call = f"tdbg.open({path!r}).tensor({verdict.origin.tensor!r}, {verdict.recorded_step})"
         code = f"import tdbg; print({call})"
         quoted = f'"{code}"' if not set(code) & set('"$`\\!') else shlex.quote(code)
-        links.append(Link(f"python -c {quoted}", "the origin's values"))
+        links.append(ShellCommand(f"python -c {quoted}", "the origin's values"))
     if links:
         yield Section("Next", links)

@@ -48,7 +48,7 @@ class Excerpts:
 
     def stack(self, frames: Sequence[Frame]) -> list[Source]:
         """The outermost call first, as Python prints it."""
-        calls = [self.of(frame, "", "plain") for frame in reversed(frames)]
+        calls = [self.of(frame, "", "strong") for frame in reversed(frames)]
         return [replace(call, lines=call.lines[:1], is_cut=False) for call in calls]
 
     def _lines(self, frame: Frame) -> list[str]:

@@ -2,46 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable
 from typing import TextIO
 
-from rich.console import Console
-from rich.text import Text
+from rich.console import COLOR_SYSTEMS, Console
+from rich.style import Style
 
-from tdbg.commands.views import Headline, Link, Paragraph, Section, Source, Table, View, ViewPart
-from tdbg.ui import excerpt, table
-from tdbg.ui.text import STYLES, Page
+from tdbg.commands.views import View
+from tdbg.ui.layout import Document
+from tdbg.ui.text import STYLES, Line, Page, plain, stripped
 
-_MARGIN = 10  # for the titles of sections
-_NARROWEST, _USUAL, _WIDEST = 50, 100, 120
+_NARROWEST, _USUAL = 50, 100
+FILE_PAGE = Page(_USUAL, is_screen=False, has_color=False)
 
 
 def show(view: View, stream: TextIO) -> None:
-    console = Console(file=stream, soft_wrap=True, highlight=False, force_jupyter=False)
-    width = max(min(console.width, _WIDEST), _NARROWEST) if console.is_terminal else _USUAL
-    for number, part in enumerate(view.parts):
-        if number:
-            console.print()
-        for line in _lines(part, Page(width, console.encoding)):
-            line.rstrip()
-            console.print(line)
+    write(Document(view.parts, page_of(stream)), stream)
+
+
+def page_of(stream: TextIO) -> Page:
+    console = _console(stream)
+    if not console.is_terminal:
+        return FILE_PAGE._replace(encoding=console.encoding)
+    has_color = console.color_system is not None and not console.no_color
+    return Page(max(console.width, _NARROWEST), console.encoding, has_color=has_color)
+
+
+def write(lines: Iterable[Line], stream: TextIO) -> None:
+    console = _console(stream)
+    system = COLOR_SYSTEMS.get(console.color_system or "")
+
+    @functools.cache
+    def style_of(name: str, color: str) -> Style:
+        style = Style.parse(f"{STYLES[name]} {color}")
+        return style.without_color if console.no_color else style
+
+    for line in lines:
+        if system is None:
+            stream.write(plain(line).rstrip() + "\n")
+        else:
+            styled = ((style_of(p.style, p.color), p.text) for p in stripped(line))
+            stream.write("".join(s.render(text, color_system=system) for s, text in styled) + "\n")
     stream.flush()
 
 
-def _lines(part: ViewPart, page: Page) -> Iterator[Text]:
-    match part:
-        case Headline():
-            yield Text(f"tdbg: {page.visible(part.text)}", STYLES[part.tone])
-        case Paragraph():
-            yield from map(Text, page.wrap(part.text))
-        case Source():
-            yield from excerpt.lines(part, page)
-        case Table():
-            yield from table.lines(part, page)
-        case Link():
-            yield Text(f"# {part.purpose}", "dim")
-            yield Text(page.visible(part.command), "cyan")  # never broken, so that it can be pasted
-        case Section():
-            lines = (line for inner in part.parts for line in _lines(inner, page.narrower(_MARGIN)))
-            for number, line in enumerate(lines):
-                yield Text.assemble((("" if number else part.title).ljust(_MARGIN), "bold"), line)
+def _console(stream: TextIO) -> Console:
+    return Console(file=stream, force_jupyter=False)

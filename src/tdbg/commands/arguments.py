@@ -1,0 +1,71 @@
+"""The kinds of argument that several commands take: how each is read, and how it is completed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+
+from tdbg.commands.command import Argument
+from tdbg.commands.cursor import Cursor
+from tdbg.errors import UsageError
+
+
+def regex(text: str) -> re.Pattern[str]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of what a later Python may make of the pattern
+            return re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        glob = " For any text, write .* and not *." if text.startswith("*") else ""
+        raise UsageError(f"{text!r} is no regular expression: {error}.{glob}") from None
+
+
+def integer(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise UsageError(f"{text!r} is no whole number.") from None
+
+
+def natural(text: str) -> int:
+    if (number := integer(text)) < 0:
+        raise UsageError(f"{text} is below 0.")
+    return number
+
+
+def tensor_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
+    return cursor.index.tensor_names
+
+
+def node_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
+    return cursor.index.nodes_by_name
+
+
+def op_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
+    return sorted({node.op for node in cursor.index.nodes})
+
+
+def step_numbers(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
+    return map(str, cursor.part.kept_steps)
+
+
+def paths(cursor: Cursor, before: Sequence[str], word: str) -> Iterator[str]:
+    folder, start = os.path.split(word)
+    with contextlib.suppress(OSError, ValueError):
+        for entry in sorted(os.scandir(os.path.expanduser(folder) or "."), key=lambda e: e.name):
+            if start.startswith(".") or not entry.name.startswith("."):
+                yield os.path.join(folder, entry.name) + os.sep * entry.is_dir()
+
+
+# The shell takes this one itself, and runs the command at that step.
+STEP = Argument(
+    "--step",
+    value="STEP",
+    parse=integer,
+    complete=step_numbers,
+    help="look at this step, and stay at the present one",
+)
+NODE = Argument("name", value="NODE", complete=node_names, help="a node, or one of its tensors")

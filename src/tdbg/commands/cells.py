@@ -1,0 +1,59 @@
+"""How tensors and places are shown in the tables of several commands."""
+
+from __future__ import annotations
+
+from tdbg.analysis import wording
+from tdbg.commands.cursor import Links
+from tdbg.commands.views import Phrase, Style, Text
+from tdbg.model.graph import Node, Tensor
+from tdbg.model.summary import COUNTS, MOMENTS, Summary
+
+
+def tone(tensor: Tensor) -> Style:
+    """A mask is non-finite on purpose, so it is not shown as a fault."""
+    return ("warn" if tensor.deliberate else "bad") if tensor.is_nonfinite else ""
+
+
+def tensor_link(links: Links, tensor: Tensor) -> Phrase:
+    return links.tensor(tensor.name, tone(tensor))
+
+
+def node_link(links: Links, node: Node) -> Phrase:
+    tones = {tone(tensor) for tensor in node.outputs}
+    return links.node(node.name, "bad" if "bad" in tones else "warn" if "warn" in tones else "")
+
+
+def place_link(links: Links, node: Node) -> Text:
+    frame = node.location
+    return links.line(wording.place(frame), frame.file, frame.line) if frame else ""
+
+
+def content(tensor: Tensor) -> Phrase:
+    """Such as "NaN in 3 of 64, else -1.2 to 4"."""
+    if tensor.summary is None:
+        return Phrase("not summarised", "faint")
+    return Phrase(wording.value_range(tensor.summary), tone(tensor))
+
+
+def bad_count(summary: Summary | None) -> str:
+    """Such as "3 NaN" or "2 Inf". It is empty if all is finite."""
+    if summary is None or not summary.nonfinite:
+        return ""
+    kind = "NaN+Inf" if summary.nan and summary.inf else wording.bad_kinds(summary)
+    return f"{summary.nonfinite:,} {'Inf' if ' or ' in kind else kind}"
+
+
+def size(count: int) -> str:
+    """Of bytes, such as "1.5 MB"."""
+    for unit, factor in (("GB", 10**9), ("MB", 10**6), ("KB", 10**3)):
+        if count >= factor * 0.9995:
+            return f"{count / factor:.3g} {unit}"
+    return f"{count} B"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def summary_data(summary: Summary | None) -> dict[str, float] | None:
+    return None if summary is None else {name: getattr(summary, name) for name in COUNTS + MOMENTS}

@@ -1,0 +1,200 @@
+"""What a command works on: a recording, and the step that the user is at."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tdbg.analysis.index import StepIndex
+from tdbg.analysis.job import Job
+from tdbg.analysis.values import Values
+from tdbg.commands import settings, words
+from tdbg.commands.progress import Progress
+from tdbg.commands.source import Excerpts
+from tdbg.commands.suggest import hint
+from tdbg.commands.views import Phrase, Style
+from tdbg.errors import UsageError
+from tdbg.model.dtypes import Array
+from tdbg.model.graph import Node, Tensor
+from tdbg.recording import folder
+from tdbg.recording.part import Part
+
+if TYPE_CHECKING:
+    from tdbg.commands.registry import Registry
+
+
+class Links:
+    """Makes the links of one step. They stay right after the cursor has moved."""
+
+    def __init__(self, step: int | None) -> None:
+        """`step` is None for the one that the user is at."""
+        self._suffix = "" if step is None else f" --step {step}"
+
+    def command(self, name: str, *options: object, target: str | None = None) -> str:
+        if target is None:
+            return words.join(name, *options) + self._suffix
+        if target.startswith("-"):
+            return f"{words.join(name, *options)}{self._suffix} -- {words.quote(target)}"
+        return words.join(name, *options, target) + self._suffix
+
+    def tensor(self, name: str, style: Style = "") -> Phrase:
+        return Phrase(name, style, self.command("pt", target=name))
+
+    def node(self, name: str, style: Style = "") -> Phrase:
+        return Phrase(name, style, self.command("ni", target=name))
+
+    def line(self, text: str, file: str, line: int, style: Style = "") -> Phrase:
+        return Phrase(text, style, self.command("ps", target=f"{file}:{line}"))
+
+    def menu(self, node: Node, tensor: Tensor | None = None) -> list[Phrase]:
+        """Where one goes from a node or a tensor."""
+        tensor = tensor or next(iter(node.outputs), None)
+        items = [("node", self.command("ni", "-a", "-d", "-t", target=node.name))]
+        if tensor is not None:
+            items += [("values", self.command("pt", target=tensor.name))]
+        items += [("inputs", self.command("li", "-r", target=node.name))]
+        items += [("outputs", self.command("lo", "-r", target=node.name))]
+        if tensor is not None:
+            items += [(name, self.command(name, target=tensor.name)) for name in ("why", "trend")]
+        menu = [Phrase(text, "", command) for text, command in items]
+        return menu + ([self.line("source", *node.location[:2])] if node.location else [])
+
+
+class Cursor:
+    def __init__(self, path: Path, registry: Registry) -> None:
+        self.registry, self.progress = registry, Progress()
+        self.job = Job(path)
+        self._chosen: int | None = None
+        self._visited: int | None = None
+        self._indexes: dict[int, StepIndex] = {}
+
+    @functools.cached_property
+    def saved_settings(self) -> tuple[settings.Settings, list[str]]:
+        return settings.load()
+
+    @property
+    def settings(self) -> settings.Settings:
+        return self.saved_settings[0]
+
+    @property
+    def part(self) -> Part:
+        if self.job.part is None or not self.job.part.kept_steps:
+            raise UsageError(f"{folder.shown(self.job.path)} holds no ops.")
+        return self.job.part
+
+    @functools.cached_property
+    def values(self) -> Values:
+        return Values(self.part, lambda *count: self.progress.report("replaying ops", *count))
+
+    @functools.cached_property
+    def excerpts(self) -> Excerpts:
+        return Excerpts(self.part.sources, self.job.manifest["cwd"], full=False)
+
+    @property
+    def first_step(self) -> int:
+        """Where a recording opens: at the origin's step, else at the error's, else at the last."""
+        part, verdict = self.part, self.job.verdict
+        if verdict is not None and verdict.recorded_step in part.kept_steps:
+            return verdict.recorded_step
+        failure = part.status.failure
+        node = part.node(failure.node) if failure and failure.node else None
+        return part.kept_steps[-1] if node is None else node.block.step
+
+    @property
+    def position(self) -> int:
+        """The step that the user is at."""
+        if self._chosen is None:
+            self._chosen = self.first_step
+        return self._chosen
+
+    @property
+    def index(self) -> StepIndex:
+        """The step that the running command looks at."""
+        return self.index_of(self.position if self._visited is None else self._visited)
+
+    @property
+    def links(self) -> Links:
+        return self.links_in(self.index.number)
+
+    def links_in(self, step: int) -> Links:
+        return Links(None if step == self.position else step)
+
+    def index_of(self, number: int) -> StepIndex:
+        """A negative number counts from the end."""
+        part = self.part
+        number += part.step_count if -part.step_count <= number < 0 else 0
+        if number not in self._indexes:
+            self.progress.report(f"reading step {number}")
+            with _collector_paused():
+                self._indexes[number] = StepIndex(part.step(number))
+        return self._indexes[number]
+
+    def go_to(self, number: int) -> None:
+        self._chosen = self.index_of(number).number
+
+    @contextlib.contextmanager
+    def visiting(self, number: int | None) -> Iterator[None]:
+        before = self._visited
+        self._visited = before if number is None else self.index_of(number).number
+        try:
+            yield
+        finally:
+            self._visited = before
+
+    def reload(self) -> None:
+        """Read the recording again, and stay at the same step if it is still there."""
+        self.job, self._indexes = Job(self.job.path), {}
+        for cached in ("values", "excerpts"):
+            self.__dict__.pop(cached, None)
+        if self.job.part is None or self._chosen not in self.job.part.kept_steps:
+            self._chosen = None
+
+    def find_tensor(self, name: str) -> Tensor | None:
+        """A node's name stands for its first output. tfdbg's `:DebugIdentity` may follow."""
+        tensors, name = self.index.step.tensors, name.removesuffix(":DebugIdentity")
+        return tensors.get(name) or tensors.get(f"{name}:0")
+
+    def tensor(self, name: str) -> Tensor:
+        if (tensor := self.find_tensor(name)) is not None:
+            return tensor
+        index = self.index
+        if (node := index.nodes_by_name.get(name.rpartition(":")[0] or name)) is not None:
+            names = ", ".join(output.name for output in node.outputs) or "none"
+            raise UsageError(f"there is no tensor {name}. The outputs of {node.name}: {names}.")
+        near = hint(name, index.tensor_names, "`lt` lists them.")
+        raise UsageError(f"step {index.number} has no tensor {name!r}.{near}")
+
+    def node(self, name: str) -> Node:
+        """A tensor's name stands for the node that made it."""
+        index = self.index
+        if (node := index.nodes_by_name.get(name)) is not None:
+            return node
+        if (tensor := self.find_tensor(name)) is not None:
+            return tensor.node
+        near = hint(name, index.nodes_by_name, "`lt` lists their tensors.")
+        raise UsageError(f"step {index.number} has no node {name!r}.{near}")
+
+    def array(self, tensor: Tensor) -> Array:
+        """A tensor's values, read-only."""
+        self.progress.report(f"reading {tensor.name}")
+        with self.progress.interruptible(False):  # An import that is cut short cannot be redone.
+            return self.values.of(tensor)
+
+
+TensorFilter = Callable[[Cursor, Tensor], bool]
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading a step makes many objects and no garbage. Collecting would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,89 @@
+"""Splits a typed line into words.
+
+It is not the shell's way: a backslash stays, since patterns are full of them, and brackets and
+backticks hold a word together, so that `pt x[0, :]` needs no quotes.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from typing import NamedTuple
+
+from tdbg.errors import UsageError
+
+_BARE = re.compile(r"[\w@%+=:,./*^$-]+", re.ASCII)
+_OPERAND = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|.*`.*|np\..*", re.DOTALL)
+
+
+class Word(NamedTuple):
+    """`start` and `stop` bound it as typed. `text` has lost its quotes."""
+
+    text: str
+    start: int
+    stop: int
+    is_open: bool = False  # it lacks its closing quote
+
+
+class Redirect(NamedTuple):
+    path: str
+    appends: bool
+
+
+def split(line: str) -> list[Word]:
+    words, at = [], 0
+    while at < len(line):
+        if line[at].isspace():
+            at += 1
+        else:
+            words.append(_word(line, at))
+            at = words[-1].stop
+    return words
+
+
+def quote(text: str) -> str:
+    return text if _BARE.fullmatch(text) else shlex.quote(text)
+
+
+def join(*words: object) -> str:
+    return " ".join([quote(str(word)) for word in words])
+
+
+def take_redirect(
+    line: str, words: list[Word], *, may_compare: bool
+) -> tuple[list[Word], Redirect | None]:
+    """Takes `> FILE` or `>> FILE` off the end. With `may_compare`, `> 0` is left as it is."""
+    signs = [at for at, word in enumerate(words) if re.match(r">(?!=)", line[word.start :])]
+    if not signs:
+        return words, None
+    sign, *rest = words[signs[-1] :]
+    targets = [text for text in (sign.text.lstrip(">"), *(word.text for word in rest)) if text]
+    if targets and _OPERAND.fullmatch(targets[0]):
+        if may_compare:
+            return words, None
+        raise UsageError(
+            f"`> {targets[0]}` would write a file named {targets[0]}. Put an expression in "
+            f"quotes, or write ./{targets[0]} for the file."
+        )
+    if len(targets) != 1:
+        problem = "takes one file; quote a name with spaces" if targets else "needs a file's name"
+        raise UsageError(f"`>` {problem}.")
+    return words[: signs[-1]], Redirect(targets[0], sign.text.startswith(">>"))
+
+
+def _word(line: str, start: int) -> Word:
+    text, closer, depth, at = "", "", 0, start
+    while at < len(line) and (closer or depth or not line[at].isspace()):
+        char, at = line[at], at + 1
+        is_kept = True
+        if closer:
+            if char == closer:
+                closer, is_kept = "", bool(depth) or char == "`"
+        elif char == "\\" and at < len(line):
+            char, at = char + line[at], at + 1
+        elif char in "'\"`":
+            closer, is_kept = char, bool(depth) or char == "`"
+        else:
+            depth = max(depth + (char in "([") - (char in ")]"), 0)
+        text += char * is_kept
+    return Word(text, start, at, is_open=bool(closer))

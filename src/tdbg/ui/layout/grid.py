@@ -1,0 +1,1 @@
+"""The elements of an array, under their indices."""

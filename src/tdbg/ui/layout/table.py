@@ -1,0 +1,54 @@
+"""Tables that keep every cell whole, and their columns in line, on a narrow terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tdbg.commands.views import Table
+from tdbg.ui.layout.document import Laid, lay_out
+from tdbg.ui.text import Line, Page, plain, spaces, width
+
+_GAP = 2
+_NARROWEST = 16  # to which the widest column is squeezed
+
+
+@lay_out.register
+def _table(table: Table, page: Page) -> Laid:
+    """A column with nothing under its header is left out."""
+    rows = [[page.line(cell) for cell in row] for row in table.rows]
+    body = [row for row in rows[table.has_header :] if len(row) > 1]
+    used = [at for at, cells in enumerate(zip(*body, strict=False)) if any(map(plain, cells))]
+    widths = [max(width(row[at]) for row in rows if len(row) > 1) for at in used]
+    starts, lines = _starts(widths, page.width), []
+    for number, row in enumerate(rows):
+        is_faint = len(row) < 2 or (table.has_header and not number)
+        for line in _row([row[at] for at in used], starts) if len(row) > 1 else row:
+            lines.append([phrase._replace(style="faint") for phrase in line] if is_faint else line)
+    return Laid(lines)
+
+
+def _starts(widths: list[int], room: int) -> list[int]:
+    """Squeezes the widest column if that is enough. Otherwise later columns go on a second line."""
+    excess = sum(widths) + _GAP * (len(widths) - 1) - room
+    if excess > 0 and max(widths[:-1], default=0) - excess >= _NARROWEST:
+        widths[widths.index(max(widths[:-1]))] -= excess
+    starts, position = [], 0
+    for cells in widths:
+        if position and position + cells > room:
+            position = min(widths[0], _NARROWEST // 2) + 2 * _GAP
+        starts.append(position)
+        position += cells + _GAP
+    return starts
+
+
+def _row(cells: list[Line], starts: list[int]) -> Iterator[Line]:
+    """What follows a cell that overruns its column goes on the next line."""
+    line: Line = []
+    for cell, start in zip(cells, starts, strict=True):
+        if not plain(cell):
+            continue
+        if line and width(line) + _GAP > start:
+            yield line
+            line = []
+        line += [spaces(start - width(line)), *cell]
+    yield line

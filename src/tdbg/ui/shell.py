@@ -1,0 +1,152 @@
+"""Runs typed lines for any front end, and remembers their outputs for going back and forth."""
+
+from __future__ import annotations
+
+import os
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tdbg.commands import arguments, builtin, completion, words
+from tdbg.commands.completion import Completions
+from tdbg.commands.cursor import Cursor
+from tdbg.commands.progress import Progress
+from tdbg.commands.views import Phrase, Request, View
+from tdbg.errors import UsageError
+from tdbg.recording import folder
+from tdbg.ui import redirect
+
+OPENING = "report"
+_MOST_OUTPUTS = 50
+_SIGNS = ("/", "@")  # commands that need no space after them
+_MENU = {"report": "report", "tensors": "lt", "tree": "tree", "steps": "steps", "files": "ls"}
+
+
+@dataclass(eq=False)
+class Output:
+    """A command's view, and the step that the user was at. A front end keeps its `scroll` here."""
+
+    line: str
+    view: View
+    step: int | None
+    scroll: tuple[int, int] | None = None
+
+
+class Shell:
+    """One line runs at a time. Any thread may call it."""
+
+    def __init__(self, path: Path) -> None:
+        self.cursor = Cursor(path, builtin.registry())
+        self._outputs: list[Output] = []
+        self._at = -1
+        self._lock = threading.RLock()
+
+    @property
+    def title(self) -> str:
+        return folder.shown(self.cursor.job.path)
+
+    @property
+    def step(self) -> int | None:
+        """The step that the user is at, if the recording has any."""
+        try:
+            return self.cursor.position
+        except UsageError:
+            return None
+
+    @property
+    def output(self) -> Output | None:
+        """The one that is shown."""
+        return self._outputs[self._at] if self._outputs else None
+
+    @property
+    def outputs_before(self) -> int:
+        return max(self._at, 0)
+
+    @property
+    def outputs_after(self) -> int:
+        return len(self._outputs) - 1 - self._at
+
+    @property
+    def menu(self) -> list[Phrase]:
+        """What belongs to the output that is shown comes first."""
+        own = self.output.view.menu if self.output else []
+        taken = {item.text for item in own} | {item.command for item in own}
+        usual = [item for item in _MENU.items() if taken.isdisjoint(item)]
+        return [*own, *(Phrase(text, "", line) for text, line in [*usual, ("help", "help")])]
+
+    def run(self, line: str, progress: Progress | None = None) -> View:
+        """As `execute`, for a prompt: a view with no request becomes the output that is shown.
+
+        After `prev` and `next`, `output` is the one to show, and the cursor is back at its step.
+        """
+        with self._lock:
+            view = self.execute(line, progress)
+            if view.request is None:
+                self._outputs[self._at + 1 :] = [Output(line.strip(), view, self.step)]
+                del self._outputs[:-_MOST_OUTPUTS]
+                self._at = len(self._outputs) - 1
+            elif view.request.kind in ("prev", "next"):
+                self._turn(view.request.kind)
+            return view
+
+    def execute(self, line: str, progress: Progress | None = None) -> View:
+        """Raises UsageError with one line, also for a bug of ours, or `Cancelled`."""
+        with self._lock:
+            before = self.cursor.progress
+            self.cursor.progress = progress or before
+            try:
+                self.cursor.progress.report("")
+                return self._execute(line.strip())
+            except Exception as error:
+                if isinstance(error, UsageError | BrokenPipeError) or os.environ.get("TDBG_DEBUG"):
+                    raise
+                if isinstance(error, MemoryError):
+                    raise UsageError("there is not enough memory for that.") from None
+                raise UsageError(
+                    f"the recording is damaged, or this is a bug in tdbg "
+                    f"({type(error).__name__}: {error}). TDBG_DEBUG=1 shows where."
+                ) from error
+            finally:
+                self.cursor.progress = before
+
+    def complete(self, line: str) -> Completions:
+        """For the text before the caret. There are none while a command runs."""
+        if not self._lock.acquire(blocking=False):
+            return Completions(len(line), "", [])
+        try:
+            return completion.complete(self.cursor, line)
+        finally:
+            self._lock.release()
+
+    def _execute(self, line: str) -> View:
+        cursor = self.cursor
+        if line.startswith(_SIGNS):
+            return cursor.registry.find(line[0]).handler(cursor, line[1:].strip())
+        if not (typed := words.split(line)):
+            raise UsageError("there is no command in that line.")
+        if typed[-1].is_open:
+            raise UsageError(f"a quote or backtick is not closed in {line[typed[-1].start :]}")
+        command = cursor.registry.find(typed[0].text)
+        rest, target = words.take_redirect(line, typed[1:], may_compare=command.takes("text"))
+        given = [word.text for word in rest]
+        if given in (["-h"], ["--help"]) and not command.takes("words"):
+            command, given = builtin.HELP, [typed[0].text]
+        values = command.parse(given)
+        step = values.pop(arguments.STEP.key) if arguments.STEP in command.arguments else None
+        with cursor.visiting(step):
+            view = command.handler(cursor, **values)
+        if target is None:
+            return view
+        if view.request is not None:
+            raise UsageError(f"{command.name} has no output to write to {target.path}.")
+        return replace(
+            view, parts=[], request=Request("notice", redirect.write(cursor, view, target))
+        )
+
+    def _turn(self, direction: str) -> None:
+        at = self._at + (1 if direction == "next" else -1)
+        if not 0 <= at < len(self._outputs):
+            raise UsageError(f"this is the {'latest' if direction == 'next' else 'oldest'} output.")
+        if (step := self._outputs[at].step) is not None:
+            self.cursor.go_to(step)
+        self._at = at
