@@ -1,0 +1,166 @@
+"""`pt`: a tensor's elements."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tdbg.analysis import scans, slices, wording
+from tdbg.commands import cells
+from tdbg.commands.arguments import STEP, natural, tensor_names
+from tdbg.commands.command import Argument, command
+from tdbg.commands.cursor import Cursor
+from tdbg.commands.tensors import GROUP
+from tdbg.commands.values import display
+from tdbg.commands.values.options import DISPLAY, Options
+from tdbg.commands.views import Paragraph, Phrase, Section, Tone, View, ViewPart
+from tdbg.errors import UsageError, ValueUnavailable
+from tdbg.model.graph import Tensor
+from tdbg.model.op import Kind
+
+ROUNDED = (
+    "was recomputed, and came out close to the recorded summary but not equal to it. "
+    "Its last digits may differ from the program's."
+)
+
+
+@command(
+    "pt",
+    "print_tensor",
+    group=GROUP,
+    arguments=[
+        Argument(
+            "name",
+            value="TENSOR[SLICE]",
+            complete=tensor_names,
+            help="a tensor, or a node for its first output, with an optional slice",
+        ),
+        *DISPLAY,
+        Argument(
+            "-n",
+            "--number",
+            value="N",
+            parse=natural,
+            default=0,
+            help="which dump of the tensor; a step has one, so this is 0",
+        ),
+        STEP,
+    ],
+    examples=[
+        ("pt standardize/div_1:0 -b", "go to its first NaN"),
+        ("pt standardize/div_1:0[-1, :, ::8]", "every eighth column of the last sample"),
+        ("pt standardize/std_1:0 -r [0, 0.01]", "highlight the elements near 0"),
+        ("pt filters.weight -s -H", "its summary and histogram"),
+        ("pt standardize/div_1:0 -m", "where the NaNs are, at a glance"),
+        ("pt head.weight --step 9 -w head.npy", "save it as it was in step 9"),
+    ],
+)
+def print_tensor(cursor: Cursor, name: str, number: int, **options: Any) -> View:
+    """Print a tensor's elements, or draw them as a histogram or a heat map.
+
+    Each element has the fewest digits that read back to the same value in its dtype. The setting
+    `precision` shortens them. A tensor with more elements than the setting `print_threshold` is
+    cut to its edges. Each line begins with the index of its first element, or has `:` for the
+    dimension that runs along it. `@[I, J]` then scrolls to an element.
+
+    A slice is NumPy's: whole numbers, `START:STOP:STEP` and `...`. Indices stay those of the whole
+    tensor, while the summary, the figures and the saved file are of the slice. A complex element
+    counts by its magnitude.
+
+    A cell of a heat map that stands for several elements shows their NaN if they have one, else
+    the one of the largest magnitude. So no NaN, Inf or outlier is averaged away.
+
+    Values that are not stored are recomputed. If the step's values were not kept, `-s` still shows
+    the recorded summary.
+    """
+    tensor, slice_text = find(cursor, name)
+    if number:
+        raise UsageError(
+            f"a step has one dump of {tensor.name}, so -n can only be 0. "
+            "For its value at another time, use --step."
+        )
+    return tensor_view(cursor, "pt", tensor, slice_text, Options(**options))
+
+
+def find(cursor: Cursor, word: str) -> tuple[Tensor, str]:
+    """A tensor and the slice after it. Names can hold brackets, so the longest one wins."""
+    stops = [len(word), *(at for at in range(len(word) - 1, 0, -1) if word[at] == "[")]
+    for stop in stops:
+        if (tensor := cursor.find_tensor(word[:stop].rstrip())) is not None:
+            return tensor, word[stop:]
+    has_slice = len(stops) > 1 and word.endswith("]")
+    return cursor.tensor(word[: stops[1]] if has_slice else word), ""
+
+
+def tone(tensor: Tensor) -> Tone:
+    return "warn" if tensor.deliberate else "bad"
+
+
+def tensor_view(
+    cursor: Cursor, command_name: str, tensor: Tensor, slice_text: str, options: Options
+) -> View:
+    selection = slices.select(tensor.layout.shape, slice_text)
+    try:
+        values = selection.of(cursor.array(tensor))
+    except ValueUnavailable as error:
+        return _without_values(cursor, tensor, bool(slice_text), options, error)
+    summary, is_rounded = tensor.summary, cursor.values.is_rounded(tensor)
+    if summary is None or is_rounded or not selection.is_everything:
+        summary = scans.summary_of(values, display.reporter(cursor, "summarising"))
+    link: Callable[..., str] = functools.partial(
+        cursor.links.command, command_name, target=tensor.name + slice_text
+    )
+    heading = [_heading(cursor, tensor, slice_text, values.shape)]
+    if is_rounded:
+        heading.append(Paragraph(Phrase(f"It {ROUNDED}", "warn")))
+    subject = display.Subject(values, selection, summary, link, tone(tensor))
+    view = display.show(cursor, subject, options, heading)
+    data = _identity(cursor, tensor) | {"slice": slice_text or None, "is_rounded": is_rounded}
+    whole = [Phrase("whole", "", link(target=tensor.name))] if slice_text else []
+    return View(data | view.data, view.parts, [*view.menu, *whole, *_menu(cursor, tensor)])
+
+
+def _without_values(
+    cursor: Cursor, tensor: Tensor, is_sliced: bool, options: Options, error: ValueUnavailable
+) -> View:
+    if tensor.summary is None or options.write_path is not None:
+        raise error
+    if not options.numeric_summary:
+        raise ValueUnavailable(f"{error} -s shows its recorded summary.") from None
+    layout, reason = tensor.layout, str(error)
+    note = f"This is the recorded summary{' of the whole tensor' * is_sliced}."
+    why = Paragraph([Phrase(reason[0].upper() + reason[1:], "warn"), f" {note}"])
+    data = _identity(cursor, tensor) | {
+        "dtype": layout.dtype,
+        "shape": layout.shape,
+        "values": None,
+        "why_no_values": reason,
+        "summary": display.summary_data(tensor.summary),
+    }
+    heading = Section("", [_heading(cursor, tensor, "", layout.shape), why])
+    tables = display.summary_tables(tensor.summary, tone(tensor))
+    return View(data, [heading, *tables], _menu(cursor, tensor))
+
+
+def _identity(cursor: Cursor, tensor: Tensor) -> dict[str, Any]:
+    return {"name": tensor.name, "step": cursor.index.number, "whole_shape": tensor.layout.shape}
+
+
+def _heading(cursor: Cursor, tensor: Tensor, slice_text: str, shape: tuple[int, ...]) -> ViewPart:
+    links, node, layout = cursor.links, tensor.node, tensor.layout
+    whole = f" of {wording.index(layout.shape)}" if slice_text else ""
+    text: list[str | Phrase] = [
+        links.node(node.name, "strong")._replace(text=tensor.name),
+        Phrase(slice_text, "strong"),
+        f"  {layout.dtype} {wording.index(shape)}{whole}  ",
+        Phrase(f"step {cursor.index.number}", "faint"),
+    ]
+    place = cells.place_link(links, node)
+    if node.kind is not Kind.LEAF and isinstance(place, Phrase):
+        text += [Phrase(", ", "faint"), place._replace(style="faint")]
+    return Paragraph(text)
+
+
+def _menu(cursor: Cursor, tensor: Tensor) -> list[Phrase]:
+    return [item for item in cursor.links.menu(tensor.node, tensor) if item.text != "values"]

@@ -1,0 +1,110 @@
+"""A heat map with its indices and its legend, in colour, in shades or in ASCII."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tdbg.analysis import wording
+from tdbg.commands.values.parts import HeatMap
+from tdbg.commands.views import Phrase
+from tdbg.model.dtypes import Array
+from tdbg.ui.layout.axes import ruler
+from tdbg.ui.layout.document import Laid, lay_out
+from tdbg.ui.layout.indices import Matrix
+from tdbg.ui.text import Line, Page, spaces
+
+# Both grow lighter with the value and need no telling of red from green. They stop short of black
+# and white, which are the background's, and those of NaN and Inf.
+_SIGNED = ("#1c4fd1", "#5b7fc4", "#8c8c8c", "#d1a24f", "#ffc21a")
+_ONE_SIDED = ("#4b3591", "#33659b", "#21918c", "#4fc168", "#d9df26")
+_COLOR_LEVELS = 17
+_SHADES, _ASCII_SHADES = "·░▒▓█", ".,:-=+*#@"
+_LETTERS = {"NaN": "N", "Inf": "I", "-Inf": "i"}
+_WIDEST_CELL = 4
+
+
+class _Scale:
+    """From a value to its cell. Where there are both signs, 0 is in the middle."""
+
+    def __init__(self, peaks: Array, page: Page) -> None:
+        finite = peaks[np.isfinite(peaks)]
+        self.is_empty = not finite.size
+        self.low, self.high = (0.0, 0.0) if self.is_empty else (finite.min(), finite.max())
+        self.is_signed = self.low < 0 < self.high
+        if self.is_signed:
+            self.high = max(-self.low, self.high)
+            self.low = -self.high
+        shades: Sequence[str] = _SHADES if page.has_unicode else _ASCII_SHADES
+        if page.has_color and page.has_unicode:
+            shades = "█" * _COLOR_LEVELS
+        colors = _blend(_SIGNED if self.is_signed else _ONE_SIDED, len(shades))
+        pairs = zip(shades, colors, strict=True)
+        self.levels = [Phrase(shade, color=color * page.has_color) for shade, color in pairs]
+
+    def cell(self, value: float) -> Phrase:
+        if not math.isfinite(value):
+            return Phrase(_LETTERS[wording.figure(value)], "highlight")
+        # Halves, since the whole span can overflow.
+        span = self.high / 2 - self.low / 2
+        share = (value / 2 - self.low / 2) / span if span else 0.0
+        return self.levels[min(int(share * len(self.levels)), len(self.levels) - 1)]
+
+
+@lay_out.register
+def _heat_map(part: HeatMap, page: Page) -> Laid:
+    matrix = Matrix(part.selection)
+    margin = len(matrix.label(0)) + 1
+    room = max(page.width - margin, 1)
+    peaks, height, width = part.tiles.narrowed(room)
+    cell_width = min(room // peaks.shape[1], _WIDEST_CELL)
+    scale = _Scale(peaks, page)
+    lines = [[spaces(margin), _column_titles(matrix, width, cell_width, room)]]
+    for number, row in enumerate(peaks.tolist()):
+        label = Phrase(f"{matrix.label(number * height)} ", "gutter")
+        lines.append([label, *_joined(map(scale.cell, row), cell_width)])
+    lines += [[], *page.wrap(_legend(scale, peaks))]
+    if height * width > 1:
+        sides = f"{height:,} row{'s' * (height > 1)} by {width:,} column{'s' * (width > 1)}"
+        note = f"A cell shows the worst of {sides}: NaN, else the largest magnitude."
+        lines += page.wrap(Phrase(note, "faint"))
+    return Laid(lines)
+
+
+def _column_titles(matrix: Matrix, tile_width: int, cell_width: int, room: int) -> Phrase:
+    indices = matrix.column_indices[::tile_width] if matrix.columns > 1 else range(0)
+    needed = len(str(max(indices, default=0))) + 2
+    every = next(2**n for n in itertools.count() if 2**n * cell_width >= needed)
+    titles = ((at * cell_width, str(indices[at])) for at in range(0, len(indices), every))
+    return Phrase(ruler(titles, room), "gutter")
+
+
+def _joined(cells: Iterable[Phrase], cell_width: int) -> Line:
+    runs = itertools.groupby(cells)
+    return [cell._replace(text=cell.text * cell_width * len(list(run))) for cell, run in runs]
+
+
+def _legend(scale: _Scale, peaks: Array) -> list[str | Phrase]:
+    legend: list[str | Phrase] = []
+    low, high = wording.figure(scale.low), wording.figure(scale.high)
+    if scale.low != scale.high:
+        if low == high:
+            low, high = repr(float(scale.low)), repr(float(scale.high))
+        ramp = _joined(scale.levels, max(_COLOR_LEVELS // len(scale.levels), 1))
+        legend += [f"{low} ", *ramp, f" {high}    "]
+        legend += [scale.cell(0.0), " 0    "] if scale.is_signed else []
+    elif not scale.is_empty:
+        legend += [scale.cell(scale.low), f" {low}    "]
+    for value in np.unique(peaks[~np.isfinite(peaks)]).tolist():
+        legend += [scale.cell(value), f" {wording.figure(value)}    "]
+    return legend
+
+
+def _blend(stops: Sequence[str], count: int) -> list[str]:
+    channels = np.array([list(bytes.fromhex(stop[1:])) for stop in stops]).T
+    places = np.linspace(0, len(stops) - 1, count)
+    blended = np.array([np.interp(places, range(len(stops)), each) for each in channels]).T
+    return [f"#{bytes(color).hex()}" for color in blended.round().astype(int).tolist()]
