@@ -34,7 +34,7 @@ def texts(elements: Array, precision: int = 0) -> list[str]:
 def float_text(value: np.generic, precision: int = 0) -> str:
     """NaN, Inf and -Inf are the only texts with a capital letter."""
     # An extended float can lie beyond the range of Python's.
-    number: Any = value if isinstance(value, np.longdouble) else float(value)  # type: ignore[arg-type]
+    number: Any = value if isinstance(value, np.longdouble) else float(value)
     if number != number or abs(number) == math.inf:
         return "NaN" if number != number else "Inf" if number > 0 else "-Inf"
     if not number:
@@ -50,6 +50,13 @@ def float_text(value: np.generic, precision: int = 0) -> str:
     if precision and len(decimal.as_tuple().digits) > precision:
         decimal = Decimal(np.format_float_scientific(number, precision - 1, unique=False))
     return decimal_text(decimal, min(plain, precision or plain))
+
+
+def extreme_text(extreme: float, dtype: np.dtype[Any]) -> str:
+    """A summary's finite min or max, as that element is printed."""
+    if dtype.kind in "biu" and abs(extreme) < 2**53:
+        return str(int(extreme))
+    return float_text(np.float64(extreme) if dtype.kind in "iuc" else dtype.type(extreme))
 
 
 def decimal_text(number: Decimal, plain: int = 6) -> str:

@@ -37,7 +37,7 @@ def histogram(
     if not finite:
         return []
     is_whole = array.dtype.kind in "biu"
-    low, high = (_decimal(x, array) for x in (summary.min, summary.max))
+    low, high = (Decimal(digits.extreme_text(x, array.dtype)) for x in (summary.min, summary.max))
     if low == high:
         return [Bin(low, high, finite)]
     step = max(round_step(high - low, most), Decimal(is_whole))
@@ -51,10 +51,3 @@ def histogram(
     width = Decimal(0) if is_whole and step == 1 else step
     pairs = zip(edges, itertools.pairwise(totals), strict=False)
     return [Bin(edge, edge + width, total - later) for edge, (total, later) in pairs]
-
-
-def _decimal(extreme: float, array: Array) -> Decimal:
-    """As the element is printed."""
-    if array.dtype.kind in "biuc":
-        return Decimal(repr(extreme))
-    return Decimal(digits.float_text(array.dtype.type(extreme)))

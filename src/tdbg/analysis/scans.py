@@ -1,4 +1,4 @@
-"""Passes over an array of any size. They work in pieces, so they take little memory and can stop."""
+"""Passes over an array of any size. They work in pieces, take little memory and can stop."""
 
 from __future__ import annotations
 

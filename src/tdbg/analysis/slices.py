@@ -33,12 +33,12 @@ class Selection(NamedTuple):
         return array[self.key if ... in self.key else (*self.key, ...)]
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return math.prod(map(len, self.axes))
 
     @property
     def is_everything(self) -> bool:
-        return self.count == math.prod(self.whole_shape)
+        return self.size == math.prod(self.whole_shape)
 
     @property
     def long_dimensions(self) -> list[int]:

@@ -1,6 +1,11 @@
 """Commands that show the elements of tensors, and their statistics over the run."""
 
 from tdbg.commands.command import Command
-from tdbg.commands.values.printing import print_tensor
+from tdbg.commands.values import evaluating, feeds, printing, trend
 
-COMMANDS: list[Command] = [print_tensor]
+COMMANDS: list[Command] = [
+    printing.print_tensor,
+    feeds.print_feed,
+    evaluating.evaluate,
+    trend.trend,
+]

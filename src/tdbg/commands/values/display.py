@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tdbg.analysis import histograms, ranges, scans, tiles, wording
+from tdbg.analysis import digits, histograms, ranges, scans, tiles, wording
 from tdbg.analysis.slices import Selection
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
@@ -32,6 +32,7 @@ from tdbg.model.dtypes import Array
 from tdbg.model.summary import Summary
 
 _EDGE = 3  # elements at each end of a dimension, in data that is cut
+_MOMENT_DIGITS = 7
 _MAP_ROWS, _MAP_COLUMNS = 48, 512
 
 
@@ -58,7 +59,7 @@ def summary_data(summary: Summary) -> dict[str, float]:
     return (cells.summary_data(summary) or {}) | {"std": math.sqrt(summary.variance)}
 
 
-def summary_tables(summary: Summary, tone: Tone) -> list[ViewPart]:
+def summary_tables(summary: Summary, dtype: np.dtype[Any], tone: Tone) -> list[ViewPart]:
     counts = {
         "NaN": summary.nan,
         "-Inf": summary.neg_inf,
@@ -72,15 +73,20 @@ def summary_tables(summary: Summary, tone: Tone) -> list[ViewPart]:
         title: Phrase(f"{count:,}", "faint" if not count else "" if title.islower() else tone)
         for title, count in counts.items()
     }
+    if math.isnan(summary.min):
+        return [_one_row(row)]
+    moments = {
+        "min": digits.extreme_text(summary.min, dtype),
+        "max": digits.extreme_text(summary.max, dtype),
+        "mean": digits.float_text(np.float64(summary.mean), _MOMENT_DIGITS),
+        "std": digits.float_text(np.sqrt(np.float64(summary.variance)), _MOMENT_DIGITS),
+    }
+    return [_one_row(row), _one_row({title: Phrase(text) for title, text in moments.items()})]
+
+
+def _one_row(row: dict[str, Phrase]) -> Listing:
     columns = [Column(title, len(cell.text), is_number=True) for title, cell in row.items()]
-    tables: list[ViewPart] = [Listing(columns, [list(row.values())])]
-    if not math.isnan(summary.min):
-        moments = (summary.min, summary.max, summary.mean, math.sqrt(summary.variance))
-        figures: list[Text] = [f"{moment + 0.0:.7g}" for moment in moments]
-        titles = ("min", "max", "mean", "std")
-        columns = [Column(t, len(str(f)), True) for t, f in zip(titles, figures, strict=True)]
-        tables.append(Listing(columns, [figures]))
-    return tables
+    return Listing(columns, [list(row.values())])
 
 
 class _Display:
@@ -104,7 +110,7 @@ class _Display:
         subject, options = self._subject, self._options
         parts: list[ViewPart] = [Section("", [*heading, *map(Paragraph, self._notes())])]
         if options.numeric_summary:
-            parts += summary_tables(subject.summary, subject.tone)
+            parts += summary_tables(subject.summary, subject.values.dtype, subject.tone)
         if subject.values.size:
             parts += [self._histogram()] if options.histogram else []
             parts += [self._heat_map()] if options.heat_map else []

@@ -16,6 +16,7 @@ from tdbg.commands.values import display
 from tdbg.commands.values.options import DISPLAY, Options
 from tdbg.commands.views import Paragraph, Phrase, Section, Tone, View, ViewPart
 from tdbg.errors import UsageError, ValueUnavailable
+from tdbg.model.dtypes import NUMPY_DTYPES
 from tdbg.model.graph import Tensor
 from tdbg.model.op import Kind
 
@@ -139,7 +140,8 @@ def _without_values(
         "summary": display.summary_data(tensor.summary),
     }
     heading = Section("", [_heading(cursor, tensor, "", layout.shape), why])
-    tables = display.summary_tables(tensor.summary, tone(tensor))
+    dtype = NUMPY_DTYPES.get(layout.dtype, NUMPY_DTYPES["float64"])
+    tables = display.summary_tables(tensor.summary, dtype, tone(tensor))
     return View(data, [heading, *tables], _menu(cursor, tensor))
 
 

@@ -81,7 +81,7 @@ class _Planner:
         return _Plan(titled, range(count), -(-self.matrix.columns // count))
 
     def _cut_vector(self) -> _Plan:
-        """What is shown decides the width, and the width what is shown. So it is narrowed to fit."""
+        """What is shown decides the width, and the width what is shown. So it narrows to fit."""
         most, size = self._grid.most, self.matrix.columns
         plan = self._wrapped(Field(1, 1), most // 2)
         while True:

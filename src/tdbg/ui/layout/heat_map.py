@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tdbg.analysis import wording
+from tdbg.analysis.tiles import Tiles
+from tdbg.commands.cells import counted
 from tdbg.commands.values.parts import HeatMap
 from tdbg.commands.views import Phrase
 from tdbg.model.dtypes import Array
@@ -25,6 +27,7 @@ _COLOR_LEVELS = 17
 _SHADES, _ASCII_SHADES = "·░▒▓█", ".,:-=+*#@"
 _LETTERS = {"NaN": "N", "Inf": "I", "-Inf": "i"}
 _WIDEST_CELL = 4
+_FOLD = 32  # cells in a line of a vector
 
 
 class _Scale:
@@ -33,7 +36,8 @@ class _Scale:
     def __init__(self, peaks: Array, page: Page) -> None:
         finite = peaks[np.isfinite(peaks)]
         self.is_empty = not finite.size
-        self.low, self.high = (0.0, 0.0) if self.is_empty else (finite.min(), finite.max())
+        finite = np.zeros(1) if self.is_empty else finite
+        self.low, self.high = float(finite.min()), float(finite.max())
         self.is_signed = self.low < 0 < self.high
         if self.is_signed:
             self.high = max(-self.low, self.high)
@@ -57,21 +61,40 @@ class _Scale:
 @lay_out.register
 def _heat_map(part: HeatMap, page: Page) -> Laid:
     matrix = Matrix(part.selection)
-    margin = len(matrix.label(0)) + 1
-    room = max(page.width - margin, 1)
-    peaks, height, width = part.tiles.narrowed(room)
-    cell_width = min(room // peaks.shape[1], _WIDEST_CELL)
-    scale = _Scale(peaks, page)
-    lines = [[spaces(margin), _column_titles(matrix, width, cell_width, room)]]
-    for number, row in enumerate(peaks.tolist()):
-        label = Phrase(f"{matrix.label(number * height)} ", "gutter")
-        lines.append([label, *_joined(map(scale.cell, row), cell_width)])
-    lines += [[], *page.wrap(_legend(scale, peaks))]
-    if height * width > 1:
-        sides = f"{height:,} row{'s' * (height > 1)} by {width:,} column{'s' * (width > 1)}"
-        note = f"A cell shows the worst of {sides}: NaN, else the largest magnitude."
+    is_folded = matrix.rows == 1 and matrix.columns > _FOLD
+    room = max(page.width - len(matrix.label(0, 0 if is_folded else None)) - 1, 1)
+    tiles = part.tiles if is_folded else part.tiles.narrowed(room)
+    scale = _Scale(tiles.peaks, page)
+    lines = (_folded if is_folded else _rows)(tiles, matrix, scale, room)
+    lines += [[], *page.wrap(_legend(scale, tiles.peaks))]
+    if tiles.height * tiles.width > 1:
+        sides = f"{counted(tiles.height, 'row')} by {counted(tiles.width, 'column')}"
+        merged = counted(tiles.width, "element") if matrix.rows == 1 else sides
+        note = f"A cell is {merged}, and shows their NaN, else their largest magnitude."
         lines += page.wrap(Phrase(note, "faint"))
     return Laid(lines)
+
+
+def _rows(tiles: Tiles, matrix: Matrix, scale: _Scale, room: int) -> list[Line]:
+    cell_width = min(room // tiles.peaks.shape[1], _WIDEST_CELL)
+    titles = _column_titles(matrix, tiles.width, cell_width, room)
+    lines = [[spaces(len(matrix.label(0)) + 1), titles]]
+    for number, row in enumerate(tiles.peaks.tolist()):
+        label = Phrase(f"{matrix.label(number * tiles.height)} ", "gutter")
+        lines.append([label, *_joined(map(scale.cell, row), cell_width)])
+    return lines
+
+
+def _folded(tiles: Tiles, matrix: Matrix, scale: _Scale, room: int) -> list[Line]:
+    """A long vector runs over several lines, as text does."""
+    peaks, length = tiles.peaks[0].tolist(), min(_FOLD, room)
+    return [
+        [
+            Phrase(f"{matrix.label(0, at * tiles.width)} ", "gutter"),
+            *_joined(map(scale.cell, peaks[at : at + length]), min(room // length, _WIDEST_CELL)),
+        ]
+        for at in range(0, len(peaks), length)
+    ]
 
 
 def _column_titles(matrix: Matrix, tile_width: int, cell_width: int, room: int) -> Phrase:
@@ -92,7 +115,7 @@ def _legend(scale: _Scale, peaks: Array) -> list[str | Phrase]:
     low, high = wording.figure(scale.low), wording.figure(scale.high)
     if scale.low != scale.high:
         if low == high:
-            low, high = repr(float(scale.low)), repr(float(scale.high))
+            low, high = repr(scale.low), repr(scale.high)
         ramp = _joined(scale.levels, max(_COLOR_LEVELS // len(scale.levels), 1))
         legend += [f"{low} ", *ramp, f" {high}    "]
         legend += [scale.cell(0.0), " 0    "] if scale.is_signed else []

@@ -11,9 +11,9 @@ class Matrix:
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
         *self._outer, self._along = selection.long_dimensions or [-1]
-        self.column_indices = selection.axes[self._along] if selection.count > 1 else range(1)
+        self.column_indices = selection.axes[self._along] if selection.size > 1 else range(1)
         self.columns = len(self.column_indices)
-        self.rows = selection.count // self.columns
+        self.rows = selection.size // self.columns
         self._digits = [len(str(max(axis[0], axis[-1]))) for axis in selection.axes]
 
     @property

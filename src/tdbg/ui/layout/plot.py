@@ -21,6 +21,8 @@ from tdbg.ui.text import Line, Page, spaces
 _ROWS = 10  # between the lowest tick and the highest, at most
 _MOST_TICKS = 4
 _WIDEST = 140
+_FAULT = "!"
+_MOST_FAULT_LINES = 3  # More would bury the curve, so they are marked on the axis only.
 _BRAILLE = 0x2800
 _BRAILLE_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
 
@@ -35,11 +37,10 @@ class _Pen(NamedTuple):
     corner: str
     base: str
     base_tick: str
-    fault: str
 
 
-_UNICODE = _Pen(2, 4, "│", "┤", "└", "─", "┬", "!")
-_ASCII = _Pen(1, 1, "|", "+", "+", "-", "+", "!")
+_UNICODE = _Pen(2, 4, "│", "┤", "└", "─", "┬")
+_ASCII = _Pen(1, 1, "|", "+", "+", "-", "+")
 
 
 class _Axis(NamedTuple):
@@ -58,7 +59,7 @@ def _plot(part: Plot, page: Page) -> Laid:
     first, span = part.steps[0], max(part.steps[-1] - part.steps[0], 1)
 
     def dots_across(steps: Array) -> Array:
-        return np.rint((steps - first) / span * (columns * pen.across - 1)).astype(int)
+        return np.asarray(np.rint((steps - first) / span * (columns * pen.across - 1)), int)
 
     def cell_of(step: int) -> int:
         return int(dots_across(np.array(step))) // pen.across
@@ -66,15 +67,20 @@ def _plot(part: Plot, page: Page) -> Laid:
     dots = np.zeros((len(axis.labels) * pen.down, columns * pen.across), bool)
     _draw(dots, dots_across(np.array(part.steps)), (axis.rows + 0.5) * pen.down - 0.5)
     faults = set((dots_across(np.array(part.nonfinite_steps)) // pen.across).tolist())
+    mark = Phrase(_FAULT, part.tone)
     lines = [
         [
             Phrase(f"{field.pad(label)} {pen.side_tick if label else pen.side}", "gutter"),
-            *_marked(row, faults, Phrase(pen.fault, part.tone)),
+            *_marked(row, faults if len(faults) <= _MOST_FAULT_LINES else set(), mark),
         ]
         for label, row in zip(axis.labels, _characters(dots, pen), strict=True)
     ]
     ticks = {cell_of(step): str(step) for step in _step_ticks(first, part.steps[-1], columns)}
-    return Laid([*lines, *_step_axis(ticks, columns, field.width + 1, pen)])
+    base = [Phrase(pen.base_tick if at in ticks else pen.base, "gutter") for at in range(columns)]
+    base = [mark if at in faults else piece for at, piece in enumerate(base)]
+    margin = field.width + 1
+    lines.append([spaces(margin), Phrase(pen.corner, "gutter"), *base])
+    return Laid([*lines, _step_labels(ticks, margin, columns)])
 
 
 def _value_axis(values: Array, is_log: bool) -> _Axis:
@@ -101,7 +107,7 @@ def _value_axis(values: Array, is_log: bool) -> _Axis:
 
 def _power(exponent: Decimal, step: Decimal) -> Decimal:
     """With enough digits to tell it from its neighbours."""
-    return Decimal(f"{10**exponent:.{max(1 - step.adjusted(), 2)}e}")
+    return Decimal(f"{10**exponent:.{max(-step.adjusted(), 1)}e}")
 
 
 def _draw(dots: Array, across: Array, down: Array) -> None:
@@ -143,13 +149,9 @@ def _step_ticks(first: int, last: int, columns: int) -> range:
     return range(-(-first // every) * every, last + 1, every)
 
 
-def _step_axis(ticks: dict[int, str], columns: int, margin: int, pen: _Pen) -> list[Line]:
-    base = "".join(pen.base_tick if at in ticks else pen.base for at in range(columns))
+def _step_labels(ticks: dict[int, str], margin: int, columns: int) -> Line:
     width = margin + 1 + columns + 1
     centred = [(margin + 1 + at - len(label) // 2, label) for at, label in ticks.items()]
     labels = [(min(cell, width - len(label)), label) for cell, label in centred]
     title = [(0, "step")] if not labels or labels[0][0] > len("step") else []
-    return [
-        [spaces(margin), Phrase(pen.corner + base, "gutter")],
-        [Phrase(ruler(title + labels, width), "gutter")],
-    ]
+    return [Phrase(ruler(title + labels, width), "gutter")]

@@ -1,0 +1,135 @@
+"""`eval`: NumPy expressions over tensors."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from tdbg.analysis import digits, scans, slices, wording
+from tdbg.commands.arguments import STEP
+from tdbg.commands.command import Argument, command
+from tdbg.commands.cursor import Cursor
+from tdbg.commands.tensors import GROUP
+from tdbg.commands.values import display, expressions
+from tdbg.commands.values.expressions import Evaluation
+from tdbg.commands.values.options import DISPLAY, Options
+from tdbg.commands.values.printing import ROUNDED
+from tdbg.commands.views import Lines, Paragraph, Phrase, Section, View, ViewPart
+from tdbg.errors import UsageError
+from tdbg.model.dtypes import Array
+
+_DEEPEST_DATA = 8
+
+
+@command(
+    "eval",
+    "ev",
+    group=GROUP,
+    arguments=[
+        Argument(
+            "expression",
+            value="EXPRESSION",
+            count="text",
+            help="Python, with `np` for NumPy and tensors in backticks",
+        ),
+        *DISPLAY,
+        STEP,
+    ],
+    examples=[
+        ("eval np.argwhere(`standardize/std_1:0` == 0)", "the indices of its zeros"),
+        ("eval np.linalg.norm(`head.weight`)", "a weight's norm"),
+        ("eval `filters.weight` - `filters.weight@9` -H", "how the last update moved it"),
+        ('eval "(`slice_1:0` >= 4).mean(axis=(0, 2))"', "the share of saturated readings"),
+    ],
+)
+def evaluate(cursor: Cursor, expression: str, **options: Any) -> View:
+    """Evaluate a Python expression over tensors, and show the result as `pt` would.
+
+    A tensor's name in backticks stands for its values, as a read-only NumPy array. `NAME@STEP` is
+    that tensor in another step. A slice goes after the closing backtick. bfloat16 and float8 are
+    widened to float32, so that sums are right.
+
+    The long form of tfdbg works too: `[DEVICE:]NODE:SLOT[:DEBUG_OP][[0]]`, where the debug op is
+    DebugIdentity, DebugNanCount or DebugNumericSummary.
+
+    Quotes outside brackets are the prompt's own. Put the whole expression in quotes if it has a
+    string there, or a `>` that could be taken for writing to a file.
+    """
+    evaluation = expressions.evaluate(cursor, expression)
+    with expressions.contained(cursor, expression):
+        array = _as_numbers(evaluation.result)
+    if array is None:
+        view = _object_view(cursor, expression, evaluation, Options(**options))
+    else:
+        view = _array_view(cursor, expression, evaluation, array, Options(**options))
+    data = {"expression": expression, "type": type(evaluation.result).__name__}
+    data |= {"printed": evaluation.printed} if evaluation.printed else {}
+    return View(data | view.data, view.parts, view.menu)
+
+
+def _as_numbers(result: Any) -> Array | None:
+    """A masked array has more to it than its numbers, so it is shown as an object."""
+    if isinstance(result, np.ndarray | np.generic | int | float | complex):
+        array = np.asarray(result)
+        if digits.is_numeric(array.dtype) and not hasattr(result, "mask"):
+            is_swapped = not array.dtype.isnative
+            return array.astype(array.dtype.newbyteorder("=")) if is_swapped else array
+    return None
+
+
+def _array_view(
+    cursor: Cursor, expression: str, evaluation: Evaluation, array: Array, options: Options
+) -> View:
+    summary = scans.summary_of(array, display.reporter(cursor, "summarising"))
+    link = functools.partial(cursor.links.command, "eval", target=expression)
+    subject = display.Subject(array, slices.select(array.shape), summary, link)
+    kind = f"{array.dtype.name} {wording.index(array.shape)}"
+    return display.show(cursor, subject, options, _heading(cursor, expression, evaluation, kind))
+
+
+def _object_view(cursor: Cursor, expression: str, evaluation: Evaluation, options: Options) -> View:
+    result, kind = evaluation.result, type(evaluation.result).__name__
+    if any(value for name, value in vars(options).items() if name != "all"):
+        raise UsageError(
+            f"the result is of type {kind}, and only -a applies to that. "
+            "np.array(...) makes an array of a list of numbers."
+        )
+    most = np.iinfo(np.intp).max if options.all else cursor.settings.print_threshold
+    with expressions.contained(cursor, expression), np.printoptions(threshold=most):
+        text, values = repr(result), _data(result, most, _DEEPEST_DATA)
+    heading = Section("", _heading(cursor, expression, evaluation, kind))
+    lines = text.splitlines()
+    shown = Paragraph(text, is_code=True) if len(lines) == 1 else Lines(lines)
+    return View({"values": values, "repr": text}, [heading, shown])
+
+
+def _data(value: Any, most: int, depth: int) -> Any:
+    """What JSON has no form for, or is too large, is given as its `repr`."""
+    if value is None or isinstance(value, str | int | float | complex):
+        return value
+    if (array := _as_numbers(value)) is not None and array.size <= most:
+        return array
+    if isinstance(value, list | tuple) and depth:
+        return [_data(item, most, depth - 1) for item in value]
+    if isinstance(value, dict) and depth:
+        return {str(key): _data(item, most, depth - 1) for key, item in value.items()}
+    return repr(value)
+
+
+def _heading(cursor: Cursor, expression: str, evaluation: Evaluation, kind: str) -> list[ViewPart]:
+    text: list[str | Phrase] = []
+    for at, piece in enumerate(expression.split("`")):
+        if at % 2:
+            tensor, step, _ = evaluation.references[piece]
+            link = cursor.links_in(step).tensor(tensor.name, "strong")
+            text += ["`", link._replace(text=piece), "`"]
+        else:
+            text.append(Phrase(piece, "strong"))
+    step_note = Phrase(f"step {cursor.index.number}", "faint")
+    parts: list[ViewPart] = [Paragraph([*text, f"  {kind}  ", step_note])]
+    for name, reference in evaluation.references.items():
+        if cursor.values.is_rounded(reference.tensor):
+            parts.append(Paragraph(Phrase(f"{name} {ROUNDED}", "warn")))
+    return parts + ([Lines(evaluation.printed.splitlines())] if evaluation.printed else [])

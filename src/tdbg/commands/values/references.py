@@ -1,0 +1,84 @@
+"""What can stand in backticks: `[device:]node:slot[:DebugOp][[n]][@STEP]`."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from tdbg.analysis import scans
+from tdbg.commands.cursor import Cursor
+from tdbg.errors import UsageError
+from tdbg.model.dtypes import Array
+from tdbg.model.graph import Tensor
+
+_DEBUG_OPS = ("DebugIdentity", "DebugNanCount", "DebugNumericSummary")
+_AT_STEP = re.compile(r"(?P<rest>.+?)\s*@\s*(?P<step>-?[0-9]{1,18})", re.DOTALL)
+_DUMP = re.compile(r"(?P<rest>.+?)(:(?P<op>Debug\w+))?(\[(?P<number>[^][]*)\])?", re.DOTALL)
+_DEVICE = re.compile(
+    r"(/job:\w+)?(/replica:\d+)?(/task:\d+)?/?(device:)?"
+    r"(?P<kind>cpu|gpu|cuda|mps|xpu|tpu)(:(?P<number>\d+))?:(?P<rest>.+)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class Reference(NamedTuple):
+    tensor: Tensor
+    step: int
+    debug_op: str = "DebugIdentity"
+
+
+def resolve(cursor: Cursor, text: str) -> Reference:
+    """A name may hold any character, so each reading is tried only after the plainer ones."""
+    text = text.strip()
+    if not text:
+        raise UsageError("there is no tensor's name between two backticks.")
+    if cursor.find_tensor(text) is None and (match := _AT_STEP.fullmatch(text)):
+        with cursor.visiting(int(match["step"])):
+            return _in_step(cursor, match["rest"])
+    return _in_step(cursor, text)
+
+
+def values_of(cursor: Cursor, reference: Reference) -> Array:
+    """Those that its debug op gives in tfdbg. The summary is that op's first 12 numbers."""
+    tensor = reference.tensor
+    if reference.debug_op == "DebugIdentity":
+        return cursor.array(tensor)
+    s = tensor.summary or scans.summary_of(cursor.array(tensor))
+    if reference.debug_op == "DebugNanCount":
+        return np.array([s.nan], np.int64)
+    extremes = (math.inf, -math.inf) if math.isnan(s.min) else (s.min, s.max)
+    counts = (s.count, s.nan, s.neg_inf, s.negative, s.zero, s.positive, s.pos_inf)
+    return np.array([1, *counts, *extremes, s.mean, s.variance], np.float64)
+
+
+def _in_step(cursor: Cursor, text: str) -> Reference:
+    if (tensor := _on_device(cursor, text)) is not None:
+        return Reference(tensor, cursor.index.number)
+    match = _DUMP.fullmatch(text)
+    assert match is not None
+    device = _DEVICE.fullmatch(match["rest"])
+    tensor = _on_device(cursor, match["rest"]) or cursor.tensor((device or match)["rest"])
+    if match["number"] is not None and match["number"].strip() != "0":
+        raise UsageError(
+            f"in backticks, [{match['number']}] picks a dump, and a step has only dump 0. "
+            f"For a slice, write `{match['rest']}`[{match['number']}]."
+        )
+    if (debug_op := match["op"] or _DEBUG_OPS[0]) not in _DEBUG_OPS:
+        raise UsageError(f"there is no debug op {debug_op}. There are {', '.join(_DEBUG_OPS)}.")
+    return Reference(tensor, cursor.index.number, debug_op)
+
+
+def _on_device(cursor: Cursor, text: str) -> Tensor | None:
+    tensor, match = cursor.find_tensor(text), _DEVICE.fullmatch(text)
+    if tensor is not None or match is None:
+        return tensor
+    if (tensor := cursor.find_tensor(match["rest"])) is not None:
+        kind, _, number = tensor.layout.device.lower().replace("gpu", "cuda").partition(":")
+        is_same_kind = match["kind"].lower().replace("gpu", "cuda") == kind
+        if not is_same_kind or match["number"] not in (None, number or "0"):
+            given = text[: match.start("rest") - 1]
+            raise UsageError(f"{tensor.name} was on {tensor.layout.device}, not on {given}.")
+    return tensor
