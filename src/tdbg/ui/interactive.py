@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import sys
+
+from tdbg.ui import prompt
 from tdbg.ui.shell import OPENING, Shell
 
 
@@ -9,4 +13,15 @@ def run(
     shell: Shell, *, title: str | None = None, command: str = OPENING, is_plain: bool = False
 ) -> None:
     """Returns when the user leaves."""
-    raise NotImplementedError
+    if is_plain or not _has_screen():
+        prompt.run(shell, title, command)
+    else:
+        from tdbg.ui.terminal import launch  # Textual takes a while to import.
+
+        launch.run(shell, title, command)
+
+
+def _has_screen() -> bool:
+    if os.name != "posix" or os.environ.get("TERM") == "dumb" or not prompt.is_on_terminal():
+        return False
+    return sys.stdout.encoding.lower().startswith("utf")

@@ -1,0 +1,123 @@
+"""Runs slow work off the UI's thread, a job at a time and in the order it was asked for."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, TypeVar
+
+from tdbg.commands.progress import Cancelled, Progress
+from tdbg.errors import UsageError
+from tdbg.ui.terminal.lines import describe
+
+_T = TypeVar("_T")
+
+# Work that ends within this many seconds shows no progress, and later keys wait for its result.
+QUICK = 0.25
+
+
+class Job(NamedTuple):
+    """`run` is called on the UI's thread, and hands what is slow to `Jobs.in_thread`."""
+
+    label: str
+    run: Callable[[Progress], Awaitable[None]]
+
+
+class Running(NamedTuple):
+    label: str
+    progress: Progress
+    since: float
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.since
+
+
+class Jobs:
+    def __init__(self, on_end: Callable[[Job, BaseException | None], None]) -> None:
+        self.running: Running | None = None
+        self.waiting: collections.deque[Job] = collections.deque()
+        self.idle = asyncio.Event()
+        self.idle.set()
+        self._on_end, self._asked = on_end, asyncio.Event()
+        self._calls: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+
+    def add(self, job: Job) -> None:
+        self.waiting.append(job)
+        self.idle.clear()
+        self._asked.set()
+
+    async def add_and_linger(self, job: Job) -> None:
+        """So that a key which follows at once acts on the job's result, if that is quick."""
+        was_idle = self.idle.is_set()
+        self.add(job)
+        if was_idle:
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self.idle.wait(), QUICK)
+
+    def cancel(self) -> None:
+        """What waits is dropped too, since it was typed for a result that will not come."""
+        self.waiting.clear()
+        if self.running is not None:
+            self.running.progress.cancel()
+
+    async def serve(self) -> None:
+        # A daemon, unlike a pool's threads, lets the process end while a command is stuck.
+        threading.Thread(target=self._work, name="tdbg-commands", daemon=True).start()
+        try:
+            while await self._asked.wait():
+                while self.waiting:
+                    await self._run(self.waiting.popleft())
+                self._asked.clear()
+                self.idle.set()
+        finally:
+            self.cancel()
+            self._calls.put(None)
+
+    async def in_thread(self, work: Callable[[], _T]) -> _T:
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+
+        def deliver(result: tuple[Any, BaseException | None]) -> None:
+            if not outcome.cancelled():
+                outcome.set_result(result)
+
+        def call() -> None:
+            result = _attempt(work)
+            with contextlib.suppress(RuntimeError):  # The user has left, and the loop is closed.
+                loop.call_soon_threadsafe(deliver, result)
+
+        self._calls.put(call)
+        value: _T
+        value, error = await outcome
+        if error is not None:
+            raise error
+        return value
+
+    async def _run(self, job: Job) -> None:
+        self.running = Running(job.label, Progress(), time.monotonic())
+        failure = None
+        try:
+            await job.run(self.running.progress)
+        except (Exception, Cancelled) as error:
+            failure = error
+        self.running = None
+        self._on_end(job, failure)
+
+    def _work(self) -> None:
+        for call in iter(self._calls.get, None):
+            call()
+
+
+def _attempt(work: Callable[[], _T]) -> tuple[_T | None, BaseException | None]:
+    try:
+        return work(), None
+    except (Exception, Cancelled) as error:
+        return None, error
+    except BaseException as error:  # A `sys.exit()` in a user's command must not end the UI.
+        return None, UsageError(f"the command raised {describe(error)}.")
