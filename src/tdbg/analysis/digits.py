@@ -56,7 +56,8 @@ def extreme_text(extreme: float, dtype: np.dtype[Any]) -> str:
     """A summary's finite min or max, as that element is printed."""
     if dtype.kind in "biu" and abs(extreme) < 2**53:
         return str(int(extreme))
-    return float_text(np.float64(extreme) if dtype.kind in "iuc" else dtype.type(extreme))
+    is_other = dtype.kind in "iuc" or dtype.itemsize > 8
+    return float_text(np.float64(extreme) if is_other else dtype.type(extreme))
 
 
 def decimal_text(number: Decimal, plain: int = 6) -> str:

@@ -11,6 +11,8 @@ import numpy as np
 from tdbg.analysis import scans
 from tdbg.model.dtypes import Array
 
+_SHORT = 32
+
 
 class Tiles(NamedTuple):
     """The array as a matrix, cut into tiles of `height` rows and `width` columns.
@@ -48,6 +50,8 @@ def tiles(
         starts = np.arange(-(left % width), block.shape[1], width).clip(0)
         for row in range(top // height, (top + len(block) - 1) // height + 1):
             band = block[max(row * height - top, 0) : (row + 1) * height - top]
+            # NumPy is slow along a short last dimension.
+            band = np.asfortranarray(band) if band.shape[1] < _SHORT else band
             for extreme, found in ((np.minimum, low), (np.maximum, high)):
                 touched = found[row, left // width :][: len(starts)]
                 with np.errstate(all="ignore"):

@@ -21,6 +21,7 @@ from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
 
 _DEEPEST_DATA = 8
+_LONGEST_TEXT = 4000
 
 
 @command(
@@ -100,9 +101,15 @@ def _object_view(cursor: Cursor, expression: str, evaluation: Evaluation, option
     with expressions.contained(cursor, expression), np.printoptions(threshold=most):
         text, values = repr(result), _data(result, most, _DEEPEST_DATA)
     heading = Section("", _heading(cursor, expression, evaluation, kind))
-    lines = text.splitlines()
-    shown = Paragraph(text, is_code=True) if len(lines) == 1 else Lines(lines)
-    return View({"values": values, "repr": text}, [heading, shown])
+    is_cut = len(text) > _LONGEST_TEXT and not options.all
+    lines = (text[:_LONGEST_TEXT] + "..." if is_cut else text).splitlines()
+    shown = Paragraph(lines[0], is_code=True) if len(lines) == 1 else Lines(lines)
+    parts: list[ViewPart] = [heading, shown]
+    menu = [Phrase("all", "", cursor.links.command("eval", "-a", target=expression))] * is_cut
+    if is_cut:
+        everything = Phrase(f"-a prints all {len(text):,} characters", "command", menu[0].command)
+        parts.append(Paragraph([Phrase("Only the start is shown; ", "faint"), everything, "."]))
+    return View({"values": values, "repr": text}, parts, menu)
 
 
 def _data(value: Any, most: int, depth: int) -> Any:

@@ -49,10 +49,14 @@ class HeatMap(ViewPart):
 
 @dataclass(frozen=True)
 class Plot(ViewPart):
-    """A value for each of `steps`, which rise. The line breaks at a value that cannot be drawn."""
+    """A value for each of `steps`, which rise.
+
+    The line breaks at a value that cannot be drawn and, without `joins_gaps`, at missing steps.
+    """
 
     steps: Sequence[int]
     values: Sequence[float]
     nonfinite_steps: Sequence[int]
     is_log: bool = False
     tone: Tone = "bad"
+    joins_gaps: bool = False

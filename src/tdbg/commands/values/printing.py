@@ -65,7 +65,7 @@ def print_tensor(cursor: Cursor, name: str, number: int, **options: Any) -> View
     cut to its edges. Each line begins with the index of its first element, or has `:` for the
     dimension that runs along it. `@[I, J]` then scrolls to an element.
 
-    A slice is NumPy's: whole numbers, `START:STOP:STEP` and `...`. Indices stay those of the whole
+    A slice is NumPy's: whole numbers, `...` and `START:STOP:STEP`. Indices stay those of the whole
     tensor, while the summary, the figures and the saved file are of the slice. A complex element
     counts by its magnitude.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -104,21 +105,21 @@ def trend(cursor: Cursor, name: str, statistic: str | None, scale: str | None) -
         printing.tone(tensor) if tensor else "bad",
     )
     is_log = _is_log(series, scale)
-    steps, values = list(series.values), list(series.values.values())
     data = {
         "name": name,
         "statistic": chosen,
         "scale": "log" if is_log else "linear",
         "history_name": found.history_name,
-        "steps": steps,
-        "values": values,
+        "steps": list(series.values),
+        "values": list(series.values.values()),
         "nonfinite_steps": series.nonfinite_steps,
         "summaries": Lazy(list(found.summaries.values()), cells.summary_data),
     }
-    heading = [_title(cursor, name, tensor, series, is_log), _notes(cursor, found, series, is_log)]
+    plot = _plot(found, series, is_log)
+    heading = [_title(cursor, name, tensor, series, is_log), _notes(cursor, found, series, plot)]
     parts = [
         Section("", list(map(Paragraph, heading))),
-        Plot(steps, values, series.nonfinite_steps, is_log, series.tone),
+        plot,
         _table(cursor, found, series),
     ]
     return View(data, parts, _menu(cursor, name, tensor, series, statistic, is_log))
@@ -139,10 +140,7 @@ def _gather(cursor: Cursor, tensor: Tensor | None, name: str) -> Trend:
     numbers = cursor.progress.track("reading steps", cursor.part.kept_steps)
     found = trends.gather(cursor.part, tensor or name, (cursor.index_of(n).step for n in numbers))
     if not found.summaries:
-        raise UsageError(
-            f"{name} has no recorded summary in any step. With --light, only the loss, "
-            "the weights and their gradients have one."
-        )
+        raise UsageError(f"{name} was not summarised in any step, so there is nothing to plot.")
     return found
 
 
@@ -155,12 +153,23 @@ def _is_log(series: _Series, scale: str | None) -> bool:
     return bool(finite) and min(finite) > 0 and max(finite) >= _LOG_RATIO * min(finite)
 
 
+def _plot(found: Trend, series: _Series, is_log: bool) -> Plot:
+    """A long run keeps the ops of its first step, which would squeeze the latest to a point."""
+    steps, is_thinned = list(series.values), found.history_name is not None
+    pairs = [] if is_thinned else itertools.pairwise(steps[:-1])
+    start = max((b for a, b in pairs if b - a > max(steps[-1] - b, 1)), default=steps[0])
+    steps = steps[steps.index(start) :]
+    values = [series.values[step] for step in steps]
+    nonfinite = [step for step in series.nonfinite_steps if step >= start]
+    return Plot(steps, values, nonfinite, is_log, series.tone, joins_gaps=is_thinned)
+
+
 def _title(cursor: Cursor, name: str, tensor: Tensor | None, series: _Series, is_log: bool) -> Text:
     subject = cursor.links.tensor(name, "strong") if tensor else Phrase(name, "strong")
     return [subject, f"  {series.title} by step{', on a log scale' * is_log}"]
 
 
-def _notes(cursor: Cursor, found: Trend, series: _Series, is_log: bool) -> Text:
+def _notes(cursor: Cursor, found: Trend, series: _Series, plot: Plot) -> Text:
     steps, total = list(series.values), cursor.part.step_count
     if len(steps) >= total:
         covered = f"All {total:,} steps." if total > 1 else "The run has one step."
@@ -172,11 +181,12 @@ def _notes(cursor: Cursor, found: Trend, series: _Series, is_log: bool) -> Text:
         if len(described) > 60:
             described = f"{len(steps):,} steps from {steps[0]} to {steps[-1]}"
         covered = f"Only {described} of {total:,}: those with this tensor whose ops were kept."
+        covered += f" The plot begins at step {plot.steps[0]}." * (plot.steps[0] != steps[0])
     notes: list[str | Phrase] = [Phrase(covered, "faint")]
     if bad := series.nonfinite_steps:
         where = f"step {bad[0]}" if len(bad) == 1 else f"{len(bad):,} steps, first in {bad[0]}"
         notes += [" ", Phrase(f"NaN or Inf (!) in {where}.", series.tone)]
-    if is_log and (hidden := sum(value <= 0 for value in series.values.values())):
+    if plot.is_log and (hidden := sum(value <= 0 for value in plot.values)):
         notes.append(f" Left out, as not above 0: {cells.counted(hidden, 'step')}.")
     return notes
 
@@ -209,8 +219,10 @@ def _table(cursor: Cursor, found: Trend, series: _Series) -> Listing:
         texts = ["" if math.isnan(x) else wording.figure(x) for x in figures]
         texts[0] = f"{value:,}" if is_count else texts[0]
         bad = wording.bad_counts(summary) if summary.nonfinite else ""
-        last = [Phrase(bad, series.tone), Phrase(", ".join(remarks), "faint")]
-        rows.append([Phrase(str(step), "", link), *texts, *last])
+        row: list[Text] = [Phrase(str(step), "", link), *texts, Phrase(bad, series.tone)]
+        if bad and series.title == "value":
+            row[1:] = [row[-1], ""]
+        rows.append([*row, Phrase(", ".join(remarks), "faint")])
     widths = [max(len(unstyled(cell)) for cell in column) for column in zip(*rows, strict=True)]
     titles = ["step", series.title, *beside]
     columns = [Column(t, widths[at], True, max(at - 1, 0)) for at, t in enumerate(titles)]

@@ -65,14 +65,15 @@ def _heat_map(part: HeatMap, page: Page) -> Laid:
     room = max(page.width - len(matrix.label(0, 0 if is_folded else None)) - 1, 1)
     tiles = part.tiles if is_folded else part.tiles.narrowed(room)
     scale = _Scale(tiles.peaks, page)
-    lines = (_folded if is_folded else _rows)(tiles, matrix, scale, room)
-    lines += [[], *page.wrap(_legend(scale, tiles.peaks))]
+    # The legend comes first, since a map can be taller than the screen.
+    lines = page.wrap(_legend(scale, tiles.peaks))
     if tiles.height * tiles.width > 1:
         sides = f"{counted(tiles.height, 'row')} by {counted(tiles.width, 'column')}"
         merged = counted(tiles.width, "element") if matrix.rows == 1 else sides
         note = f"A cell is {merged}, and shows their NaN, else their largest magnitude."
         lines += page.wrap(Phrase(note, "faint"))
-    return Laid(lines)
+    drawn = (_folded if is_folded else _rows)(tiles, matrix, scale, room)
+    return Laid([*lines, [], *drawn], header=None if is_folded else len(lines) + 1)
 
 
 def _rows(tiles: Tiles, matrix: Matrix, scale: _Scale, room: int) -> list[Line]:
@@ -101,13 +102,19 @@ def _column_titles(matrix: Matrix, tile_width: int, cell_width: int, room: int) 
     indices = matrix.column_indices[::tile_width] if matrix.columns > 1 else range(0)
     needed = len(str(max(indices, default=0))) + 2
     every = next(2**n for n in itertools.count() if 2**n * cell_width >= needed)
-    titles = ((at * cell_width, str(indices[at])) for at in range(0, len(indices), every))
+    titles = (
+        (at * cell_width, str(indices[at]).rjust(cell_width))
+        for at in range(0, len(indices), every)
+    )
     return Phrase(ruler(titles, room), "gutter")
 
 
 def _joined(cells: Iterable[Phrase], cell_width: int) -> Line:
-    runs = itertools.groupby(cells)
-    return [cell._replace(text=cell.text * cell_width * len(list(run))) for cell, run in runs]
+    line = []
+    for cell, run in itertools.groupby(cells):
+        text = cell.text.rjust(cell_width) if cell.text.isalpha() else cell.text * cell_width
+        line.append(cell._replace(text=text * len(list(run))))
+    return line
 
 
 def _legend(scale: _Scale, peaks: Array) -> list[str | Phrase]:

@@ -65,7 +65,8 @@ def _plot(part: Plot, page: Page) -> Laid:
         return int(dots_across(np.array(step))) // pen.across
 
     dots = np.zeros((len(axis.labels) * pen.down, columns * pen.across), bool)
-    _draw(dots, dots_across(np.array(part.steps)), (axis.rows + 0.5) * pen.down - 0.5)
+    is_joined = (np.diff(part.steps) == 1) | part.joins_gaps
+    _draw(dots, dots_across(np.array(part.steps)), (axis.rows + 0.5) * pen.down - 0.5, is_joined)
     faults = set((dots_across(np.array(part.nonfinite_steps)) // pen.across).tolist())
     mark = Phrase(_FAULT, part.tone)
     lines = [
@@ -110,12 +111,12 @@ def _power(exponent: Decimal, step: Decimal) -> Decimal:
     return Decimal(f"{10**exponent:.{max(-step.adjusted(), 1)}e}")
 
 
-def _draw(dots: Array, across: Array, down: Array) -> None:
+def _draw(dots: Array, across: Array, down: Array, is_joined: Array) -> None:
     """Each column of dots spans all that the line passes in it, so that no spike is lost."""
     top, bottom = np.full(dots.shape[1], np.inf), np.full(dots.shape[1], -np.inf)
     np.fmin.at(top, across, down)
     np.fmax.at(bottom, across, down)
-    for at in np.flatnonzero(np.diff(across)):
+    for at in np.flatnonzero((np.diff(across) > 0) & is_joined):
         columns = np.arange(across[at], across[at + 1] + 1)
         for side in (-0.5, 0.5):
             passed = np.interp(columns + side, across[at : at + 2], down[at : at + 2])
