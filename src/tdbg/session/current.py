@@ -15,6 +15,8 @@ from tdbg.session.session import Session
 _session: Session | None = None
 _suspended: list[Plan | None] = []  # what each `instead` in progress gives way to at its end
 _found_harm = False
+# The parent's sessions, in a forked child. Freeing their GPU memory there can abort the process.
+_inherited: list[Session] = []
 
 
 def session() -> Session | None:
@@ -83,6 +85,7 @@ def _in_forked_child(plan: Plan) -> Plan:
 def _restart_after_fork() -> None:
     _suspended[:] = [plan and _in_forked_child(plan) for plan in _suspended]
     if _session is not None and not _session.is_over:
+        _inherited.append(_session)
         _session.leave()
         _begin(_in_forked_child(_session.plan), look_back=False)
 

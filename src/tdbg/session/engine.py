@@ -13,7 +13,7 @@ from tdbg.model.outcome import Failure
 
 
 class Hooks(Protocol):
-    is_active: bool
+    def stop(self) -> None: ...
 
     def remove(self) -> None: ...
 

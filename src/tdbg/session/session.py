@@ -184,7 +184,7 @@ class Session:
         if self.is_over:
             return
         if self._engine is not None:
-            self._engine.hooks.is_active = False  # Reading values from a device runs ops.
+            self._engine.hooks.stop()  # Reading values from a device runs ops.
         self._status.ending = ending
         if self._writer is not None:
             self._writer.save_values()
@@ -200,7 +200,7 @@ class Session:
         with contextlib.suppress(Exception):
             self._sink.close()
         if self._engine is not None:
-            self._engine.hooks.is_active = False
+            self._engine.hooks.stop()
             with contextlib.suppress(Exception):
                 self._engine.recorder.keeper.release()
 

@@ -7,14 +7,18 @@ from pathlib import Path
 import pytest
 import torch
 
-from tdbg.frameworks.torch import buffers, devices
+from tdbg.analysis.job import Job
+from tdbg.analysis.replay import Replayer
+from tdbg.errors import ValueUnavailable
+from tdbg.frameworks.torch import buffers, devices, reductions
 from tdbg.frameworks.torch.buffers import to_numpy
 from tdbg.model.summary import Summary
 from tdbg.summaries import summarize
 
 FAULTY = Path(__file__).parents[2] / "programs" / "faulty"
-# On a device, a write outside the ops is noticed only where it fills fresh memory.
-BY_OPS = [path for path in sorted(FAULTY.glob("*.py")) if "writes_into" not in path.name]
+# NumPy cannot write a device's memory.
+BY_OPS = [path for path in sorted(FAULTY.glob("*.py")) if "numpy_writes" not in path.name]
+NEED_A_WAIT = FAULTY / "ctypes_writes_into_tensor.py", FAULTY / "average_of_weights_never_called.py"
 HEALTHY = FAULTY.with_name("healthy")
 
 
@@ -32,6 +36,7 @@ def as_if_on_a_device(monkeypatch):
         torch.bfloat16,
         torch.float8_e5m2,
         torch.complex64,
+        torch.complex128,
         torch.int16,
         torch.bool,
     ],
@@ -39,14 +44,13 @@ def as_if_on_a_device(monkeypatch):
 )
 @pytest.mark.parametrize("special", [0.0, math.nan, -math.inf])
 def test_torch_ops_give_the_summary_of_the_kernel(dtype, special, monkeypatch):
-    monkeypatch.setattr(devices, "_CHUNK", 16)
+    monkeypatch.setattr(reductions, "_CHUNK", 16)
     values = torch.randn(7, 9, generator=torch.Generator().manual_seed(0)) * 5 + 2
     values[:, :3] = special if dtype.is_floating_point or dtype.is_complex else 0
-    tensor = values.to(dtype).T
-    numbers = devices.summarize_on_device(tensor).tolist()
-    found, expected = Summary(*map(int, numbers[:6]), *numbers[6:]), summarize(to_numpy(tensor))
-    assert found.agrees_with(expected, 1e-6)
-    assert (found.zero, found.negative) == (expected.zero, expected.negative)
+    tensor = (values.to(dtype) * (1 + 0.3j) if dtype.is_complex else values.to(dtype)).T
+    found = Summary.unpack(reductions.pack(reductions.summarize(tensor).tolist()))
+    expected = summarize(to_numpy(tensor))
+    assert found.agrees_with(expected)
     assert found.variance == pytest.approx(expected.variance, rel=1e-4)
 
 
@@ -54,7 +58,7 @@ def test_torch_ops_give_the_summary_of_the_kernel(dtype, special, monkeypatch):
 def test_summaries_are_read_once_a_step(record_script, monkeypatch):
     reads, read = [], devices.DeviceSummaries.read
     monkeypatch.setattr(
-        devices.DeviceSummaries, "read", lambda self: (reads.append(len(self.waiting)), read(self))
+        devices.DeviceSummaries, "read", lambda self: (reads.append(self.has_unread), read(self))
     )
     run = record_script("""
         import torch
@@ -71,7 +75,7 @@ def test_summaries_are_read_once_a_step(record_script, monkeypatch):
 
 
 @pytest.mark.usefixtures("as_if_on_a_device")
-@pytest.mark.parametrize("path", BY_OPS[::4], ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted({*BY_OPS[::4], *NEED_A_WAIT}), ids=lambda path: path.stem)
 def test_origins_are_the_same(record_script, path):
     origin = record_script(path).origin
     assert re.search(
@@ -83,3 +87,57 @@ def test_origins_are_the_same(record_script, path):
 @pytest.mark.parametrize("path", sorted(HEALTHY.glob("*.py"))[::4], ids=lambda path: path.stem)
 def test_there_is_no_alarm(record_script, path):
     assert record_script(path).report["status"] == "ok"
+
+
+@pytest.mark.usefixtures("as_if_on_a_device")
+def test_a_kernel_that_only_reads_a_tensor_is_not_said_to_write_it(record_script, step_of):
+    run = record_script("""
+        import ctypes
+        import torch
+        read, written, replaced = torch.ones(4), torch.ones(4), torch.ones(4)
+        read.data_ptr(), replaced.data_ptr()
+        ctypes.memset(written.data_ptr(), 0, 4)  # kernel
+        replaced.zero_()
+        result = read + written + replaced
+    """)
+    writes = [node for node in step_of(run, 0).nodes() if node.op == "external_write"]
+    assert [node.location.line for node in writes] == [run.line_marked("kernel")]
+    assert run.recording.tensor("add_2").tolist() == [1, 2, 2, 2]
+
+
+@pytest.mark.usefixtures("as_if_on_a_device")
+def test_an_optimizer_with_its_own_kernel_is_checked(record_script):
+    run = record_script("""
+        import ctypes
+        import torch
+
+        class Native(torch.optim.Optimizer):
+            def step(self):
+                address = self.param_groups[0]["params"][0].untyped_storage().data_ptr()
+                ctypes.memset(address, 0xFF if step == 2 else step, 4)
+
+        model = torch.nn.Linear(3, 1)
+        optimizer = Native(model.parameters(), {})
+        for step in range(5):
+            model(torch.ones(3)).sum().backward()
+            optimizer.step()  # origin
+    """)
+    assert (run.origin.step, run.origin.line) == (2, run.line_marked("origin"))
+
+
+def test_what_only_the_missing_device_could_give_is_refused(record_script):
+    run = record_script("""
+        import torch
+        x = torch.tensor([3.0, 1.0, 2.0, 1.0])
+        noise = torch.randn(5000)
+        x.sort(), x.sort(stable=True), x.topk(2), x.topk(3)
+    """)
+    part = Job(run.folder).part
+    tensors, replayer = part.step(0).tensors, Replayer(part, part.status)
+    for tensor in tensors.values():
+        tensor.layout.device = "xpu:0"
+    assert replayer.value(tensors["sort_2:1"]).tolist() == [1, 3, 2, 0]
+    assert replayer.value(tensors["topk_1:1"]).tolist() == [0, 2]
+    for name, why in {"randn_1:0": "random", "sort_1:1": "ties", "topk_2:1": "ties"}.items():
+        with pytest.raises(ValueUnavailable, match=f"{why}.* on xpu:0, which this machine lacks"):
+            replayer.value(tensors[name])

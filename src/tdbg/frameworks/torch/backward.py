@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from tdbg.capture.log import Value
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import BACKWARD, Call
 from tdbg.frameworks.torch.hooks import Hooks
+from tdbg.frameworks.torch.numbering import Numbering, graph
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import tensors_in
 from tdbg.frameworks.torch.optimizers import Optimizers
@@ -37,6 +38,7 @@ class BackwardPasses:
         self._observer, self._recorder = observer, observer.recorder
         self._returned: tuple[int, list[Value]] = -1, []  # by the last pass, in that block
         self._hooks, self._optimizers, self._regions = hooks, optimizers, regions
+        self._numbering = Numbering(observer)
 
     def install(self) -> None:
         engine: Any = torch.autograd.graph._engine_run_backward
@@ -51,15 +53,20 @@ class BackwardPasses:
             if self._observer.has_sensitive_backward:
                 self._hooks.safely(self._shield_nodes, roots, undo)
             if stage == BACKWARD or internals.current_autograd_node() is not None:
-                return run(roots, *args, **kwargs)  # a checkpoint's pass, inside the outer one
+                self._hooks.safely(self._numbering.begin_inner_pass, undo)
+                return run(roots, *args, **kwargs)
             creates_graph = len(args) > 2 and bool(args[2])
             is_accumulating = bool(kwargs.get("accumulate_grad"))
             losses = self._hooks.safely(self._begin, roots, creates_graph, is_accumulating)
+            self._hooks.safely(self._numbering.begin_pass, roots, undo)
             scope, thread.stage, thread.modules, thread.scope = thread.scope, BACKWARD, [], ""
             try:
                 result = run(roots, *args, **kwargs)
             finally:
                 thread.stage, thread.modules, thread.scope = stage, modules, scope
+        if creates_graph:
+            given = [*roots, *tensors_in(args[0])]
+            self._hooks.safely(self._numbering.mark_new_nodes, given, result)
         if losses is not None:
             self._hooks.safely(self._end, losses, result)
         return result
@@ -83,7 +90,7 @@ class BackwardPasses:
             return None  # It is a term of a loss, such as a gradient penalty.
         leaves = []
         if not recorder.has_seen_optimizer_step or not optimizers.has_optimizer():
-            leaves = [node.variable for node in _graph(roots) if hasattr(node, "variable")]
+            leaves = [node.variable for node in graph(roots) if hasattr(node, "variable")]
             optimizers.wake(leaves)
         is_sure = is_accumulating or not optimizers.has_optimizer()
         recorder.backward_begins(stack, is_sure=is_sure)
@@ -112,7 +119,7 @@ class BackwardPasses:
         return log.inputs_of(loss.node)[0] if is_scaled else loss
 
     def _shield_nodes(self, roots: Sequence[Any], undo: contextlib.ExitStack) -> None:
-        for node in _graph(roots):
+        for node in graph(roots):
             if (op := _CHANGED_BY_MODES.get(type(node).__name__)) is not None:
                 self._shield(node, op, undo)
 
@@ -128,13 +135,3 @@ class BackwardPasses:
 
         undo.callback(node.register_prehook(before).remove)
         undo.callback(node.register_hook(after).remove)
-
-
-def _graph(roots: Sequence[Any]) -> Iterator[Any]:
-    waiting = [root.grad_fn if isinstance(root, torch.Tensor) else root.node for root in roots]
-    seen = set()
-    while waiting:
-        if (node := waiting.pop()) is not None and node not in seen:
-            seen.add(node)
-            yield node
-            waiting += [following for following, _ in node.next_functions]

@@ -20,10 +20,12 @@ _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 class Plan(Layout):
-    """A layout, with the kernel that summarises it if it is in host memory."""
+    """A layout, with the kernel that summarises it."""
 
-    __slots__ = ("summarize",)
-    summarize: Callable[[int], bytes] | None
+    __slots__ = ("gpu", "launch", "summarize")
+    summarize: Callable[[int], bytes] | None  # if it is in host memory
+    gpu: int  # the index of its CUDA device, or -1
+    launch: Callable[[int, int, int, int], None] | None  # from its first summary there
 
 
 class Plans:
@@ -31,6 +33,7 @@ class Plans:
 
     def __init__(self) -> None:
         self.plain: dict[tuple[Any, ...], Plan] = {}
+        self._on_gpus: dict[tuple[Any, ...], Plan] = {}
         self._others: dict[tuple[Any, ...], Plan] = {}
         self.has_lazy_views = False
 
@@ -40,6 +43,11 @@ class Plans:
             try:
                 key = tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
                 return tensor.untyped_storage(), self.plain[key]
+            except (KeyError, RuntimeError):
+                pass
+        elif type(tensor) in _PLAIN_TYPES and not self.has_lazy_views:
+            try:
+                return tensor.untyped_storage(), self._on_gpus[_key_on_gpu(tensor)]
             except (KeyError, RuntimeError):
                 pass
         with internals.without_subclass_functions():
@@ -56,14 +64,21 @@ class Plans:
             fields = dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), str(device), ""
         if fields not in self._others:
             if len(self._others) > _MOST_LAYOUTS:
-                self._others, self.plain = {}, {}
+                self._others, self._on_gpus, self.plain = {}, {}, {}
             plan = Plan(*fields)
             is_readable = not form and (device.type == HOST or not plan.count)
             plan.summarize = reader(dtype, plan.shape, plan.strides) if is_readable else None
+            plan.gpu, plan.launch = device.index if device.type == "cuda" else -1, None
             self._others[fields] = plan
+            if not form and device.type == "cuda" and not tensor.is_complex():
+                self._on_gpus[_key_on_gpu(tensor)] = plan
             if is_readable and device.type == HOST and not tensor.is_complex():
                 self.plain[(*fields[1:4], tensor.dtype)] = plan
         return None if form else tensor.untyped_storage(), self._others[fields]
+
+
+def _key_on_gpu(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype, tensor.device
 
 
 def _form(tensor: torch.Tensor) -> str:
@@ -111,16 +126,23 @@ def bytes_of(tensor: torch.Tensor) -> Array:
 
 
 def copy_on_device(storage: Any, layout: Layout) -> torch.Tensor | None:
+    if storage.nbytes() < layout.stop:
+        return None
     try:
         with internals.unobserved():
-            return _tensor(storage, layout).clone()
-    except torch.OutOfMemoryError:
+            return tensor_of(storage, layout, layout.stored_shape).clone()
+    except RuntimeError:  # The device is full, or has failed.
         return None
 
 
 def fetch(source: Any, layout: Layout) -> Array:
     with internals.unobserved():
-        return to_numpy(source if isinstance(source, torch.Tensor) else _tensor(source, layout))
+        if not isinstance(source, torch.Tensor):
+            if source.nbytes() < layout.stop:  # It was freed under us, as its summary will show.
+                return np.zeros(layout.stored_shape, NUMPY_DTYPES[layout.dtype])
+            source = tensor_of(source, layout, layout.stored_shape)
+        with internals.after_all_streams(source.device):
+            return to_numpy(source)
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:
@@ -132,6 +154,7 @@ def to_numpy(tensor: torch.Tensor) -> Array:
     return tensor.view(torch.uint8 if dtype.itemsize == 1 else torch.int16).numpy().view(dtype)
 
 
-def _tensor(storage: Any, layout: Layout) -> torch.Tensor:
+def tensor_of(storage: Any, layout: Layout, shape: tuple[int, ...] | None = None) -> torch.Tensor:
+    """It runs ops, and would enlarge a storage that is too small."""
     empty = torch.empty(0, dtype=getattr(torch, layout.dtype), device=layout.device)
-    return empty.set_(storage, layout.offset, layout.stored_shape, layout.strides)
+    return empty.set_(storage, layout.offset, shape or layout.shape, layout.strides)

@@ -16,6 +16,7 @@ from tdbg.capture.timeline import Sink
 from tdbg.frameworks.torch import buffers, internals
 from tdbg.frameworks.torch.backward import BackwardPasses
 from tdbg.frameworks.torch.failures import Failures
+from tdbg.frameworks.torch.graphs import Graphs
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.loaders import Loaders
 from tdbg.frameworks.torch.mode import RecordingMode
@@ -40,17 +41,19 @@ class Engine:
         self._observer = observer = Observer(self.recorder, listener.on_first_op)
         failures = Failures(observer)
         self.explain = failures.explain
-        self._mode = RecordingMode(observer, hooks, failures.op_failed)
+        self._mode = RecordingMode(observer, hooks, failures.op_failed)  # type: ignore[arg-type]
         self._modules = Modules(observer, hooks)
         self._optimizers = Optimizers(observer, hooks, self._modules)
         self._regions = Regions(observer, hooks, self._mode)
+        self._graphs = Graphs(observer, hooks, self._regions, self._mode)
         self._backward = BackwardPasses(observer, hooks, self._optimizers, self._regions)
         self._loaders = Loaders(observer, hooks, mailbox, listener.on_loader_worker)
 
     def install(self, *, is_late: bool) -> None:
         """`is_late` says that the program has been using PyTorch already."""
         self._optimizers.install(look_for_existing=is_late)
-        for part in (self._modules, self._regions, self._backward, self._loaders, self._mode):
+        parts = self._modules, self._regions, self._graphs, self._backward, self._loaders
+        for part in (*parts, self._mode):
             part.install()
         self.hooks.wrap(torch.Tensor, "data_ptr", self._data_ptr)
         self.hooks.on_removal(numpy_warnings.watch_shown(self._note_warning))
@@ -69,7 +72,10 @@ class Engine:
         return self._optimizers.has_optimizer(apart_from)
 
     def has_unread_summaries(self) -> bool:
-        return bool(self._observer.tracker.devices.waiting)
+        devices = self._observer.tracker.devices
+        if devices.is_urgent:
+            devices.read()
+        return devices.has_unread
 
     def read_summaries(self) -> None:
         self._observer.tracker.devices.read()
@@ -79,7 +85,8 @@ class Engine:
 
     def _data_ptr(self, data_ptr: Callable[[torch.Tensor], int], tensor: torch.Tensor) -> Any:
         """How Triton and ctypes get at a tensor, for a kernel that may write it."""
-        self.hooks.safely(self._observer.expose, tensor)
+        if internals.count_modes():  # A compiled region has none, and is one node anyway.
+            self.hooks.safely(self._observer.expose, tensor)
         return data_ptr(tensor)
 
     def _note_warning(self, message: str, file: str, line: int) -> None:

@@ -13,12 +13,15 @@ from typing import Any, NamedTuple
 import torch
 
 from tdbg.capture import raised
-from tdbg.capture.log import Value
+from tdbg.capture.log import OpLog, Value
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import Call
 from tdbg.frameworks.torch.observer import Observer
+from tdbg.frameworks.torch.room import Room
+from tdbg.model import families
 from tdbg.model.graph import Ref
 from tdbg.model.location import Frame, Stack
+from tdbg.model.op import Kind
 from tdbg.model.outcome import Failure
 
 _MOST_OPERANDS = 6
@@ -36,17 +39,31 @@ class _FailedOp(NamedTuple):
 class Failures:
     def __init__(self, observer: Observer) -> None:
         self._observer, self._recorder = observer, observer.recorder
+        self._room = Room(observer.recorder)
         self._last: _FailedOp | None = None
+        self._on_failed_device: tuple[OpLog, int] | None = None  # the first op to raise there
 
-    def op_failed(self, call: Call, error: Exception, args: Any, kwargs: Any) -> None:
+    def op_failed(self, call: Call, error: Exception, args: Any, kwargs: Any) -> bool:
+        """Whether the op should be tried again, as our own memory may have been in its way."""
+        if isinstance(error, torch.OutOfMemoryError) and self._room.make(call, args, kwargs):
+            return True
+        if call.log is self._recorder.log:
+            self._log_failure(call, error, args, kwargs)
+        return False
+
+    def _log_failure(self, call: Call, error: Exception, args: Any, kwargs: Any) -> None:
         log = call.log
-        if log is not self._recorder.log:
-            return
-        node = len(log.sites)
+        node, devices = len(log.sites), self._observer.tracker.devices
         self._observer.add(call)
+        devices.wait()
         self._recorder.settle_quietly()
+        if devices.has_failed:  # The op that a device failed in is seldom the one that raises.
+            self._on_failed_device = self._on_failed_device or (log, node)
+            return
         cause = raised.tested_by(log, node)
-        if cause in call.inputs and not _works_when_finite(call, args, kwargs):
+        if isinstance(error, torch.OutOfMemoryError) or (
+            cause in call.inputs and not _works_when_finite(call, args, kwargs)
+        ):
             cause = None
         self._last = _FailedOp(id(error), str(error), Ref(log.serial, node), cause)
 
@@ -55,6 +72,13 @@ class Failures:
         recorder, last = self._recorder, self._last
         stack = recorder.stacks.of_traceback(error.__traceback__)
         message = str(error)
+        if (failed := self._failed_on_device()) is not None:
+            log, node = failed
+            site, is_recent = log.sites[node], log is recorder.log
+            stack = site.stack or site.related
+            recorder.op_raised(stack, raised.tested_by(log, node) if is_recent else None)
+            ref = Ref(log.serial, node)
+            return Failure(type(error).__name__, message, stack, recorder.timeline.step, ref)
         if last and any((id(e), str(e)) == last[:2] for e in _with_causes(error)):
             is_recent = last.node.serial == recorder.log.serial
             recorder.op_raised(stack, last.cause if is_recent else None)
@@ -66,6 +90,24 @@ class Failures:
         }
         return Failure(type(error).__name__, message, stack, recorder.timeline.step, None, operands)
 
+    def _failed_on_device(self) -> tuple[OpLog, int] | None:
+        """The node whose kernel killed a device: its summary is the first that never came."""
+        devices = self._observer.tracker.devices
+        devices.wait()
+        self._recorder.settle_quietly()
+        if not devices.has_failed:
+            return None
+        if devices.first_lost is not None:
+            log, end = devices.first_lost[0], devices.first_lost[1].node
+        else:
+            log, end = self._on_failed_device or (self._recorder.log, len(self._recorder.log.sites))
+        # An assert has no output, and so no summary.
+        for node in range(end - 1, -1, -1):
+            if log.sites[node].op == "assert_async" and _is_false(log.inputs_of(node)[0]):
+                return log, node
+        is_op = end < len(log.sites) and log.sites[end].kind in (Kind.COMPUTE, Kind.OPAQUE)
+        return (log, end) if is_op and log.sites[end].op not in families.READBACKS else None
+
     def _operands(self, error: BaseException, stack: Stack) -> list[tuple[str, torch.Tensor]]:
         """The tensors named in the call that raised: PyTorch checks some shapes before any op."""
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
@@ -74,6 +116,10 @@ class Failures:
         variables = _variables(frames[-1])
         tensors = {name: t for name, t in variables.items() if isinstance(t, torch.Tensor)}
         return [(n, tensors[n]) for n in _names_at(stack[0]) if n in tensors][:_MOST_OPERANDS]
+
+
+def _is_false(flag: Value) -> bool:
+    return flag.summary.zero == 1
 
 
 def _works_when_finite(call: Call, args: Any, kwargs: Any) -> bool:
@@ -96,7 +142,8 @@ def _works_when_finite(call: Call, args: Any, kwargs: Any) -> bool:
 
     if call.spec.is_impure:
         return False
-    with contextlib.suppress(Exception), internals.unobserved(), torch.random.fork_rng([]):
+    gpus = {tensor.get_device() for tensor in call.tensors if tensor.is_cuda}
+    with contextlib.suppress(Exception), internals.unobserved(), torch.random.fork_rng(gpus):
         call.spec.call(*healed(args), **{name: healed(value) for name, value in kwargs.items()})
         return True
     return False

@@ -20,6 +20,7 @@ _T = TypeVar("_T")
 class Hooks:
     def __init__(self, recorder: Recorder, on_bug: Callable[[Exception], None]) -> None:
         self.is_active = True
+        self._is_paused = False
         self._on_bug = on_bug
         self._lock = recorder.lock
         self._undo: list[Callable[[], object]] = []
@@ -40,14 +41,28 @@ class Hooks:
             raise error
         self._on_bug(error)
 
-    def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+    def pause(self) -> None:
+        if self.is_active:
+            self.is_active, self._is_paused = False, True
+
+    def resume(self) -> None:
+        if self._is_paused:
+            self.is_active, self._is_paused = True, False
+
+    def stop(self) -> None:
+        """Have the hooks do nothing from now on. Unlike `remove`, it suits any thread."""
+        self.is_active = self._is_paused = False
+
+    def wrap(
+        self, owner: Any, name: str, around: Callable[..., Any], *, even_when_paused: bool = False
+    ) -> None:
         """Have `owner.name(...)` call `around(original, ...)`."""
         original, was_own = getattr(owner, name), name in vars(owner)
 
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             try:
-                if internals.is_compiling() or not self.is_active:
+                if internals.is_compiling() or not (self.is_active or even_when_paused):
                     return original(*args, **kwargs)
                 return around(original, *args, **kwargs)
             except Exception as error:
@@ -70,7 +85,7 @@ class Hooks:
         self._undo.append(undo)
 
     def remove(self) -> None:
-        self.is_active = False
+        self.stop()
         while self._undo:
             with contextlib.suppress(Exception):
                 self._undo.pop()()

@@ -22,8 +22,15 @@ _COMPOSITE = _C.DispatchKey.CompositeImplicitAutograd
 next_sequence_number: Callable[[], int] = _C._autograd._get_sequence_nr
 current_autograd_node: Callable[[], Any] = _C._current_autograd_node
 without_subclass_functions: Callable[[], Any] = _C.DisableTorchFunctionSubclass
+without_modes: Callable[[], Any] = _C._DisableTorchDispatch
 is_compiling: Callable[[], bool] = torch.compiler.is_compiling
 push_mode: Callable[[Any], None] = _C._push_on_torch_dispatch_stack
+count_modes: Callable[[], int] = _C._len_torch_dispatch_stack
+
+# Only a build with CUDA has these. The public functions take several times as long.
+current_gpu: Any = getattr(_C, "_cuda_getDevice", None)
+current_stream_handle: Any = getattr(_C, "_cuda_getCurrentRawStream", None)
+is_capturing_graph: Any = getattr(_C, "_cuda_isCurrentStreamCapturing", None)
 
 
 def remove_mode(mode: object) -> bool:
@@ -39,9 +46,13 @@ def remove_mode(mode: object) -> bool:
     return True
 
 
-def pop_mode_if_on_top(mode: object) -> bool:
+def is_on_top(mode: object) -> bool:
     depth = _C._len_torch_dispatch_stack()
-    return bool(depth) and _C._get_dispatch_stack_at(depth - 1) is mode and remove_mode(mode)
+    return bool(depth) and _C._get_dispatch_stack_at(depth - 1) is mode
+
+
+def pop_mode_if_on_top(mode: object) -> bool:
+    return is_on_top(mode) and remove_mode(mode)
 
 
 @contextlib.contextmanager
@@ -94,6 +105,10 @@ def is_composite(func: Any) -> bool:
     )
 
 
+def runs_on_cpu(func: Any) -> bool:
+    return bool(_C._dispatch_has_computed_kernel_for_dispatch_key(func.name(), "CPU"))
+
+
 def call_composite(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return func._op_dk(_COMPOSITE, *args, **kwargs)
 
@@ -119,6 +134,29 @@ def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
     while _C._functorch.is_functorch_wrapped_tensor(tensor):
         tensor = _C._functorch.get_unwrapped(tensor)
     return tensor
+
+
+def has_accelerator() -> bool:
+    """Whether this build supports one. It does not start the device."""
+    return torch.accelerator.current_accelerator() is not None
+
+
+def wait_for_stream(device: torch.device) -> None:
+    if device.type not in ("cpu", "meta"):
+        torch.accelerator.current_stream(device).record_event().synchronize()
+
+
+@contextlib.contextmanager
+def after_all_streams(device: torch.device) -> Iterator[None]:
+    """Wait for the device, and allow more waits even if the program has forbidden its own."""
+    strictness = torch.cuda.get_sync_debug_mode() if device.type == "cuda" else 0
+    with contextlib.ExitStack() as undo:
+        if strictness:
+            torch.cuda.set_sync_debug_mode(0)
+            undo.callback(torch.cuda.set_sync_debug_mode, strictness)
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        yield
 
 
 def is_jit_tracing() -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from torch.utils.data import dataloader, get_worker_info
-from torch.utils.data._utils import fetch
+from torch.utils.data._utils import fetch, pin_memory
 
 from tdbg.capture import numpy_warnings
 from tdbg.capture.stacks import Stacks
@@ -45,6 +45,7 @@ class Loaders:
         self._hooks.wrap(iterator, "_reset", self._reset)
         for fetcher in _FETCHERS:
             self._hooks.wrap(fetcher, "fetch", self._fetch)
+        self._hooks.wrap(pin_memory, "_pin_memory_loop", _unlogged)
 
     def _reset(self, reset: Callable[..., Any], iterator: Any, *args: Any, **kwargs: Any) -> Any:
         self._hooks.safely(self._requested.pop, iterator, None)
@@ -108,6 +109,12 @@ class Loaders:
     def _note_warning(self, message: str, file: str, line: int) -> None:
         recorder = self._observer.recorder
         self._hooks.safely(lambda: recorder.note(message, recorder.stacks.at_line(file, line)))
+
+
+def _unlogged(pin_batches: Callable[..., Any], *args: Any) -> Any:
+    """The thread that pins a worker's batches runs ahead. They are logged when they are taken."""
+    with internals.without_modes():
+        return pin_batches(*args)
 
 
 def _plain(indices: Any) -> list[int] | None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from tdbg.frameworks.torch import internals
+from tdbg.imports import hide_frame
 from tdbg.model import families
 from tdbg.model.op import Kind, Trait
 
@@ -25,14 +26,19 @@ _WRITES_RUNNING_STATS = families.names("""
     batch_norm_gather_stats batch_norm_gather_stats_with_counts
 """)
 # They change no element. The tensor that they leave is picked up when it is next read.
-_IGNORED = frozenset({"set", "resize", "resize_as", "record_stream", "is_pinned", "pin_memory"})
+_IGNORED = frozenset({"set", "resize", "resize_as", "record_stream", "is_pinned"})
 # They touch the world outside, or share a workspace that their schemas do not describe.
 _NOT_REPEATABLE = families.names("""
     from_file print save assert_async assert_scalar mkldnn_rnn_layer mkldnn_rnn_layer_backward
+    cudnn_rnn cudnn_rnn_backward cudnn_rnn_flatten_weight cudnn_init_dropout_state
+    miopen_rnn miopen_rnn_backward
 """)
 _PER_TENSOR = ("foreach_", "fused_adam", "fused_sgd", "fused_adagrad", "amp_foreach_")
 _NOT_POINTWISE = ("foreach_norm", "foreach_max", "foreach_powsum", "foreach_mm")
-_POINTWISE = families.CASTS | {"clone", "masked_fill", "native_dropout", "floor_divide"}
+_POINTWISE = families.CASTS | families.names("""
+    clone pin_memory masked_fill native_dropout floor_divide
+""")
+_COPIES = families.CASTS | {"foreach_copy"}
 # Under any dispatch mode, these take another path that gives other bits, unless called whole.
 CHANGED_BY_MODES = ("svdvals", "eigvalsh", "cond", "lstsq", "matrix_norm", "norm")
 CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
@@ -46,8 +52,9 @@ class OpSpec:
             return
         schema = func._schema
         namespace, _, name = schema.name.partition("::")
-        self.call = func._op
         self.op = op = name.strip("_")
+        may_lag = op in _COPIES and internals.has_accelerator()
+        self.call = _with_arrival(func._op) if may_lag else func._op
         self.target = f"{schema.name}.{schema.overload_name or 'default'}"
         self.parameters = tuple(a.name for a in schema.arguments if not a.kwarg_only)
         self.is_ignored = namespace in ("profiler", "prim") or op.startswith("sym_")
@@ -97,6 +104,24 @@ class Region:
 
     def __init__(self, op: str) -> None:
         self.op = op
+
+
+def _with_arrival(copy: Callable[..., Any]) -> Callable[..., Any]:
+    """A `non_blocking` copy to the host returns before the data that we are about to read."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            result = copy(*args, **kwargs)
+            if kwargs.get("non_blocking") or args[-1] is True:
+                targets = list(tensors_in(args[0] if result is None else result))
+                for source in tensors_in(args) if any(t.is_cpu for t in targets) else ():
+                    internals.wait_for_stream(source.device)
+        except Exception as error:
+            hide_frame(error)
+            raise
+        return result
+
+    return call
 
 
 def _kind(func: Any, op: str) -> Kind:

@@ -49,19 +49,26 @@ class Regions:
             internals.push_mode(self._mode)
         return call
 
-    def leave(self, call: Call, result: Any) -> None:
+    def leave(self, call: Call, result: Any, *, is_lent: bool = False) -> None:
+        """A result that `is_lent` lies in memory that the region takes back at its next call."""
         internals.push_mode(self._mode)
-        self._hooks.safely(self._end, call, result)
+        self._hooks.safely(self._end, call, result, is_lent)
 
-    def _run(
-        self, op: str, run: Callable[[], Any], inputs: Any, written: Sequence[Any] = ()
+    def run(
+        self,
+        op: str,
+        run: Callable[[], Any],
+        inputs: Any,
+        written: Sequence[Any] = (),
+        *,
+        is_lent: bool = False,
     ) -> Any:
         call, result = self.enter(op, inputs, written), None
         try:
             result = run()
         finally:
             if call is not None:
-                self.leave(call, result)
+                self.leave(call, result, is_lent=is_lent)
         return result
 
     def _begin(self, op: str, inputs: list[torch.Tensor], written: Sequence[torch.Tensor]) -> Call:
@@ -73,12 +80,12 @@ class Regions:
             observer.tracker.before_write(tensor)
         return call
 
-    def _end(self, call: Call, result: Any) -> None:
+    def _end(self, call: Call, result: Any, is_lent: bool) -> None:
         observer, tracker = self._observer, self._observer.tracker
         if call.log is not observer.recorder.log:
             call.log, call.inputs, call.forward = observer.recorder.log, [], -1
         for tensor in map(internals.unwrapped, outputs_of(result, call.written)):
-            tracker.keep(tensor, tracker.result(tensor, call.site.stack, True))
+            tracker.keep(tensor, tracker.result(tensor, call.site.stack, True), copy=is_lent)
         observer.add(call)
 
     def _install_in_compiler(self) -> None:
@@ -86,7 +93,10 @@ class Regions:
 
     def _run_compiled(self, run: Callable[..., Any], graph: Any, inputs: list[Any]) -> Any:
         written = [inputs[index] for index in getattr(graph, "mutated_input_idxs", ())]
-        return self._run(families.COMPILED, lambda: run(graph, inputs), inputs, written)
+        # CUDA graphs watch which of their outputs are still held, so we must hold none.
+        is_lent = getattr(graph, "cudagraph_info", None) is not None
+        call = functools.partial(run, graph, inputs)
+        return self.run(families.COMPILED, call, inputs, written, is_lent=is_lent)
 
     def _silence_compiler(self) -> None:
         """`torch.compile` warns of global module hooks, but ours are safe with it."""
@@ -114,7 +124,7 @@ class Regions:
             # With gradients, PyTorch takes the same path whether or not there is a mode.
             if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
                 return original(*args, **kwargs)
-            return self._run(op, lambda: original(*args, **kwargs), inputs)
+            return self.run(op, lambda: original(*args, **kwargs), inputs)
 
         return around
 

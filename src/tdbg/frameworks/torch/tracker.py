@@ -18,7 +18,7 @@ from tdbg.frameworks.torch.devices import DeviceSummaries
 from tdbg.model.layout import Layout
 from tdbg.model.location import Stack
 from tdbg.model.op import Kind
-from tdbg.model.summary import FINITE_PREFIX, NO_ROW
+from tdbg.model.summary import FINITE_PREFIX, NO_ROW, Summary
 
 SMALL_BYTES = 256 * 1024  # a tensor that is cheap to summarise and keep, needed or not
 _EAGER_BYTES = 64 * 10**6  # the most that is copied in case NumPy or a kernel writes it
@@ -30,11 +30,11 @@ AddNode = Callable[[Kind, Sequence[Value], Stack, dict[str, Any] | None], None]
 
 class Tracker:
     def __init__(self, recorder: Recorder, add_node: AddNode) -> None:
-        self.devices = DeviceSummaries()
+        self.devices = DeviceSummaries(recorder.keeper)
         self.plans = Plans()
         self.locate = self.plans.locate
         self._timeline, self._keeper = recorder.timeline, recorder.keeper
-        self._add_node = add_node
+        self._steps, self._add_node = recorder.steps, add_node
         self.first_serial = recorder.log.serial
         self._formless: dict[int, Value] = {}  # by address of the tensor, in the block below
         self._formless_serial = -1
@@ -49,7 +49,7 @@ class Tracker:
             value: Value | None = memory.views.get(layout)
             if value is not None and value.ready and not memory.exposed_at and storage.resizable():
                 return value
-        return self._read_slowly(tensor, storage, layout, needs_elements)
+        return self._read_slowly(storage, layout, needs_elements)
 
     def memory_of(self, storage: Any) -> Memory:
         """A storage's state, brought into the open block."""
@@ -79,18 +79,11 @@ class Tracker:
         self, tensor: torch.Tensor, stack: Stack, is_written: bool = False, summarize: bool = True
     ) -> Value:
         """A new value for an op's output. The node that makes it is logged next."""
-        log = self._timeline.log
         storage, layout = self.locate(tensor)
         if storage is None:
             return self._new_formless(tensor, layout)
-        row = self._row(tensor, storage, layout) if summarize else NO_ROW
-        memory = self.memory_of(storage)
-        if is_written:
-            memory.overwrite(layout)
-        value = self._new_value(memory, layout, row)
-        memory.writes.append(value)
-        memory.last_write, memory.written_in = stack, log.serial
-        return value
+        row = self._row(storage, layout, True) if summarize else NO_ROW
+        return self._new_write(self.memory_of(storage), layout, row, stack, is_written)
 
     def view(self, tensor: torch.Tensor, source: Value | None, *, may_reach_beyond: bool) -> Value:
         """A new value for the output of a view op."""
@@ -109,7 +102,7 @@ class Tracker:
             if old is layout or old.has_same_elements(layout):
                 row = source.row
             else:
-                row = self._row(tensor, storage, layout)
+                row = self._row(storage, layout)
         value = self._new_value(memory, layout, row)
         value.backed = source is not None and source.backed
         return value
@@ -120,15 +113,11 @@ class Tracker:
             memory = self._timeline.log.memories[value.buffer]
             memory.is_unwritten, memory.holes = True, value.layout
 
-    def keep(self, tensor: torch.Tensor, value: Value) -> None:
-        """Hold on to a value that replay could not make."""
+    def keep(self, tensor: torch.Tensor, value: Value, *, copy: bool = False) -> None:
+        """Hold on to a value that replay could not make, or to a copy of it."""
         storage, _ = self.locate(tensor)
-        if storage is not None and value.row is not NO_ROW:
-            memory = self.memory_of(storage)
-            is_small = not memory.is_weight and value.layout.nbytes <= _EAGER_BYTES
-            copy = is_small and _is_exposed(memory, storage)
-            self._keeper.keep(value, memory, storage, copy=copy)
-            value.ready = value.backed = True
+        if storage is not None:
+            self._keep(storage, self.memory_of(storage), value, copy)
 
     def expose(self, tensor: torch.Tensor, stack: Stack, together: list[tuple[int, Value]]) -> None:
         """Code that we cannot see is being handed this tensor's address, and those `together`."""
@@ -138,6 +127,8 @@ class Tracker:
         memory = self.memory_of(storage)
         if memory.held and not memory.is_weight:
             self._keeper.before_write(memory, layout)
+        if layout.summarize is None:
+            self._remember_row(storage, memory, layout)
         memory.exposed_at, memory.exposed_with, memory.is_verified = stack, together, False
         if layout in memory.views and len(together) < _MOST_VIEWS:
             together.append((memory.serial, memory.views[layout]))
@@ -148,7 +139,7 @@ class Tracker:
             return self._read_formless(tensor, layout)
         memory = self.memory_of(storage)
         memory.is_weight = True
-        return self._read_slowly(tensor, storage, layout, _is_exposed(memory, storage))
+        return self._read_slowly(storage, layout, _is_exposed(memory, storage))
 
     def is_weight(self, tensor: torch.Tensor) -> bool:
         return (memory := self.find_memory(tensor)) is not None and memory.is_weight
@@ -165,56 +156,100 @@ class Tracker:
 
     def verify(self, tensors: Iterable[torch.Tensor]) -> list[Value]:
         """Read tensors afresh, in case something wrote them unseen."""
-        values = []
-        for tensor in tensors:
-            storage, layout = self.locate(tensor)
-            if storage is None or layout.summarize is None:
-                values.append(self.read(tensor))
-            else:
-                values.append(self._read_slowly(tensor, storage, layout, True, verify=True))
-        return values
+        places = [(tensor, *self.locate(tensor)) for tensor in tensors]
+        on_devices = [(s, x) for _, s, x in places if s is not None and x.summarize is None]
+        self._look_for_writes(
+            [(s, x, self._known_row(self.memory_of(s), x)) for s, x in on_devices]
+        )
+        return [
+            self.read(tensor)
+            if storage is None or layout.summarize is None
+            else self._read_slowly(storage, layout, True, verify=True)
+            for tensor, storage, layout in places
+        ]
 
-    def _read_slowly(
-        self, tensor: torch.Tensor, storage: Any, layout: Plan, needed: bool, verify: bool = False
-    ) -> Value:
+    def _read_slowly(self, storage: Any, layout: Plan, needed: bool, verify: bool = False) -> Value:
         memory = self.memory_of(storage)
         if not memory.is_unwritten:
             needed = needed or memory.is_weight or layout.nbytes <= SMALL_BYTES
-        exposed = _is_exposed(memory, storage)
-        value = memory.views.get(layout)
-        if memory.is_unwritten and needed and layout.count:
-            return self._written_unseen(tensor, storage, layout, None)
-        if value is None:
-            if memory.exposed_at and not memory.is_verified and layout in memory.unchanged:
-                row = self._row(tensor, storage, layout) if layout.summarize else None
-                if row is not None and row != memory.unchanged[layout] and not memory.is_weight:
-                    return self._written_unseen(tensor, storage, layout, None)
-            value = self._derive(memory, layout)
-            if exposed and value.backed and layout.summarize and needed:
-                # Its sources may have been written since they were summarised.
-                value.backed = False
-        if not needed:
-            return value
-        if not value.ready:
-            cached = None if exposed or verify else memory.unchanged.get(layout)
-            self._set_row(value, cached or self._row(tensor, storage, layout))
-            value.ready = value.row is not NO_ROW
-            if not value.backed:
-                self.keep(tensor, value)
-            memory.is_verified = memory.is_weight
-        elif layout.summarize and (verify or (exposed and not memory.is_verified)):
-            memory.is_verified = memory.is_weight
-            row = self._row(tensor, storage, layout)
-            if row != value.row and not _agree(row, value):
-                return self._written_unseen(tensor, storage, layout, value)
-            if memory.detached_at and not memory.is_weight and not storage.resizable():
-                # NumPy has had it, and a shuffle leaves the summary as it was.
-                memory.exposed_at, memory.detached_at = memory.detached_at, ()
-                value, sources = self._new_value(memory, layout, row), [value]
-                memory.writes.append(value)
-                self.keep(tensor, value)
-                self._add_node(Kind.REREAD, sources, memory.last_write, None)
+        elif needed and layout.count:
+            return self._written_unseen(storage, layout, None)
+        is_exposed = _is_exposed(memory, storage)
+        if is_exposed and layout.summarize is not None:
+            return self._read_exposed(storage, memory, layout, needed, verify)
+        if memory.exposed_at and not memory.is_unwritten:
+            before = getattr(storage, "_tdbg_rows", {})
+            self._look_for_writes([(storage, other, row) for other, row in before.items()])
+            memory.exposed_at = ()
+        value = memory.views.get(layout) or self._derive(memory, layout)
+        if needed and not value.ready:
+            known = None if is_exposed or verify else memory.unchanged.get(layout)
+            self._make_ready(storage, memory, value, known or self._row(storage, layout))
+        elif verify:
+            return self._compare(storage, memory, layout, value)
         return value
+
+    def _read_exposed(
+        self, storage: Any, memory: Memory, layout: Plan, needed: bool, verify: bool
+    ) -> Value:
+        """Host memory that NumPy or a kernel can write at any time."""
+        value = memory.views.get(layout)
+        if value is None:
+            known = memory.unchanged.get(layout) if memory.exposed_at else None
+            is_in_doubt = known is not None and not (memory.is_verified or memory.is_weight)
+            if is_in_doubt and self._row(storage, layout) != known:
+                return self._written_unseen(storage, layout, None)
+            value = self._derive(memory, layout)
+            value.backed &= not needed  # Its sources may have been written since their summaries.
+        if needed and not value.ready:
+            self._make_ready(storage, memory, value, self._row(storage, layout))
+        elif needed and (verify or not memory.is_verified):
+            return self._compare(storage, memory, layout, value)
+        return value
+
+    def _make_ready(self, storage: Any, memory: Memory, value: Value, row: Row) -> None:
+        self._set_row(value, row)
+        value.ready = row is not NO_ROW
+        if not value.backed:
+            self._keep(storage, memory, value)
+        memory.is_verified = memory.is_weight
+
+    def _compare(self, storage: Any, memory: Memory, layout: Plan, value: Value) -> Value:
+        """The value if host memory still holds it, else a new one."""
+        memory.is_verified = memory.is_weight
+        row = self._row(storage, layout)
+        if not _agree(row, value.row):
+            return self._written_unseen(storage, layout, value)
+        if memory.detached_at and not memory.is_weight and not storage.resizable():
+            # NumPy has had it, and a shuffle leaves the summary as it was.
+            memory.exposed_at, memory.detached_at = memory.detached_at, ()
+            value, sources = self._new_value(memory, layout, row), [value]
+            memory.writes.append(value)
+            self._keep(storage, memory, value)
+            self._add_node(Kind.REREAD, sources, memory.last_write, None)
+        return value
+
+    def _remember_row(self, storage: Any, memory: Memory, layout: Plan) -> None:
+        """A look at a device takes a wait. So there is one for each exposure, at the next read."""
+        if not memory.exposed_at or not hasattr(storage, "_tdbg_rows"):
+            storage._tdbg_rows = {}
+        if layout not in storage._tdbg_rows and not memory.is_unwritten:
+            known = self._known_row(memory, layout)
+            storage._tdbg_rows[layout] = known or self._row(storage, layout)
+
+    @staticmethod
+    def _known_row(memory: Memory, layout: Plan) -> Row | None:
+        value = memory.views.get(layout)
+        return value.row if value is not None and value.ready else memory.unchanged.get(layout)
+
+    def _look_for_writes(self, known: list[tuple[Any, Plan, Row | None]]) -> None:
+        """Log a write for each tensor on a device that no longer has the summary that it had."""
+        rows = [(s, x, old, self._row(s, x)) for s, x, old in known if old is not None]
+        if rows:
+            self.devices.wait()
+        for storage, layout, old, new in rows:
+            if NO_ROW not in (old, new) and not _agree(new, old):
+                self._written_unseen(storage, layout, self.memory_of(storage).views.get(layout))
 
     def _derive(self, memory: Memory, layout: Plan) -> Value:
         """A value for memory that no op of this block gave in this layout."""
@@ -237,25 +272,44 @@ class Tracker:
         self._add_node(Kind.REREAD if sources else Kind.LEAF, sources, memory.last_write, facts)
         return value
 
-    def _written_unseen(
-        self, tensor: torch.Tensor, storage: Any, layout: Plan, old: Value | None
-    ) -> Value:
+    def _written_unseen(self, storage: Any, layout: Plan, old: Value | None) -> Value:
         memory = self.memory_of(storage)
         where = memory.exposed_at or (memory.last_write if old is None else memory.detached_at)
         sources = [v for serial, v in memory.exposed_with if serial == memory.serial and v.ready]
         sources = list(dict.fromkeys(sources))
         if old is not None and old not in sources:
             sources.append(old)
-        value = self.result(tensor, where, is_written=True)
-        self.keep(tensor, value)
+        value = self._new_write(memory, layout, self._row(storage, layout, True), where, True)
+        self._keep(storage, memory, value)
         self._add_node(Kind.OPAQUE, sources, where, None)
         return value
 
-    def _row(self, tensor: torch.Tensor, storage: Any, layout: Plan) -> Row:
+    def _keep(self, storage: Any, memory: Memory, value: Value, copy: bool = False) -> None:
+        if value.row is not NO_ROW:
+            is_small = not memory.is_weight and value.layout.nbytes <= _EAGER_BYTES
+            copy = copy or (is_small and _is_exposed(memory, storage))
+            self._keeper.keep(value, memory, storage, copy=copy)
+            value.ready = value.backed = True
+
+    def _row(self, storage: Any, layout: Plan, is_fresh: bool = False) -> Row:
         if layout.summarize is None:
-            return self.devices.start(tensor) if storage.nbytes() >= layout.stop else NO_ROW
+            return self.devices.start(storage, layout, is_fresh)
         start = address(storage, layout)
         return layout.summarize(start) if start or not layout.count else NO_ROW
+
+    def _new_write(
+        self, memory: Memory, layout: Plan, row: Row, stack: Stack, is_written: bool
+    ) -> Value:
+        if is_written:
+            memory.overwrite(layout)
+            if layout.summarize is None:
+                memory.exposed_at = ()  # What `_remember_row` noted is out of date.
+                if memory.last_written is not None and self._steps.anchor is not None:
+                    self.devices.is_urgent = True
+        value = self._new_value(memory, layout, row)
+        memory.writes.append(value)
+        memory.last_write, memory.written_in = stack, self._timeline.log.serial
+        return value
 
     def _new_value(self, memory: Memory, layout: Layout, row: Row) -> Value:
         log = self._timeline.log
@@ -296,5 +350,5 @@ def _is_exposed(memory: Memory, storage: Any) -> bool:
     return bool(memory.exposed_at) or not storage.resizable()
 
 
-def _agree(row: Row, value: Value) -> bool:
-    return value.summary.agrees_with(value.summary.unpack(row))
+def _agree(new: Row, old: Row) -> bool:
+    return new == old or Summary.unpack(old).agrees_with(Summary.unpack(new))

@@ -1,0 +1,122 @@
+"""Summaries on NVIDIA GPUs: each is one launch, on the stream of the op that made the tensor.
+
+The kernel writes its row into pinned host memory. So reading takes no copy, and the rows from
+before a device-side assert survive it, though nothing on the device does.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from typing import Any
+
+import torch
+
+from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.buffers import Plan
+from tdbg.model.summary import NO_ROW, ROW
+from tdbg.notices import say
+
+_ROWS_PER_PAGE = 4096
+_BLANK_PAGE = NO_ROW * _ROWS_PER_PAGE
+
+
+class Lane:
+    """A stream, with the scratch memory that the launches on it use in turn."""
+
+    def __init__(self, index: int) -> None:
+        self.stream = torch.cuda.current_stream(index)
+        self.handle = self.stream.cuda_stream
+        self.scratch: torch.Tensor | None = None
+        self.scratch_address = 0
+
+    def wait(self) -> None:
+        # By an event, which `torch.cuda.set_sync_debug_mode` does not hold against the program.
+        self.stream.record_event().synchronize()
+
+
+class Gpus:
+    """There is one for the process, since launches may still be under way when a session ends."""
+
+    def __init__(self) -> None:
+        self._can_launch = torch.version.hip is None
+        self._lanes: dict[tuple[int, int], Lane] = {}
+        self._busy: set[Lane] = set()
+        self._pages: list[tuple[torch.Tensor, int]] = []
+        self._rows: list[bytearray] = []  # in the order of their places on the pages
+
+    def lane(self, storage: Any, index: int, is_fresh: bool) -> Lane:
+        """The current stream, made to follow the one that wrote this storage."""
+        key = index, internals.current_stream_handle(index)
+        lane = self._lanes.get(key) or self._lanes.setdefault(key, Lane(index))
+        self._busy.add(lane)
+        if is_fresh:
+            storage._tdbg_lane = lane
+        elif (writer := getattr(storage, "_tdbg_lane", lane)) is not lane:
+            # A view reads nothing, so a program may take one before it waits for the writer.
+            lane.stream.wait_stream(writer.stream)
+        return lane
+
+    def start(self, row: bytearray, storage: Any, layout: Plan, lane: Lane) -> bool:
+        """Whether the kernel takes it. Raises RuntimeError only if the device has failed."""
+        if not self._can_launch:
+            return False
+        if layout.gpu != internals.current_gpu():
+            with torch.cuda.device(layout.gpu):
+                return self.start(row, storage, layout, lane)
+        try:
+            if layout.launch is None or lane.scratch is None:
+                self._prepare(layout, lane)
+            if layout.launch is None:
+                return False
+            page, place = divmod(len(self._rows), _ROWS_PER_PAGE)
+            if page == len(self._pages):
+                self._add_page()
+            address = self._pages[page][1] + place * ROW.size
+            layout.launch(
+                storage.data_ptr() + layout.start, address, lane.scratch_address, lane.handle
+            )
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
+            lane.wait()  # It raises if the fault is the program's and not Triton's.
+            self._can_launch = False
+            reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            say(f"recording on the GPU is slow, as the Triton kernel cannot be used ({reason}).")
+            return False
+        self._rows.append(row)
+        return True
+
+    def wait(self) -> None:
+        """Fill in the rows. If a device has failed, fill in those that it finished, and raise."""
+        busy, self._busy = self._busy, set()
+        try:
+            for lane in busy:
+                lane.wait()
+        finally:
+            rows, self._rows = self._rows, []
+            for first in range(0, len(rows), _ROWS_PER_PAGE):
+                here = rows[first : first + _ROWS_PER_PAGE]
+                address, size = self._pages[first // _ROWS_PER_PAGE][1], len(here) * ROW.size
+                written = ctypes.string_at(address, size)
+                for at, row in zip(range(0, size, ROW.size), here, strict=True):
+                    row[:] = written[at : at + ROW.size]
+                ctypes.memmove(address, _BLANK_PAGE, size)
+
+    def _prepare(self, layout: Plan, lane: Lane) -> None:
+        from tdbg.frameworks.torch import launches  # Triton may be missing, and is slow to load.
+
+        layout.launch = layout.launch or launches.prepare(layout)
+        if lane.scratch is None:
+            lane.scratch = launches.new_scratch(layout.device)
+            lane.scratch_address = lane.scratch.untyped_storage().data_ptr()
+
+    def _add_page(self) -> None:
+        with internals.unobserved():
+            page = torch.empty(len(_BLANK_PAGE), dtype=torch.uint8, device="cpu", pin_memory=True)
+            address = page.untyped_storage().data_ptr()
+        ctypes.memmove(address, _BLANK_PAGE, len(_BLANK_PAGE))
+        self._pages.append((page, address))
+
+
+gpus = functools.cache(Gpus)

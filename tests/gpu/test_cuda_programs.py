@@ -1,0 +1,82 @@
+"""Labelled programs on the GPU: its own, and those of the CPU with "cuda" as the default device."""
+
+import contextlib
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+
+OWN, COMMON = Path(__file__).parent / "programs", Path(__file__).parents[1] / "programs"
+NEED_THE_CPU = {
+    "advantages_pass_through_numpy",
+    "ctypes_writes_into_tensor",
+    "numpy_writes_into_tensor",
+}
+# A device-side assert leaves the process with no GPU.
+KILL_THE_DEVICE = {"bce_range_check_raises", "multinomial_raises"}
+
+
+def programs(kind):
+    paths = [*(OWN / kind).glob("*.py"), *(COMMON / kind).glob("*.py")]
+    chosen = sorted(path for path in paths if path.stem not in NEED_THE_CPU)
+    return pytest.mark.parametrize("path", chosen, ids=lambda path: path.stem)
+
+
+@contextlib.contextmanager
+def on_the_gpu(path):
+    torch.compiler.reset()
+    with torch.device("cuda") if path.is_relative_to(COMMON) else contextlib.nullcontext():
+        yield
+
+
+def bits(variables):
+    """Of the weights, buffers and other tensors that a program ends with."""
+    tensors = {}
+    for name, value in variables.items():
+        if isinstance(value, torch.nn.Module):
+            tensors |= {f"{name}.{key}": tensor for key, tensor in value.state_dict().items()}
+        elif isinstance(value, torch.Tensor) and name != "result":  # A graph may have reused that.
+            tensors[name] = value
+    plain = {n: t for n, t in tensors.items() if t.layout == torch.strided and not t.is_nested}
+    return {
+        name: tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes()
+        for name, tensor in plain.items()
+    }
+
+
+@programs("faulty")
+def test_the_origin_is_named(path, record_script, run_script):
+    labels = {
+        (number, int(found[1]), phase)
+        for number, line in enumerate(path.read_text().splitlines(), 1)
+        if (found := re.search(r"# origin: step (\d+) (\S+)", line))
+        for phase in found[2].split("|")
+    }
+    if path.stem in KILL_THE_DEVICE:
+        run = run_script(f"""
+            import runpy, torch
+            torch.set_default_device("cuda")
+            runpy.run_path({str(path)!r})
+        """)
+    else:
+        with on_the_gpu(path):
+            run = record_script(path)
+    assert run.origin is not None, run.text
+    assert (run.origin.line, run.origin.step, run.origin.phase) in labels, run.text
+    assert run.origin.file == str(path)
+    assert "cannot be used" not in run.stderr
+
+
+@programs("healthy")
+def test_there_is_no_alarm_and_no_bit_changes(path, record_script):
+    with on_the_gpu(path):
+        expected = bits(runpy.run_path(str(path), run_name="__main__"))
+    with on_the_gpu(path):
+        run = record_script(path)
+    assert run.report["status"] == "ok", run.text
+    assert [f for f in run.report["findings"] if f["severity"] == "warning"] == []
+    found = bits(run.variables)
+    assert [name for name in expected if found[name] != expected[name]] == []
+    assert run.report["steps"] == int(re.search(r"# steps: (\d+)", path.read_text())[1])
