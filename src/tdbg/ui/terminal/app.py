@@ -89,7 +89,7 @@ class TerminalApp(App[None], inherit_bindings=False):
             await super().on_event(event)
         if line.value != before:
             self.frame.selection.clear()
-        await self._completer.follow_typing()
+        self._completer.follow_typing()
         self.frame.draw_bottom()
 
     @on(Pane.Moved)
@@ -109,6 +109,8 @@ class TerminalApp(App[None], inherit_bindings=False):
         self.frame.candidates.close()
         self.frame.messages.clear()
         self.frame.selection.clear()
+        if self.frame.line.is_blank:
+            self.frame.line.put("")
         running = self.jobs.running
         if running and running.progress.is_cancelled and line in prompt.leave.names:
             self.exit()  # It would wait for a command that does not stop.
@@ -130,7 +132,7 @@ class TerminalApp(App[None], inherit_bindings=False):
     async def action_tab(self, step: int) -> None:
         selection = self.frame.selection
         if self.frame.candidates.is_open:
-            self._completer.step(step)
+            await self._completer.tab(step)
         elif selection.link is not None:
             selection.move_along(step)
         elif step < 0:
@@ -139,7 +141,7 @@ class TerminalApp(App[None], inherit_bindings=False):
             selection.enter_output()
         else:
             self.frame.messages.clear()
-            await self._completer.start()
+            await self._completer.tab(step)
 
     def action_vertical(self, step: int) -> None:
         if self.frame.candidates.is_open:
@@ -174,7 +176,7 @@ class TerminalApp(App[None], inherit_bindings=False):
             self.frame.selection.stay_in_sight()
 
     def action_edge(self, step: int, may_move_caret: bool) -> None:
-        if may_move_caret and self.frame.line.value and self.frame.selection.link is None:
+        if may_move_caret and not self.frame.line.is_blank and self.frame.selection.link is None:
             raise SkipAction
         self.frame.pane.go(0, len(self.frame.pane.lines) if step > 0 else 0)
         self.frame.selection.stay_in_sight()

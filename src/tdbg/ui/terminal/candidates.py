@@ -37,9 +37,14 @@ class Candidates(Bar):
         return f"{self.at + 1:,} of {count:,}"
 
     def offer(self, completions: Completions) -> None:
-        self.offered, self.at, self.selected = completions, None, None
+        self.offered = completions
+        self.forget_choice()
         self.lay_out(self._page, self._most)
         self.go(y=0)
+
+    def forget_choice(self) -> None:
+        self.at = None
+        self.select(None)
 
     def close(self) -> None:
         if self.is_open:

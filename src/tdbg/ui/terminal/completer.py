@@ -17,31 +17,40 @@ class Completer:
         self._shell, self._jobs, self._line, self._candidates = shell, jobs, line, candidates
         self._listed_for = ""  # the text before the caret, as the list knows it
 
-    async def start(self) -> None:
-        """Types what all candidates share, and lists them if there are several."""
+    async def tab(self, step: int) -> None:
+        """Types what all candidates share and lists them. After that, it goes through them."""
+        candidates = self._candidates
+        if self._is_current and (candidates.at is not None or not candidates.offered.common()):
+            self.step(step)
+            return
         ask = functools.partial(self._ask, self._line.before_caret, may_type=True)
         await self._jobs.add_and_linger(Job("completing", ask))
 
-    async def follow_typing(self) -> None:
+    def follow_typing(self) -> None:
         """An open list narrows as the word grows, and closes when the word ends."""
         text = self._line.before_caret
-        if not self._candidates.is_open or text == self._listed_for:
+        if not self._candidates.is_open or self._is_current:
             return
         if len(text) < self._candidates.offered.start or not text or text.endswith((" ", "`")):
             self._candidates.close()
         else:
-            ask = functools.partial(self._ask, text, may_type=False)
-            await self._jobs.add_and_linger(Job("completing", ask))
+            self._candidates.forget_choice()
+            self._jobs.add(Job("completing", functools.partial(self._ask, text, may_type=False)))
 
     def step(self, count: int) -> None:
-        self._candidates.step(count)
-        self._type_chosen(is_final=False)
+        if self._is_current:
+            self._candidates.step(count)
+            self._type_chosen(is_final=False)
 
     def accept(self, at: int | None = None) -> None:
         if at is not None:
             self._candidates.choose(at)
         self._type_chosen(is_final=True)
         self._candidates.close()
+
+    @property
+    def _is_current(self) -> bool:
+        return self._candidates.is_open and self._line.before_caret == self._listed_for
 
     async def _ask(self, text: str, progress: Progress, *, may_type: bool) -> None:
         if self._line.before_caret != text:
@@ -54,7 +63,9 @@ class Completer:
             raise UsageError(f"nothing completes {found.typed or 'this line'}.")
         if may_type and (common := found.common()) is not None:
             self._type(common, found.start)
-        if len(found.candidates) > 1 or not may_type:
+        if may_type and len(found.candidates) == 1:
+            self._candidates.close()
+        elif may_type or self._candidates.is_open:
             self._candidates.offer(found)
 
     def _type_chosen(self, *, is_final: bool) -> None:

@@ -145,7 +145,7 @@ class Frame:
         if self.messages.overflows:
             return keys.READING_MESSAGE
         if self.line.value:
-            return keys.TYPING
+            return keys.MENDING if self.line.is_blank else keys.TYPING
         if self.pane.pattern is not None:
             return keys.SEARCHING
         return keys.READING_KEYS if self.shows_keys else keys.BLANK

@@ -54,9 +54,8 @@ class Jobs:
 
     async def add_and_linger(self, job: Job) -> None:
         """So that a key which follows at once acts on the job's result, if that is quick."""
-        was_idle = self.idle.is_set()
         self.add(job)
-        if was_idle:
+        if self.running is None or self.running.seconds < QUICK:
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self.idle.wait(), QUICK)
 

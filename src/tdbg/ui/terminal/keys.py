@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from tdbg.commands.views import Definitions, Paragraph, Phrase, Section, View, ViewPart
 
 _ACTIONS = {
-    "enter": "enter",
+    "enter,ctrl+j": "enter",  # Typed before the UI is up, Enter arrives as Ctrl+J.
     "tab": "tab(1)",
     "shift+tab": "tab(-1)",
     "up": "vertical(-1)",
@@ -53,6 +53,7 @@ BLANK = [
     ("F2", "mouse on/off"),
 ]
 TYPING = [_HELP, ("Enter", "run"), ("Tab", "complete"), ("↑", "history"), ("^C", "clear"), _LEAVE]
+MENDING = [_HELP, ("← →", "edit the line, or type over it"), ("Esc", "clear"), _LEAVE]
 CHOOSING = [("Tab", "next"), ("Shift+Tab", "previous"), ("Enter", "take"), ("Esc", "close")]
 ON_A_LINK = [("Enter", "follow"), ("Esc", "prompt"), ("←↑↓→", "move")]
 SEARCHING = [_HELP, ("^N", "next match"), ("^P", "previous"), ("Esc", "clear"), ("Tab", "links")]

@@ -39,7 +39,7 @@ class Palette:
 def _style(palette: Palette, name: str, color: str, is_link: bool, is_crowded: bool) -> Style:
     style = Style.parse(palette.styles.get(name, ""))
     if is_link and name in _NEUTRAL and palette.link:
-        style += Style(color=palette.link)
+        style += Style(color=palette.link, dim=False)
     if is_link and not is_crowded:
         style += Style(underline=True)
     elif is_link and not palette.link:

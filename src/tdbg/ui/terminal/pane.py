@@ -101,7 +101,7 @@ class Pane(Sheet):
             is_covered = self.lines.header_over(number) is not None
             self.go(y=number - (is_covered if number <= self.top else self.size.height - 1))
         self._measure()
-        text, left, room = plain(self.lines[number]), self.scroll_offset.x, self.size.width
+        text, left, room = plain(self.lines[number]), self.scroll_offset.x, self.room
         first, last = cell_len(text[:start]), cell_len(text[:stop])
         if first < left + _EDGE * bool(left) or last > left + room - (len(text) > stop):
             self.go(x=0 if last + _EDGE <= room else min(first - _EDGE, last - room * 2 // 3))
@@ -128,7 +128,7 @@ class Pane(Sheet):
     def render_line(self, y: int) -> Strip:
         strip, number = super().render_line(y), self.number_at(y)
         cells = width(self.lines[number]) if number < len(self.lines) else 0
-        left, room = self.scroll_offset.x, self.size.width
+        left, room = self.scroll_offset.x, self.room
         if cells > left + room:
             strip = Strip.join([strip.crop(0, room - 1), self._sign("→")])
         if left and cells:
@@ -164,5 +164,5 @@ class Pane(Sheet):
     def _measure(self) -> None:
         """The output is as wide as the widest line seen so far: the others are not made yet."""
         widest = max((width(self.lines[number]) for number in self.in_sight), default=0)
-        if widest > max(self.virtual_size.width, self.size.width):
-            self.virtual_size = Size(widest + self.styles.scrollbar_size_vertical, len(self.lines))
+        if widest > max(self.virtual_size.width, self.room):
+            self.virtual_size = Size(widest, len(self.lines))

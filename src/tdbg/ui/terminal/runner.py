@@ -6,7 +6,7 @@ import functools
 import re
 from collections.abc import Callable
 
-from tdbg.commands.progress import Progress
+from tdbg.commands.progress import Cancelled, Progress
 from tdbg.commands.views import Request
 from tdbg.errors import UsageError
 from tdbg.ui.layout.document import Spot
@@ -43,7 +43,7 @@ class Runner:
     async def _run(self, line: str, progress: Progress) -> None:
         try:
             view = await self._jobs.in_thread(lambda: self._shell.run(line, progress))
-        except Exception:
+        except (Exception, Cancelled):
             await self._show()  # If the first command fails, the title and the menu are still due.
             raise
         await self._show()

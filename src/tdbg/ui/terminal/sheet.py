@@ -53,6 +53,11 @@ class Sheet(ScrollView, can_focus=False, inherit_bindings=False):
         return self.size.height
 
     @property
+    def room(self) -> int:
+        """Cells in a row, beside the scroll bar."""
+        return self.scrollable_content_region.width
+
+    @property
     def in_sight(self) -> list[int]:
         """The number of the line in each row."""
         return [self.number_at(y) for y in range(min(self.rows, len(self.lines) - self.top))]
@@ -86,7 +91,7 @@ class Sheet(ScrollView, can_focus=False, inherit_bindings=False):
                 yield Highlight(link.start, link.stop, style)
 
     def render_line(self, y: int) -> Strip:
-        number, width, base = self.number_at(y), self.size.width, self.rich_style
+        number, width, base = self.number_at(y), self.room, self.rich_style
         if number >= len(self.lines):
             return Strip.blank(width, base)
         left, is_crowded = self.scroll_offset.x, self.is_crowded(number)
@@ -118,7 +123,7 @@ class Sheet(ScrollView, can_focus=False, inherit_bindings=False):
             self.post_message(self.Hovered())
 
     def link_under(self, event: events.MouseEvent) -> Link | None:
-        if event.widget is not self or (at := event.get_content_offset(self)) is None:
+        if (at := event.get_content_offset(self)) is None or at.x >= self.room:
             return None
         if (number := self.number_at(at.y)) >= len(self.lines):
             return None
