@@ -63,6 +63,14 @@ async def test_tab_types_what_is_shared_and_lists_the_rest(open_ui):
         assert ui.command == "pt standardize/std_1:0"
 
 
+async def test_tab_after_narrowing_takes_the_one_that_is_left(open_ui):
+    async with open_ui("version") as ui:
+        await ui.press(*"pt stand", "tab")
+        await ui.press("d", "tab")
+        await ui.press(*"-s")
+        assert ui.prompt == "pt standardize/div_1:0 -s" and "candidate" not in ui.text
+
+
 async def test_a_hundred_thousand_candidates_can_be_gone_through_and_clicked(open_ui, add_command):
     names = [f"name{number}" for number in range(100_000)]
     argument = Argument("name", value="NAME", help="", complete=lambda *_: names)

@@ -19,8 +19,9 @@ class Completer:
 
     async def tab(self, step: int) -> None:
         """Types what all candidates share and lists them. After that, it goes through them."""
-        candidates = self._candidates
-        if self._is_current and (candidates.at is not None or not candidates.offered.common()):
+        offered = self._candidates.offered
+        has_more = offered.common() not in (None, self._listed_for[offered.start :])
+        if self._is_current and (self._candidates.at is not None or not has_more):
             self.step(step)
             return
         ask = functools.partial(self._ask, self._line.before_caret, may_type=True)

@@ -70,6 +70,7 @@ def _styles(*, faint: str, red: str, green: str, yellow: str, purple: str) -> di
 _OWN = "ansi_default"
 _ANSI = _styles(faint="dim", red="red", green="green", yellow="yellow", purple="magenta")
 
+# The backgrounds are nearly grey, so that a terminal of 256 colours still tells them apart.
 THEMES = {
     "terminal": Palette(
         paper=_OWN,
@@ -81,20 +82,20 @@ THEMES = {
         found="bold bright_white on magenta",
     ),
     "dark": Palette(
-        paper="#14171f",
+        paper="#16181d",
         ink="#d3d8e3",
-        band="#212633",
+        band="#25282f",
         link="#6cb8ff",
         styles=_styles(
             faint="#7f889d", red="#ff7580", green="#84d49a", yellow="#ecc374", purple="#c9a1f7"
         ),
         match="#ffe9b0 on #5c4a1a",
-        found="bold #14171f on #ffd166",
+        found="bold #16181d on #ffd166",
     ),
     "light": Palette(
-        paper="#fdfdfb",
+        paper="#fcfcfc",
         ink="#23272f",
-        band="#eceef2",
+        band="#ecedf0",
         link="#0b62c4",
         styles=_styles(
             faint="#6d7482", red="#c9212f", green="#17753a", yellow="#935f00", purple="#7b3fc4"
