@@ -87,6 +87,24 @@ def test_prints_stay_off_the_screen_and_a_stuck_command_does_not_hold_the_proces
     assert terminal.exit_code() == 0
 
 
+def test_leaving_in_the_midst_of_pytorch_does_not_abort_the_process(on_terminal):
+    terminal = on_terminal(
+        program="""
+        import torch
+        @add
+        def busy(cursor):
+            square = torch.ones(300, 300)
+            print("started")
+            while True:
+                square @ square
+        interactive.run(shell, command="busy")
+        """
+    )
+    terminal.expect("started")
+    terminal.send(CTRL_D)
+    assert terminal.exit_code() == 0
+
+
 def test_the_quit_key_ends_a_frozen_process_and_the_screen_comes_back(on_terminal):
     terminal = on_terminal(
         program="""

@@ -5,17 +5,12 @@ from __future__ import annotations
 import asyncio
 import collections
 import contextlib
-import queue
-import threading
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tdbg.commands.progress import Cancelled, Progress
-from tdbg.errors import UsageError
-from tdbg.ui.terminal.lines import describe
-
-_T = TypeVar("_T")
+from tdbg.ui.terminal.worker import Worker
 
 # Work that ends within this many seconds shows no progress, and later keys wait for its result.
 QUICK = 0.25
@@ -45,7 +40,8 @@ class Jobs:
         self.idle = asyncio.Event()
         self.idle.set()
         self._on_end, self._asked = on_end, asyncio.Event()
-        self._calls: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._worker = Worker()
+        self.in_thread = self._worker.call
 
     def add(self, job: Job) -> None:
         self.waiting.append(job)
@@ -66,8 +62,7 @@ class Jobs:
             self.running.progress.cancel()
 
     async def serve(self) -> None:
-        # A daemon, unlike a pool's threads, lets the process end while a command is stuck.
-        threading.Thread(target=self._work, name="tdbg-commands", daemon=True).start()
+        self._worker.start()
         try:
             while await self._asked.wait():
                 while self.waiting:
@@ -76,27 +71,7 @@ class Jobs:
                 self.idle.set()
         finally:
             self.cancel()
-            self._calls.put(None)
-
-    async def in_thread(self, work: Callable[[], _T]) -> _T:
-        loop = asyncio.get_running_loop()
-        outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-
-        def deliver(result: tuple[Any, BaseException | None]) -> None:
-            if not outcome.cancelled():
-                outcome.set_result(result)
-
-        def call() -> None:
-            result = _attempt(work)
-            with contextlib.suppress(RuntimeError):  # The user has left, and the loop is closed.
-                loop.call_soon_threadsafe(deliver, result)
-
-        self._calls.put(call)
-        value: _T
-        value, error = await outcome
-        if error is not None:
-            raise error
-        return value
+            self._worker.stop(is_busy=self.running is not None)
 
     async def _run(self, job: Job) -> None:
         self.running = Running(job.label, Progress(), time.monotonic())
@@ -107,16 +82,3 @@ class Jobs:
             failure = error
         self.running = None
         self._on_end(job, failure)
-
-    def _work(self) -> None:
-        for call in iter(self._calls.get, None):
-            call()
-
-
-def _attempt(work: Callable[[], _T]) -> tuple[_T | None, BaseException | None]:
-    try:
-        return work(), None
-    except (Exception, Cancelled) as error:
-        return None, error
-    except BaseException as error:  # A `sys.exit()` in a user's command must not end the UI.
-        return None, UsageError(f"the command raised {describe(error)}.")
