@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import os
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 from textual import events
 
@@ -61,7 +64,9 @@ class TimedApp(TerminalApp):
 
 def scroll_times(recording_path: str | Path) -> dict[str, float]:
     """Each action is timed once, the first time it is done, after the UI has come to rest."""
-    return asyncio.run(_times(Shell(Path(recording_path))))
+    # The default settings, and nothing added to the user's history.
+    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, TDBG_CONFIG_DIR=home):
+        return asyncio.run(_times(Shell(Path(recording_path))))
 
 
 async def _times(shell: Shell) -> dict[str, float]:

@@ -79,6 +79,8 @@ async def test_prev_and_next_say_how_far_back_and_restore_the_place(open_ui):
         await ui.click("next ▶")
         assert ui.command == "ni standardize/div_1"
         assert ui.navigation.endswith("1 back")
+        await ui.press("ctrl+right")
+        assert ui.command == "version" and "back" not in ui.navigation
 
 
 async def test_tab_goes_on_from_the_link_that_was_followed(open_ui, shell):

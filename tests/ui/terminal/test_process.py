@@ -14,6 +14,7 @@ from tdbg.ui import interactive
 FULL_SCREEN, MAIN_SCREEN = "\x1b[?1049h", "\x1b[?1049l"
 MOUSE_ON, MOUSE_OFF = "\x1b[?1003h", "\x1b[?1003l"
 CTRL_C, CTRL_D, CTRL_BACKSLASH, UP = "\x03", "\x04", "\x1c", "\x1b[A"
+ALT_LEFT = "\x1b[1;3D"
 
 HOST = """
     import asyncio, os, readline, signal
@@ -49,6 +50,8 @@ def test_the_ui_starts_follows_the_terminal_and_restores_it(on_terminal):
     terminal.expect(MOUSE_OFF)
     terminal.send("mouse on\r")
     terminal.expect(MOUSE_ON)
+    terminal.send("lt\r" + ALT_LEFT)
+    terminal.expect("1 back")
     terminal.resize(150, 40)
     terminal.expect("─" * 120)
     terminal.send(CTRL_D)

@@ -187,6 +187,11 @@ class TerminalApp(App[None], inherit_bindings=False):
         if not self.frame.line.value and self.frame.pane.last_selected is not None:
             self.frame.selection.enter_output()
 
+    async def action_word(self, direction: str) -> None:
+        if self.frame.line.value:
+            raise SkipAction  # The caret moves by a word.
+        await self.action_turn(direction)
+
     async def action_match(self, step: int) -> None:
         self.frame.messages.clear()
         self.frame.selection.clear()

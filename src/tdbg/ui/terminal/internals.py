@@ -30,11 +30,11 @@ def driving(app: App[None], screen: TextIO) -> Iterator[None]:
     app.driver_class = Driver
     # Textual's stand-ins for them have no descriptor, which `subprocess` and others need.
     app._capture_stdout, app._capture_stderr = sys.stdout, sys.stderr  # type: ignore[assignment]
-    inert = types.SimpleNamespace(**vars(signal) | {"signal": lambda number, handler: None})
     with (
-        _replaced(linux_driver, "signal", inert),
+        _replaced(linux_driver, "signal", _copy(signal, signal=lambda number, handler: None)),
         _replaced(linux_driver, "getincrementaldecoder", _lenient_decoder),
-        _replaced(constants, "DISABLE_KITTY_KEY", True),  # It would take Ctrl+\ from the kernel.
+        # Kitty's protocol would take Ctrl+\ from the kernel. The parser still needs it, for Alt.
+        _replaced(linux_driver, "constants", _copy(constants, DISABLE_KITTY_KEY=True)),
     ):
         yield
 
@@ -84,6 +84,10 @@ class _Driver(linux_driver.LinuxDriver):
 def _lenient_decoder(encoding: str) -> functools.partial[codecs.IncrementalDecoder]:
     """A pasted byte that is not UTF-8 would end the app."""
     return functools.partial(codecs.getincrementaldecoder(encoding), "replace")
+
+
+def _copy(module: types.ModuleType, **changes: object) -> types.SimpleNamespace:
+    return types.SimpleNamespace(**vars(module) | changes)
 
 
 @contextlib.contextmanager

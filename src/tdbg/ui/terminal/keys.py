@@ -26,8 +26,10 @@ _ACTIONS = {
     "shift+right": "nudge(1, 0)",
     "alt+left,f7": "turn('prev')",
     "alt+right,f8": "turn('next')",
+    "ctrl+left": "word('prev')",  # which is also what macOS sends for Option+Left
+    "ctrl+right": "word('next')",
     "ctrl+n,f3": "match(1)",
-    "ctrl+p,shift+f3": "match(-1)",
+    "ctrl+p": "match(-1)",
     "f1": "keys",
     "f2": "command('mouse')",
     "escape": "escape",

@@ -52,7 +52,9 @@ def _style(palette: Palette, name: str, color: str, is_link: bool, is_crowded: b
     return style
 
 
-def _styles(*, faint: str, red: str, green: str, yellow: str, purple: str) -> dict[str, str]:
+def _styles(
+    *, faint: str, red: str, green: str, yellow: str, purple: str, figures: str
+) -> dict[str, str]:
     return STYLES | {
         "bad": f"bold {red}",
         "good": f"bold {green}",
@@ -62,13 +64,12 @@ def _styles(*, faint: str, red: str, green: str, yellow: str, purple: str) -> di
         "command": "bold",  # The links have its colour.
         "keyword": purple,
         "string": green,
-        "number": yellow,
+        "number": figures,
         "comment": faint,
     }
 
 
 _OWN = "ansi_default"
-_ANSI = _styles(faint="dim", red="red", green="green", yellow="yellow", purple="magenta")
 
 # The backgrounds are nearly grey, so that a terminal of 256 colours still tells them apart.
 THEMES = {
@@ -77,7 +78,14 @@ THEMES = {
         ink=_OWN,
         band=_OWN,
         link="cyan",
-        styles=_ANSI | {"number": ""},  # Yellow is hard to read on many light backgrounds.
+        styles=_styles(
+            faint="dim",
+            red="red",
+            green="green",
+            yellow="yellow",
+            purple="magenta",
+            figures="bright_blue",
+        ),
         match="not bold black on yellow",
         found="bold bright_white on magenta",
     ),
@@ -87,7 +95,12 @@ THEMES = {
         band="#25282f",
         link="#6cb8ff",
         styles=_styles(
-            faint="#7f889d", red="#ff7580", green="#84d49a", yellow="#ecc374", purple="#c9a1f7"
+            faint="#7f889d",
+            red="#ff7580",
+            green="#84d49a",
+            yellow="#ecc374",
+            purple="#c9a1f7",
+            figures="#5fcfc0",
         ),
         match="#ffe9b0 on #5c4a1a",
         found="bold #16181d on #ffd166",
@@ -98,7 +111,12 @@ THEMES = {
         band="#ecedf0",
         link="#0b62c4",
         styles=_styles(
-            faint="#6d7482", red="#c9212f", green="#17753a", yellow="#935f00", purple="#7b3fc4"
+            faint="#6d7482",
+            red="#c9212f",
+            green="#17753a",
+            yellow="#935f00",
+            purple="#7b3fc4",
+            figures="#11807a",
         ),
         match="#23272f on #ffeea8",
         found="bold #23272f on #ffb938",
@@ -110,7 +128,7 @@ COLORLESS = Palette(
     ink=_OWN,
     band=_OWN,
     link="",
-    styles=_styles(faint="dim", red="", green="", yellow="", purple=""),
+    styles=_styles(faint="dim", red="", green="", yellow="", purple="", figures=""),
     match="reverse",
     found="bold reverse underline",
 )
