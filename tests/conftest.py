@@ -88,7 +88,11 @@ def own_settings(tmp_path, monkeypatch):
 def demo_recording(tmp_path_factory):
     """The folder of `tdbg demo`, whose NaN is born in step 10 at standardize/div_1. Read only."""
     folder = tmp_path_factory.mktemp("demo") / "recording"
-    subprocess.run([sys.executable, "-m", "tdbg", "demo", "--out", folder], capture_output=True)
+    subprocess.run(
+        [sys.executable, "-m", "tdbg", "demo", "--out", folder],
+        capture_output=True,
+        cwd=folder.parent,
+    )
     assert tdbg.open(folder).status == "nonfinite"
     return folder
 

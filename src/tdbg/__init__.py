@@ -5,28 +5,43 @@ from tdbg.version import VERSION as __version__
 
 TYPE_CHECKING = False  # Every recorded process imports this module, and `typing` is slow to import.
 if TYPE_CHECKING:
-    from tdbg.api import Origin, Recording, open, record, step
+    from tdbg.api.capturing import record, step
+    from tdbg.api.graph import Frame, Node, Step, Summary, Tensor
+    from tdbg.api.recording import Origin, Recording, open
+    from tdbg.api.views import View
 
 __all__ = [
+    "Frame",
     "Harm",
+    "Node",
     "Origin",
     "Recording",
+    "Step",
+    "Summary",
+    "Tensor",
     "UsageError",
     "ValueUnavailable",
+    "View",
     "__version__",
     "open",
     "record",
     "step",
 ]
 
+_MODULES = {
+    "capturing": ("record", "step"),
+    "graph": ("Frame", "Node", "Step", "Summary", "Tensor"),
+    "recording": ("Origin", "Recording", "open"),
+    "views": ("View",),
+}
+
 
 def __getattr__(name: str) -> object:
     """The rest needs NumPy, which must not load before the program has set up its environment."""
-    if name not in __all__:
-        raise AttributeError(f"module 'tdbg' has no attribute {name!r}")
-    from tdbg import api
-
-    return getattr(api, name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(__import__(f"tdbg.api.{module}", fromlist=names), name)
+    raise AttributeError(f"module 'tdbg' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

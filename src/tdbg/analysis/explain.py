@@ -26,6 +26,7 @@ from tdbg.analysis.scene import Cause, Offence, Scene
 from tdbg.analysis.verdict import Origin, Verdict
 from tdbg.model.dtypes import FLOATS, smallest
 from tdbg.model.graph import Tensor
+from tdbg.model.layout import Index
 from tdbg.model.location import user_frame
 from tdbg.model.op import Kind
 from tdbg.model.outcome import Harmed
@@ -39,11 +40,14 @@ class Explanation(NamedTuple):
     evidence: list[Tensor]  # worth storing outright, the most telling first
 
 
-def explain(part: Part, replayer: Replayer, harm: Harmed, harmed: Tensor) -> Explanation:
+def explain(
+    part: Part, replayer: Replayer, harm: Harmed | None, harmed: Tensor, at: Index | None = None
+) -> Explanation:
+    """With no `harm`, it explains a non-finite tensor that the user asks about."""
     notes: list[str] = []
     trail = scene = None
     with _optional(notes, "follow the values"):
-        trail = origin.trace(part, replayer, harmed)
+        trail = origin.trace(part, replayer, harmed, at)
     trail = trail or origin.trace(part, replayer, harmed, by_values=False)
     tensor = trail.origin.tensor
     cause = causes.unknown(tensor.node.op, "a non-finite value")
@@ -74,7 +78,7 @@ def _optional(notes: list[str], task: str) -> Iterator[None]:
 
 
 def _bare_verdict(
-    part: Part, harm: Harmed, trail: Trail, cause: Cause, scene: Scene | None
+    part: Part, harm: Harmed | None, trail: Trail, cause: Cause, scene: Scene | None
 ) -> Verdict:
     tensor, node = trail.origin.tensor, trail.origin.tensor.node
     frame, stack = node.location, node.site.stack
@@ -94,7 +98,7 @@ def _bare_verdict(
         frame=frame,
         stack=list(stack if user_frame(stack) else node.site.related or stack),
         recorded_step=node.block.step,
-        harm=facts.harm(part, harm, trail),
+        harm=facts.harm(part, harm, trail) if harm else "",
         advice=list(cause.advice),
         remarks=list(facts.timing(trail)),
     )
@@ -109,7 +113,9 @@ def _add_details(
     with _optional(verdict.notes, "describe the origin"):
         verdict.has_values = replayer.is_at_hand(tensor)
         verdict.element = wording.index(at) if at else ""
-        verdict.where = facts.where(trail, found)
+        verdict.where = facts.where(
+            trail, found, "the harm" if verdict.harm else trail.path[-1].tensor.name
+        )
         verdict.path = list(facts.hops(replayer, trail))
         verdict.notes += facts.limits(part, replayer, trail)
         verdict.places += places.around_origin(trail)

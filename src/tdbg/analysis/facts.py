@@ -42,8 +42,8 @@ def role(op: str, parameter: str) -> str:
     return _ROLES.get(op, {}).get(parameter, "input" if parameter == "self" else parameter)
 
 
-def where(trail: Trail, samples: Samples | None) -> str:
-    """Which elements of the origin are bad, which of them did the harm, and in which sample."""
+def where(trail: Trail, samples: Samples | None, goal: str) -> str:
+    """Which elements of the origin are bad, which of them reached `goal`, and in which sample."""
     tensor, at = trail.origin
     summary, name = tensor.summary, f"{tensor.name} ({tensor.layout})"
     if summary is None or not summary.nonfinite:
@@ -58,7 +58,7 @@ def where(trail: Trail, samples: Samples | None) -> str:
         return f"{text} All {samples.size} samples of the batch have some."
     if not at or (summary.nonfinite == summary.count and not samples):
         return text
-    which = "The one traced to the harm" if trail.is_traced else "One of them"
+    which = f"The one traced to {goal}" if trail.is_traced else "One of them"
     text += f" {which} is {wording.index(at)}{sample}."
     others = [row for row in samples.rows if row != samples.chosen] if samples else []
     if others:

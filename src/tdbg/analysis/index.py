@@ -9,7 +9,17 @@ from collections.abc import Sequence
 
 from tdbg.model import families
 from tdbg.model.graph import Node, Step, Tensor
-from tdbg.model.op import Kind, Stage
+from tdbg.model.op import Kind, Site, Stage, Trait
+
+_PICKS = families.names("slice select narrow index index_select")
+
+
+def enclosing(scope: str) -> list[str]:
+    """The scope and those around it, out to the empty one."""
+    scopes = [scope]
+    while scopes[-1]:
+        scopes.append(scopes[-1].rpartition(".")[0])
+    return scopes
 
 
 class StepIndex:
@@ -43,28 +53,53 @@ class StepIndex:
 
     @functools.cached_property
     def feeds(self) -> list[Tensor]:
-        """What the forward pass took from outside, or from before the step, weights aside."""
-        return [tensor for tensor in self.tensors if self._is_fed(tensor)]
+        """What the forward pass took from outside, from before the step or by chance; no weights.
+
+        Of a data set that the program only takes rows from, it is those rows.
+        """
+        fed = (tensor for tensor in self.tensors if self._is_fed(tensor))
+        return list(dict.fromkeys(part for tensor in fed for part in self._taken_from(tensor)))
 
     @property
-    def losses(self) -> list[Tensor]:
-        return [loss for block in self.step.blocks for loss in block.losses]
+    def fetches(self) -> list[Tensor]:
+        """The losses or, with none, the last result of the forward pass."""
+        losses = [loss for block in self.step.blocks for loss in block.losses]
+        computed = (n for n in reversed(self.nodes) if n.stage is Stage.FORWARD and n.outputs)
+        return losses or [node.outputs[0] for node in itertools.islice(computed, 1)]
+
+    @functools.cached_property
+    def scopes(self) -> dict[str, None]:
+        """The modules that ran, and those around them, in order."""
+        own = dict.fromkeys(site.scope for site in self._sites)
+        return dict.fromkeys(outer for scope in own for outer in enclosing(scope)[-2::-1])
+
+    @functools.cached_property
+    def user_files(self) -> set[str]:
+        return {f.file for site in self._sites for f in site.stack + site.related if f.is_user}
 
     @functools.cached_property
     def lines(self) -> dict[str, dict[int, list[Node]]]:
-        """For each file and line, the nodes that ran in a call made there.
+        """For each file and line, the nodes whose innermost frame in that file is there, in order.
 
-        A backward node counts for the lines of its forward node.
+        A backward node counts for the line of its forward node.
         """
-        by_site = defaultdict(list)
+        files: dict[str, dict[int, list[Node]]] = {}
+        lists_of_site: dict[Site, list[list[Node]]] = {}
         for node in self.nodes:
-            if node.kind is not Kind.LEAF:
-                by_site[node.site].append(node)
-        files: dict[str, dict[int, list[Node]]] = defaultdict(lambda: defaultdict(list))
-        for site, nodes in by_site.items():
-            for file, line in {frame[:2] for frame in site.stack + site.related}:
-                files[file][line] += nodes
-        return {file: dict(lines) for file, lines in files.items()}
+            if (site := node.site) not in lists_of_site:
+                stack = () if site.kind is Kind.LEAF else site.stack + site.related
+                innermost = {frame.file: frame.line for frame in reversed(stack)}
+                lists_of_site[site] = [
+                    files.setdefault(file, {}).setdefault(line, [])
+                    for file, line in innermost.items()
+                ]
+            for nodes in lists_of_site[site]:
+                nodes.append(node)
+        return files
+
+    @functools.cached_property
+    def _sites(self) -> dict[Site, None]:
+        return dict.fromkeys(node.site for node in self.nodes)
 
     @functools.cached_property
     def _consumers(self) -> dict[Tensor, list[Node]]:
@@ -85,12 +120,32 @@ class StepIndex:
                 found[node.forward].append(node)
         return found
 
+    def _takers(self, tensor: Tensor) -> list[Node]:
+        """Its consumers in the forward pass, apart from a view that only NumPy looked at."""
+        forward = (node for node in self.consumers(tensor) if node.stage is Stage.FORWARD)
+        return [node for node in forward if node.kind is not Kind.VIEW or self.recipients(node)]
+
+    def _taken_from(self, tensor: Tensor) -> list[Tensor]:
+        takers = self._takers(tensor)
+        if not all(node.op in _PICKS and not node.site.scope for node in takers):
+            return [tensor]
+        picked = [output for node in takers for output in node.outputs]
+        return [last for each in picked for last in self._rows_by(each)]
+
+    def _rows_by(self, picked: Tensor) -> list[Tensor]:
+        """A slice of a permutation is no data: the rows that it picks are."""
+        takers = self.consumers(picked)
+        is_index = all(
+            n.op in _PICKS and picked in n.inputs[1:] and not n.site.scope for n in takers
+        )
+        return [node.outputs[0] for node in takers] if takers and is_index else [picked]
+
     def _is_fed(self, tensor: Tensor) -> bool:
         node = tensor.node
         is_early = node.stage in (Stage.SETUP, Stage.LOADING)
-        if tensor.own_name or not (is_early or node.is_from_outside):
+        is_drawn = node.site.traits & Trait.RANDOM and not (node.inputs or node.site.scope)
+        if tensor.own_name or not (is_early or is_drawn or node.is_from_outside):
             return False
         if node.op in families.IMPORTS and not tensor.layout.shape:
             return False  # a number in the code
-        takers = self.consumers(tensor)
-        return any(t.stage is Stage.FORWARD and t.op not in families.IMPORTS for t in takers)
+        return any(taker.op not in families.IMPORTS for taker in self._takers(tensor))

@@ -10,6 +10,7 @@ from tdbg.analysis.elements import Element, first_bad, is_nan, same_memory, thro
 from tdbg.analysis.replay import Replayer
 from tdbg.model import families
 from tdbg.model.graph import Block, Tensor
+from tdbg.model.layout import Index
 from tdbg.model.op import Kind, Stage, Trait
 from tdbg.recording.part import Part
 
@@ -56,8 +57,16 @@ class Trail:
         return "forward" if node.stage is Stage.RECOMPUTE or is_ahead else node.phase
 
 
-def trace(part: Part, replayer: Replayer, harmed: Tensor, *, by_values: bool = True) -> Trail:
-    return _Walk(part, replayer, by_values).follow(harmed)
+def trace(
+    part: Part,
+    replayer: Replayer,
+    harmed: Tensor,
+    at: Index | None = None,
+    *,
+    by_values: bool = True,
+) -> Trail:
+    """From the element `at`, or else from the first bad one."""
+    return _Walk(part, replayer, by_values).follow(Element(harmed, at))
 
 
 class _Walk:
@@ -67,9 +76,9 @@ class _Walk:
         self._fetched: set[Block] = set()
         self._has_gap = self._is_cut_short = self._crosses_python = False
 
-    def follow(self, harmed: Tensor) -> Trail:
+    def follow(self, start: Element) -> Trail:
         path: list[Element] = []
-        element: Element | None = Element(harmed, None)
+        element: Element | None = start
         guessed: set[Tensor] = set()  # where one of several bad elements was taken on trust
         while element is not None:
             summary = element.tensor.summary

@@ -86,12 +86,12 @@ class Replayer:
         if tensor in self._cache:
             self._cache[tensor] = self._cache.pop(tensor)
         elif tensor not in self._failures and (span := self._compute([tensor]).get(tensor)):
-            self.make_room(_size(tensor))
+            self._make_room(_size(tensor))
             self._cache[tensor] = span
             self._room -= _size(tensor)
         return self.value(tensor)
 
-    def make_room(self, size: float) -> None:
+    def _make_room(self, size: int) -> None:
         while self._cache and self._room < size:
             oldest = next(iter(self._cache))
             del self._cache[oldest]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
+
+import numpy as np
 
 from tdbg.analysis.replay import NotKept, Replayer
 from tdbg.errors import ValueUnavailable
@@ -10,15 +13,22 @@ from tdbg.model.dtypes import Array
 from tdbg.model.graph import Tensor
 from tdbg.recording.part import Part, describe_steps
 
+_STORED_HELD = 2
+
 
 class Values:
     def __init__(self, part: Part, on_op: Callable[[int, int], None]) -> None:
         """`on_op` is told how many ops of how many have been replayed."""
         self.replayer = Replayer(part, part.status, on_op)
         self._part = part
+        self._stored = functools.lru_cache(maxsize=_STORED_HELD)(part.stored)
 
     def of(self, tensor: Tensor) -> Array:
         """A read-only array. Recent ones are held, so a walk in order replays each op once."""
+        # A stored one is not laid out for replay, which would take another copy of it.
+        stored = self._stored(tensor) if self._part.has(tensor) else None
+        if stored is not None and stored.shape == tensor.layout.stored_shape:
+            return np.broadcast_to(stored, tensor.layout.shape)
         try:
             array = self.replayer.hold(tensor)
         except ValueUnavailable as error:

@@ -36,6 +36,16 @@ def natural(text: str) -> int:
     return number
 
 
+def positive(text: str) -> int:
+    if (number := integer(text)) < 1:
+        raise UsageError(f"{text} is below 1.")
+    return number
+
+
+def scope_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
+    return cursor.index.scopes
+
+
 def tensor_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
     return cursor.index.tensor_names
 

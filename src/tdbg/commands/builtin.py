@@ -2,7 +2,20 @@
 
 from __future__ import annotations
 
-from tdbg.commands import filters, overview, prompt, tensors, values
+from tdbg.commands import (
+    code,
+    filters,
+    ir,
+    nodes,
+    overview,
+    prompt,
+    steps,
+    tensors,
+    tree,
+    values,
+    walks,
+    why,
+)
 from tdbg.commands.help import show_help as HELP
 from tdbg.commands.registry import Registry
 
@@ -10,5 +23,11 @@ __all__ = ["HELP", "registry"]
 
 
 def registry() -> Registry:
-    commands = [*overview.COMMANDS, tensors.list_tensors, *values.COMMANDS, HELP, *prompt.COMMANDS]
+    commands = [
+        *(overview.report, why.why, steps.steps, steps.goto, steps.run_info, overview.reload),
+        *(tensors.list_tensors, *values.COMMANDS),
+        *(nodes.node_info, walks.list_inputs, walks.list_outputs, ir.readable_ir, tree.tree),
+        *(code.print_source, code.list_source),
+        *(HELP, *prompt.COMMANDS),
+    ]
     return Registry(commands, filters.BUILT_IN)

@@ -2,11 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rich.cells import cell_len
+
 from tdbg.analysis import wording
-from tdbg.commands.cursor import Links
-from tdbg.commands.views import Phrase, Style, Text
+from tdbg.commands.links import Links
+from tdbg.commands.views import (
+    Column,
+    Listing,
+    Paragraph,
+    Phrase,
+    Section,
+    Style,
+    Table,
+    Text,
+    unstyled,
+)
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.summary import COUNTS, MOMENTS, Summary
+
+_MEASURED_ROWS = 300
 
 
 def tone(tensor: Tensor) -> Style:
@@ -29,10 +46,11 @@ def place_link(links: Links, node: Node) -> Text:
 
 
 def content(tensor: Tensor) -> Phrase:
-    """Such as "NaN in 3 of 64, else -1.2 to 4"."""
-    if tensor.summary is None:
+    """Such as "NaN in 3 of 64", or "-1.2 to 4" if all is finite."""
+    if (summary := tensor.summary) is None:
         return Phrase("not summarised", "faint")
-    return Phrase(wording.value_range(tensor.summary), tone(tensor))
+    describe = wording.bad_counts if summary.nonfinite else wording.value_range
+    return Phrase(describe(summary), tone(tensor))
 
 
 def bad_count(summary: Summary | None) -> str:
@@ -53,6 +71,32 @@ def size(count: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listing(
+    columns: list[Column], rows: Sequence[Sequence[Text]], focus: int | None = None
+) -> Listing:
+    """Widens the columns to a sample of the rows, and lets those that are empty there go first."""
+    sample = [*rows[:: len(rows) // _MEASURED_ROWS + 1], *rows[-1:]]
+    widths = [
+        max(cell_len(unstyled(cell)) for cell in cells) for cells in zip(*sample, strict=True)
+    ]
+    fitted = [
+        replace(c, width=max(c.width, width), rank=c.rank if width or not c.rank else 99)
+        for c, width in zip(columns, widths or [0] * len(columns), strict=True)
+    ]
+    return Listing(fitted, rows, focus)
+
+
+def cut_table(title: str, rows: list[list[Text]], count: int, more: str) -> Section:
+    """The first rows of `count`. The command `more` shows the others."""
+    if count > len(rows):
+        rows = [*rows, [Phrase(f"... {count - len(rows):,} more", "", more)]]
+    return Section(title, [Table(rows) if rows else Paragraph("none")])
+
+
+def heading(text: str, *links: str | Phrase) -> Paragraph:
+    return Paragraph([Phrase(text, "strong"), *links])
 
 
 def summary_data(summary: Summary | None) -> dict[str, float] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,56 +13,22 @@ from typing import TYPE_CHECKING
 from tdbg.analysis.index import StepIndex
 from tdbg.analysis.job import Job
 from tdbg.analysis.values import Values
-from tdbg.commands import settings, words
+from tdbg.commands import settings
+from tdbg.commands.links import Links
 from tdbg.commands.progress import Progress
 from tdbg.commands.source import Excerpts
 from tdbg.commands.suggest import hint
-from tdbg.commands.views import Phrase, Style
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Node, Tensor
+from tdbg.model.location import SourceFile
 from tdbg.recording import folder
 from tdbg.recording.part import Part
 
 if TYPE_CHECKING:
     from tdbg.commands.registry import Registry
 
-
-class Links:
-    """Makes the links of one step. They stay right after the cursor has moved."""
-
-    def __init__(self, step: int | None) -> None:
-        """`step` is None for the one that the user is at."""
-        self._suffix = "" if step is None else f" --step {step}"
-
-    def command(self, name: str, *options: object, target: str | None = None) -> str:
-        if target is None:
-            return words.join(name, *options) + self._suffix
-        if target.startswith("-"):
-            return f"{words.join(name, *options)}{self._suffix} -- {words.quote(target)}"
-        return words.join(name, *options, target) + self._suffix
-
-    def tensor(self, name: str, style: Style = "") -> Phrase:
-        return Phrase(name, style, self.command("pt", target=name))
-
-    def node(self, name: str, style: Style = "") -> Phrase:
-        return Phrase(name, style, self.command("ni", target=name))
-
-    def line(self, text: str, file: str, line: int, style: Style = "") -> Phrase:
-        return Phrase(text, style, self.command("ps", target=f"{file}:{line}"))
-
-    def menu(self, node: Node, tensor: Tensor | None = None) -> list[Phrase]:
-        """Where one goes from a node or a tensor."""
-        tensor = tensor or next(iter(node.outputs), None)
-        items = [("node", self.command("ni", "-a", "-d", "-t", target=node.name))]
-        if tensor is not None:
-            items += [("values", self.command("pt", target=tensor.name))]
-        items += [("inputs", self.command("li", "-r", target=node.name))]
-        items += [("outputs", self.command("lo", "-r", target=node.name))]
-        if tensor is not None:
-            items += [(name, self.command(name, target=tensor.name)) for name in ("why", "trend")]
-        menu = [Phrase(text, "", command) for text, command in items]
-        return menu + ([self.line("source", *node.location[:2])] if node.location else [])
+_MANY_OBJECTS = 100_000
 
 
 class Cursor:
@@ -88,7 +55,10 @@ class Cursor:
 
     @functools.cached_property
     def values(self) -> Values:
-        return Values(self.part, lambda *count: self.progress.report("replaying ops", *count))
+        return Values(self.part, self.on_replayed_op)
+
+    def on_replayed_op(self, done: int, total: int) -> None:
+        self.progress.report("replaying ops", done, total)
 
     @functools.cached_property
     def excerpts(self) -> Excerpts:
@@ -178,6 +148,21 @@ class Cursor:
         near = hint(name, index.nodes_by_name, "`lt` lists their tensors.")
         raise UsageError(f"step {index.number} has no node {name!r}.{near}")
 
+    def source(self, name: str) -> SourceFile:
+        """By its path, from here or from where the program ran, or by an end that is unique."""
+        sources, shown = self.part.sources, self.excerpts.path
+        whole = [name, os.path.normpath(os.path.join(self.job.manifest["cwd"], name))]
+        found = [path for path in (*whole, os.path.abspath(name)) if path in sources][:1]
+        found = found or [path for path in sources if path.endswith(os.sep + name)]
+        if found[1:] and len(own := [p for p in found if p in self.index.user_files]) == 1:
+            found = own
+        if not found:
+            near = hint(name, [*map(shown, sources)], "`ls` lists them.")
+            raise UsageError(f"the recording has no source file {name!r}.{near}")
+        if found[1:]:
+            raise UsageError(f"{name} could be {' or '.join(map(shown, found[:4]))}.")
+        return sources[found[0]]
+
     def array(self, tensor: Tensor) -> Array:
         """A tensor's values, read-only."""
         self.progress.report(f"reading {tensor.name}")
@@ -197,4 +182,6 @@ def _collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if gc.get_count()[0] > _MANY_OBJECTS:
+                gc.collect()  # Once now, or else three times in the midst of later commands.
             gc.enable()

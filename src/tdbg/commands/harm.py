@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from tdbg.analysis import wording
 from tdbg.analysis.verdict import Growth, Hop, Place, Verdict
+from tdbg.commands.links import Links
 from tdbg.commands.source import Excerpts
-from tdbg.commands.views import Headline, Paragraph, Section, Table, ViewPart
+from tdbg.commands.views import Headline, Paragraph, Section, Table, Text, ViewPart
 
 _PHASES = {
     "input": "in the input",
@@ -42,10 +43,11 @@ def harm_parts(
         yield Section("History", list(_history(verdict.growth)))
     elsewhere = [place for place in verdict.places if place not in beside]
     for role, places in itertools.groupby(elsewhere, key=lambda place: place.role):
-        yield Section(_TITLES[role], list(_places(list(places), excerpts)))
+        yield Section(_TITLES[role], list(place_parts(list(places), excerpts)))
     if len(verdict.path) > 1:
-        yield Section("Path", [_path(verdict.path, full)])
-    yield Section("Harm", [Paragraph(verdict.harm)])
+        yield Section("Path", [_path(verdict, full)])
+    if verdict.harm:
+        yield Section("Harm", [Paragraph(verdict.harm)])
     yield Section("Fix", [Paragraph(advice) for advice in verdict.advice])
     if verdict.notes:
         yield Section("Note", [Paragraph(note) for note in verdict.notes])
@@ -69,7 +71,7 @@ def _history(growth: Growth) -> Iterator[ViewPart]:
         yield Table([["size at step", *map(str, growth.steps)], *rows], has_header=True)
 
 
-def _places(places: list[Place], excerpts: Excerpts) -> Iterator[ViewPart]:
+def place_parts(places: list[Place], excerpts: Excerpts) -> Iterator[ViewPart]:
     """Places on one line share an excerpt, under the heading of the last."""
     for _, group in itertools.groupby(places, key=lambda place: place.frame[:2]):
         *others, last = group
@@ -78,21 +80,22 @@ def _places(places: list[Place], excerpts: Excerpts) -> Iterator[ViewPart]:
         yield excerpts.with_marks(excerpts.of(last.frame, last.label, "warn"), marks)
 
 
-def _path(path: list[Hop], full: bool) -> Table:
-    ends = (0, len(path) - 1)
+def _path(verdict: Verdict, full: bool) -> Table:
+    path, ends = verdict.path, (0, len(verdict.path) - 1)
     hops = [hop for at, hop in enumerate(path) if full or not hop.is_view or at in ends]
     shown = {*range(_FIRST_HOPS), *range(len(hops) - _LAST_HOPS, len(hops))}
     shown |= {at - back for at, hop in enumerate(hops) if hop.turns_to_nan for back in (0, 1)}
-    has_steps, rows = path[0].step != path[-1].step, []
+    has_steps, rows = path[0].step != path[-1].step, list[list[Text]]()
     for is_shown, group in itertools.groupby(enumerate(hops), lambda item: item[0] in shown):
-        run = [row for _, hop in group for row in _hop(hop, has_steps)]
+        run = [row for _, hop in group for row in _hop(hop, has_steps, verdict.recorded_step)]
         rows += run if full or is_shown or len(run) < 3 else [[f"... {len(run)} more"]]
     return Table(rows)
 
 
-def _hop(hop: Hop, has_steps: bool) -> Iterator[list[str]]:
+def _hop(hop: Hop, has_steps: bool, shown_step: int) -> Iterator[list[Text]]:
+    links, frame = Links(None if hop.step == shown_step else hop.step), hop.frame
     step = f"step {hop.step}" if has_steps else ""
-    place = wording.place(hop.frame) if hop.frame else ""
-    yield [step, hop.tensor, hop.content, place]
+    place = links.line(wording.place(frame), frame.file, frame.line) if frame else ""
+    yield [step, links.tensor(hop.tensor), hop.content, place]
     if hop.turns_to_nan:
         yield ["  (here the Inf becomes NaN)"]

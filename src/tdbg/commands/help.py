@@ -22,7 +22,7 @@ from tdbg.commands.views import (
 
 _FOOTNOTE = (
     "`help COMMAND` gives its options and examples. Tab completes. `COMMAND > FILE` writes the "
-    "output to a file, and `>>` adds to one."
+    "output to a file, and `>>` adds to one. In the terminal UI, F1 shows the keys."
 )
 
 

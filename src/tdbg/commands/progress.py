@@ -31,7 +31,7 @@ class Progress:
         self.is_cancelled = False
         self._depth = 0
         self._interruptible: int | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal handler may cancel on the command's own thread.
 
     def report(self, task: str, done: int = 0, total: int = 0) -> None:
         if self.is_cancelled:

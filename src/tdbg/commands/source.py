@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tdbg.commands.views import Mark, Source, Tone
+from tdbg.commands.links import Links
+from tdbg.commands.views import Mark, Source, Text, Tone
 from tdbg.model.location import Frame, SourceFile
 
 _MOST_LINES = 4
@@ -21,13 +22,19 @@ class Excerpts:
     def __init__(self, files: Mapping[str, SourceFile], working_folder: str, *, full: bool) -> None:
         self._files, self._folder, self._full = files, os.path.join(working_folder, ""), full
 
-    def title(self, frame: Frame) -> str:
-        """Such as "train.py:31", or "torch/optim/adam.py:540"."""
-        path = re.split(r"(?:site|dist)-packages[/\\]", frame.file)[-1].removeprefix(self._folder)
-        if os.path.isabs(path) and not self._full:
-            path = self._unique_tail(path)
-        is_named = frame.function not in ("", "<module>")
-        return f"{path}:{frame.line}" + (f" in {frame.function}" if is_named else "")
+    def path(self, file: str) -> str:
+        """Such as "train.py", or "torch/optim/adam.py"."""
+        path = re.split(r"(?:site|dist)-packages[/\\]", file)[-1].removeprefix(self._folder)
+        return self._unique_tail(path) if os.path.isabs(path) and not self._full else path
+
+    def title(self, frame: Frame) -> Text:
+        """Such as "train.py:31 in forward"."""
+        place = Links(None).line(f"{self.path(frame.file)}:{frame.line}", frame.file, frame.line)
+        return place if frame.function in ("", "<module>") else [place, f" in {frame.function}"]
+
+    def code(self, frame: Frame) -> str:
+        """Empty if the file's text was not kept."""
+        return text[frame.line - 1].strip() if (text := self._lines(frame)) else ""
 
     def of(self, frame: Frame, label: str, tone: Tone, context: int = 0) -> Source:
         text = self._lines(frame)

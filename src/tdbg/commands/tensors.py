@@ -12,12 +12,13 @@ from tdbg.analysis import wording
 from tdbg.commands import cells, filters
 from tdbg.commands.arguments import STEP, node_names, op_names, regex
 from tdbg.commands.command import Argument, command
-from tdbg.commands.cursor import Cursor, Links
-from tdbg.commands.views import Column, Lazy, Listing, Paragraph, Phrase, Text, View, ViewPart
+from tdbg.commands.cursor import Cursor
+from tdbg.commands.links import Links
+from tdbg.commands.views import Column, Lazy, Listing, Phrase, Text, View, ViewPart
 from tdbg.model.graph import Tensor
 
 GROUP = "Tensors"
-_FIGURE = 9  # cells, as in "-1.23e-10"
+_FIGURE = 10  # cells, as in "-0.0001234"
 
 
 class _Sorting(NamedTuple):
@@ -141,7 +142,7 @@ def list_tensors(
     options = [word for pair in given.items() for word in pair]
     share = f"{len(tensors):,} of " if given else ""
     heading = f"{share}{cells.counted(len(index.tensors), 'tensor')} in step {index.number}"
-    parts: list[ViewPart] = [Paragraph(Phrase(heading, "strong"))]
+    parts: list[ViewPart] = [cells.heading(heading)]
     if tensors:
         titles = {name: _title(links, options, name, sort_by, reverse) for name in _SORTINGS}
         parts.append(_listing(cursor, tensors, titles, sort_by if key else ""))
@@ -187,8 +188,8 @@ def _listing(
     is_all = len(tensors) == len(index.tensors)
     names = index.tensor_names if is_all else [tensor.name for tensor in tensors]
     sites = {tensor.node.site for tensor in tensors}
-    bad = [tensor.summary for tensor in tensors if tensor.is_nonfinite]
-    worst = max(bad, key=lambda summary: summary.nonfinite if summary else 0, default=None)
+    bad = {(s.nan, s.neg_inf, s.pos_inf): s for t in tensors if (s := t.summary) and s.nonfinite}
+    bad_width = max((len(cells.bad_count(summary)) for summary in bad.values()), default=0)
     columns = [
         Column(titles["timestamp"], len(str(len(index.tensors))), is_number=True, rank=3),
         Column(titles["tensor_name"], max(map(len, names)), narrowest=24),
@@ -201,7 +202,7 @@ def _listing(
         Column(titles["min"], _FIGURE, is_number=True, rank=2),
         Column(titles["max"], _FIGURE, is_number=True, rank=2),
         Column(titles["mean"], _FIGURE, is_number=True, rank=5),
-        Column(titles["nonfinite"], len(cells.bad_count(worst)), rank=0 if bad else 8),
+        Column(titles["nonfinite"], bad_width, rank=0 if bad else 8),
     ]
     columns = [replace(c, rank=0) if c.title is titles.get(sorted_by) else c for c in columns]
 

@@ -103,6 +103,20 @@ class Source(ViewPart):
     is_cut: bool = False
 
 
+class CodeLine(NamedTuple):
+    number: int
+    code: Text
+    notes: Sequence[Phrase]
+
+
+@dataclass(frozen=True)
+class Code(ViewPart):
+    """A file's lines, each with its notes under it. `focus` is a line's number."""
+
+    lines: Sequence[CodeLine]
+    focus: int | None = None
+
+
 @dataclass(frozen=True)
 class Table(ViewPart):
     """A few rows, of which every cell is shown whole. A row of one cell is an aside."""
@@ -121,7 +135,7 @@ class Definitions(ViewPart):
 
 @dataclass(frozen=True)
 class Column:
-    """On a narrow screen the highest `rank` goes first, and a column may shrink to `narrowest`."""
+    """On a narrow screen the highest `rank` goes first, and one may shrink to `narrowest`."""
 
     title: Text
     width: int

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tdbg.model.dtypes import NUMPY_DTYPES
+from tdbg.model.dtypes import ITEMSIZES
 
 Index = tuple[int, ...]
 
@@ -45,7 +45,7 @@ class Layout:
         self.dtype, self.shape, self.strides = dtype, tuple(shape), tuple(strides)
         self.offset, self.device, self.form = offset, device, form
         self.count = math.prod(self.shape)
-        self.itemsize = 0 if form else NUMPY_DTYPES[dtype].itemsize
+        self.itemsize = 0 if form else ITEMSIZES[dtype]
         self.nbytes = self.count * self.itemsize
         self.start = self.stop = offset * self.itemsize
         self.dense = not form

@@ -16,6 +16,8 @@ from tdbg.model.location import Stack
 INPUT = "$in"
 OUTPUT = "$out"
 
+PHASES = ("input", "forward", "backward", "optimizer")
+
 
 class Kind(enum.IntEnum):
     """What a node does to memory."""

@@ -66,6 +66,13 @@ class Summary:
         """The largest finite absolute value, or 0 if there is none."""
         return 0.0 if math.isnan(self.min) else max(abs(self.min), abs(self.max))
 
+    @property
+    def norm(self) -> float:
+        """The Euclidean norm, which is not finite if any element is not."""
+        if self.nonfinite or not self.count:
+            return math.nan if self.nan else math.inf if self.inf else 0.0
+        return math.sqrt(self.count) * math.hypot(math.sqrt(self.variance), self.mean)
+
     def agrees_with(self, other: Summary, tolerance: float = 0.0) -> bool:
         """Whether both can describe one tensor, whose elements may be off by `tolerance`."""
         exact = COUNTS[:3] if tolerance else COUNTS

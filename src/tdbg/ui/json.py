@@ -1,9 +1,10 @@
-"""A view's data as strict JSON."""
+"""A view's data as plain lists and dicts, and as strict JSON."""
 
 from __future__ import annotations
 
 import json
 import math
+from collections.abc import Callable
 from typing import Any, TextIO
 
 import numpy as np
@@ -21,25 +22,33 @@ def show_line(data: dict[str, Any], stream: TextIO) -> None:
     stream.flush()
 
 
+def plain_data(value: Any) -> Any:
+    return _converted(value, lambda scalar: scalar)
+
+
 def strict(value: Any) -> Any:
-    """Plain dicts and lists. A non-finite number becomes a string, and a complex one a pair."""
+    """A non-finite number becomes a string, and a complex one a pair."""
+    return _converted(value, _strict_scalar)
+
+
+def _strict_scalar(value: Any) -> Any:
     if isinstance(value, float):
-        return float(value) if math.isfinite(value) else str(float(value))
-    if isinstance(value, str | int) or value is None:
-        return value
-    if isinstance(value, dict):
-        return {str(key): strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | Lazy):
-        return [strict(item) for item in value]
+        return value if math.isfinite(value) else str(value)
     if isinstance(value, complex):
-        return [strict(value.real), strict(value.imag)]
-    if isinstance(value, np.ndarray | np.generic):
-        array = computable(np.asarray(value))
-        is_plain = array.dtype.kind in "biu" or (array.dtype.kind == "f" and array.itemsize <= 8)
-        return array.tolist() if is_plain and np.isfinite(array).all() else strict(_items(array))
-    return str(value)
+        return [_strict_scalar(value.real), _strict_scalar(value.imag)]
+    return value if isinstance(value, str | int) or value is None else str(value)
 
 
-def _items(array: Any) -> Any:
-    """`tolist` leaves extended floats as NumPy scalars."""
-    return array.astype({"f": float, "c": complex}.get(array.dtype.kind, array.dtype)).tolist()
+def _converted(value: Any, scalar: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _converted(item, scalar) for key, item in value.items()}
+    if isinstance(value, list | tuple | Lazy):
+        return [_converted(item, scalar) for item in value]
+    if not isinstance(value, np.ndarray | np.generic):
+        return scalar(value)
+    array = computable(np.asarray(value))
+    kind = array.dtype.kind
+    # `tolist` would leave extended floats as NumPy scalars.
+    items = array.astype({"f": float, "c": complex}.get(kind, array.dtype), copy=False).tolist()
+    is_done = kind in "biu" or (kind == "f" and np.isfinite(array).all())
+    return items if is_done else _converted(items, scalar)

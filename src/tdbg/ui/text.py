@@ -27,6 +27,7 @@ STYLES = {
     "number": "cyan",
     "comment": "dim",
 }
+_ASCII_GUIDES = str.maketrans("│├└─…", "||`-~")
 _WIDEST_PROSE = 120
 _LONGEST_INDEX = 32
 
@@ -56,6 +57,7 @@ class Page(NamedTuple):
             text = "".join(shown)
         if text.isascii():
             return text
+        text = text if self.has_unicode else text.translate(_ASCII_GUIDES)
         return text.encode(self.encoding, "backslashreplace").decode(self.encoding)
 
     def line(self, text: Text) -> Line:

@@ -42,9 +42,9 @@ def _widths(columns: list[Column], titles: list[int], page: Page) -> dict[int, i
     wanted = {at: (least[at] + min(widths[at], page.width * 2 // 3)) // 2 for at in widths}
     wanted = {at: max(wanted[at], least[at]) for at in widths}
     shown = {at: wanted[at] for at in widths if not columns[at].rank}
-    for at in sorted(widths.keys() - shown.keys(), key=lambda at: columns[at].rank):
-        if _total(shown) + _GAP + wanted[at] <= page.width:
-            shown[at] = wanted[at]
+    for rank in sorted({column.rank for column in columns} - {0}):
+        more = shown | {at: wanted[at] for at in widths if columns[at].rank == rank}
+        shown = more if _total(more) <= page.width else shown
     for at in shown:
         spare = page.width - _total(shown)
         shown[at] = max(min(shown[at] + spare, widths[at]), least[at], titles[at])
@@ -57,6 +57,6 @@ def _total(widths: dict[int, int]) -> int:
 
 def _shortened(cell: Line, room: int, page: Page) -> Line:
     """Both ends of a name tell more than its middle."""
-    dots = Phrase("…" if page.has_unicode else "~", "", cell[-1].command)
+    dots = Phrase(page.visible("…"), "", cell[-1].command)
     start = head(cell, (room - 1) // 3)
     return [*start, dots, *tail(cell, room - 1 - width(start))]

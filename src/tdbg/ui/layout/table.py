@@ -35,7 +35,7 @@ def _starts(widths: list[int], room: int) -> list[int]:
     starts, position = [], 0
     for cells in widths:
         if position and position + cells > room:
-            position = min(widths[0], _NARROWEST // 2) + 2 * _GAP
+            position = _GAP + (widths[0] if widths[0] < _NARROWEST else 0)
         starts.append(position)
         position += cells + _GAP
     return starts

@@ -2,11 +2,13 @@
 
 import _thread
 import json
+import re
 import subprocess
 import sys
 import threading
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -152,7 +154,7 @@ def test_open_says_what_is_wrong(tmp_path):
         tdbg.open("empty").tensor("x")
     with tdbg.record("a"):
         train(2)
-    with pytest.raises(tdbg.UsageError, match="nearest names are addmm_1:0"):
+    with pytest.raises(tdbg.UsageError, match="Did you mean addmm_1:0"):
         tdbg.open("a").tensor("addm_1:0")
     with pytest.raises(tdbg.UsageError, match="no step 7"):
         tdbg.open("a").tensor("addmm_1:0", 7)
@@ -163,8 +165,11 @@ def test_open_says_what_is_wrong(tmp_path):
 
 
 def test_the_public_surface_is_what_the_manual_lists():
-    public = {name for name in dir(tdbg.Recording) if not name.startswith("_")}
-    assert public == {"origin", "status", "steps", "tensor", "tensor_names"}
+    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    listed = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
+    assert set(tdbg.__all__) <= listed
+    for kind in (tdbg.Recording, tdbg.Step, tdbg.Node, tdbg.Tensor, tdbg.View, tdbg.Summary):
+        assert {name for name in dir(kind) if not name.startswith("_")} <= listed
 
 
 def test_importing_the_api_imports_no_framework():

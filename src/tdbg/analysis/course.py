@@ -1,0 +1,64 @@
+"""The course of a run: a few figures for each step."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tdbg.model.dtypes import Array
+from tdbg.model.graph import LEARNING_RATE, LOSS
+from tdbg.model.summary import Summary
+from tdbg.recording.history import History
+from tdbg.recording.part import Part
+
+_NEVER_THINNED = 3  # steps
+
+
+class StepFigures(NamedTuple):
+    step: int
+    loss: float | None
+    gradient_norm: float | None
+    learning_rate: float | None
+
+
+def course(part: Part) -> list[StepFigures]:
+    """Each step of which anything is left."""
+    history = part.history
+    losses, rates = (
+        {step: _mean(summary) for step, summary in history.series(name).items()}
+        for name in (LOSS, LEARNING_RATE)
+    )
+    norms = _gradient_norms(history)
+    steps = sorted({*losses, *norms, *part.kept_steps} & set(range(part.step_count)))
+    return [StepFigures(n, losses.get(n), norms.get(n), rates.get(n)) for n in steps]
+
+
+def _mean(summary: Summary) -> float:
+    if summary.nan or (summary.neg_inf and summary.pos_inf):
+        return np.nan
+    return np.inf if summary.pos_inf else -np.inf if summary.neg_inf else summary.mean
+
+
+def _gradient_norms(history: History) -> dict[int, float]:
+    """Left out where thinning has taken some of a step's gradients."""
+    is_gradient = np.array([name.endswith(".grad") for name in history.names], bool)
+    entries = history.entries[is_gradient[history.entries["name"]]][::-1]
+    if not len(entries):
+        return {}
+    # A step can be stored twice, and then the later entry holds.
+    keys = entries["step"] * len(history.names) + entries["name"]
+    entries = entries[np.unique(keys, return_index=True)[1]]
+    steps, groups, counts = np.unique(entries["step"], return_inverse=True, return_counts=True)
+    norms = np.sqrt(np.bincount(groups, _squares(entries["summary"])))
+    is_whole = counts >= counts[-_NEVER_THINNED:].min()
+    return dict(zip(steps[is_whole].tolist(), norms[is_whole].tolist(), strict=True))
+
+
+def _squares(rows: Array) -> Array:
+    finite = rows["negative"] + rows["zero"] + rows["positive"]
+    with np.errstate(all="ignore"):
+        squares = np.where(finite > 0, finite * (rows["variance"] + rows["mean"] ** 2), 0.0)
+    squares[rows["neg_inf"] + rows["pos_inf"] > 0] = np.inf
+    squares[rows["nan"] > 0] = np.nan
+    return squares

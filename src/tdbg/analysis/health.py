@@ -1,0 +1,78 @@
+"""How each module fared in a step."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from tdbg.analysis.index import StepIndex, enclosing
+from tdbg.model.dtypes import INEXACT
+from tdbg.model.graph import Node, Tensor
+from tdbg.model.op import Kind, Stage
+
+
+@dataclass(eq=False)
+class ModuleHealth:
+    """A module with all that is in it. Masks and other deliberate values do not count as bad.
+
+    `first_bad` holds its first non-finite tensor of each phase, and `first_made` the first of
+    those that no input passed on.
+    """
+
+    scope: str
+    children: list[ModuleHealth] = field(default_factory=list)
+    ops: int = 0
+    weights: int = 0  # elements, of buffers too
+    output: Tensor | None = None  # the last that its forward pass computed
+    gradient_norm: float | None = None
+    first_bad: dict[str, Tensor] = field(default_factory=dict)
+    first_made: Tensor | None = None
+
+
+def modules(index: StepIndex) -> dict[str, ModuleHealth]:
+    """By scope, each before those in it. The scope of the whole step is empty."""
+    named = {name: t for block in index.step.blocks for name, t in block.named.items()}
+    # A gradient, or optimizer state, is named after its weight.
+    weights = {name: t for name, t in named.items() if name.rpartition(".")[0] not in named}
+    found = {"": ModuleHealth("")}
+    for scope in (*index.scopes, *(name.rpartition(".")[0] for name in weights)):
+        for outer in reversed(enclosing(scope)):
+            if outer not in found:
+                found[outer] = ModuleHealth(outer)
+                found[outer.rpartition(".")[0]].children.append(found[outer])
+    chains = {scope: [found[outer] for outer in enclosing(scope)] for scope in found}
+    for node in index.nodes:
+        if node.kind is not Kind.LEAF:
+            _add_node(chains[node.site.scope], node)
+    for name, weight in weights.items():
+        _add_weight(chains[name.rpartition(".")[0]], weight, named.get(f"{name}.grad"))
+    return found
+
+
+def is_bad(tensor: Tensor) -> bool:
+    return tensor.is_nonfinite and not tensor.deliberate
+
+
+def _add_node(chain: list[ModuleHealth], node: Node) -> None:
+    bad = next(filter(is_bad, node.outputs), None)
+    is_made = bad is not None and not any(map(is_bad, bad.sources))
+    is_forward = node.stage is Stage.FORWARD and node.kind is not Kind.VIEW and bool(node.outputs)
+    is_output = is_forward and node.outputs[0].layout.dtype in INEXACT
+    for module in chain:
+        module.ops += 1
+        if is_output:
+            module.output = node.outputs[0]
+        if bad is not None:
+            module.first_bad.setdefault(node.phase, bad)
+            module.first_made = module.first_made or (bad if is_made else None)
+
+
+def _add_weight(chain: list[ModuleHealth], weight: Tensor, gradient: Tensor | None) -> None:
+    for module in chain:
+        module.weights += weight.layout.count
+        if is_bad(weight):
+            module.first_bad.setdefault("weights", weight)
+        if gradient is not None and (summary := gradient.summary) is not None:
+            module.gradient_norm = math.hypot(module.gradient_norm or 0.0, summary.norm)
+            if is_bad(gradient):
+                module.first_bad.setdefault("backward", gradient)

@@ -1,0 +1,54 @@
+"""Recording from within a program."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from tdbg.notices import say
+from tdbg.options import Options
+from tdbg.recording import folder
+from tdbg.session import current
+from tdbg.session.plan import Plan
+
+
+@contextlib.contextmanager
+def record(
+    out: str | os.PathLike[str] | None = None,
+    *,
+    keep_going: bool = False,
+    engine: str = "auto",
+    max_disk: int | str | None = None,
+    max_memory: int | str | None = None,
+) -> Iterator[Path | None]:
+    """Record the block, as `tdbg run` records a program. Gives the recording's folder.
+
+    On harm, it prints the report and raises `tdbg.Harm`, unless `keep_going` is set. If the disk
+    is full, the block runs unrecorded and the folder is None.
+    """
+    options = Options.parse(
+        keep_going=keep_going, engine=engine, max_disk=max_disk, max_memory=max_memory
+    )
+    try:
+        path = folder.create(out, [sys.executable, *sys.argv])
+    except OSError as error:
+        say(f"cannot record: {error.strerror}. The program runs unrecorded.")
+        path = None
+    if path is None:
+        yield None
+        return
+    say(f"recording to {folder.shown(path)}")
+    with current.instead(Plan(path, options, "main", role_after_fork="bystander")):
+        yield path
+
+
+def step() -> None:
+    """End the current step. Once this is called, tdbg no longer guesses where steps end.
+
+    It does nothing in a program that is not being recorded.
+    """
+    if (session := current.session()) is not None:
+        session.end_step()

@@ -1,0 +1,199 @@
+"""`ps` and `ls`: the source files, and what their lines made."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tdbg.commands import cells, syntax
+from tdbg.commands.arguments import STEP, natural, node_names, positive, regex
+from tdbg.commands.command import Argument, command
+from tdbg.commands.cursor import Cursor
+from tdbg.commands.links import Links
+from tdbg.commands.views import Code, CodeLine, Column, Lazy, Phrase, Text, View, ViewPart
+from tdbg.errors import UsageError
+from tdbg.model.graph import Node
+from tdbg.model.location import SourceFile
+
+GROUP = "Source"
+
+
+def _file_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
+    return [cursor.excerpts.path(file) for file in _users_first(cursor, cursor.part.sources)]
+
+
+@command(
+    "ps",
+    "print_source",
+    group=GROUP,
+    arguments=[
+        Argument("-t", "--tensors", help="show tensors in place of nodes"),
+        Argument("-b", "--line_begin", value="LINE", parse=positive, default=1, help="begin here"),
+        Argument(
+            "-m",
+            "--max_elements_per_line",
+            value="N",
+            parse=natural,
+            default=10,
+            help="show this many under a line (default: 10)",
+        ),
+        STEP,
+        Argument(
+            "name",
+            value="FILE[:LINE]",
+            count="optional",
+            complete=_file_names,
+            help="a path or its end, and a line to go to (default: your file with the most ops)",
+        ),
+    ],
+    examples=[("ps demo_model.py:19", "that file, at that line"), ("ps -t -b 25", "with tensors")],
+)
+def print_source(
+    cursor: Cursor, tensors: bool, line_begin: int, max_elements_per_line: int, name: str | None
+) -> View:
+    """Show a source file as it was in the run, with the ops that each line made.
+
+    An op stands under the innermost line of its stack that is in the file, and a backward op under
+    the line that it differentiates.
+    """
+    file, focus = _file_and_line(cursor, name)
+    if file.lines and (number := max(line_begin, focus or 1)) > len(file.lines):
+        raise UsageError(f"there is no line {number}: {file.path} has {len(file.lines):,}.")
+    made, links = cursor.index.lines.get(file.path, {}), cursor.links
+    text = dict(enumerate(file.lines, 1)) or dict.fromkeys(sorted(made), "")
+    code = dict(enumerate(syntax.highlighted(file.lines), 1))
+    numbers = [number for number in text if number >= line_begin]
+
+    def annotated(number: int) -> CodeLine:
+        nodes, place = made.get(number, []), f"{file.path}:{number}"
+        return CodeLine(
+            number,
+            code.get(number, ""),
+            _notes(links, nodes, tensors, max_elements_per_line, place),
+        )
+
+    body = Code([*map(annotated, numbers)], focus)
+    title = cells.heading(cursor.excerpts.path(file.path), Phrase(_remark(cursor, file), "faint"))
+    place = file.path + (f":{focus}" if focus else "")
+    other = links.command("ps", *["-t"] * (not tensors), target=place)
+    data = {
+        "file": file.path,
+        "lines": Lazy(numbers, lambda n: _line_data(n, text[n], made.get(n, []))),
+    }
+    return View(data, [title, body], [Phrase("by node" if tensors else "by tensor", "", other)])
+
+
+@command(
+    "ls",
+    "list_source",
+    group=GROUP,
+    arguments=[
+        Argument("-p", "--path_filter", value="REGEX", parse=regex, help="only paths with a match"),
+        Argument(
+            "-n",
+            "--node_name_filter",
+            value="REGEX",
+            parse=regex,
+            complete=node_names,
+            help="count only the nodes whose name has a match",
+        ),
+        STEP,
+    ],
+    examples=[("ls -n ^head", "the files that the module `head` ran in")],
+)
+def list_source(
+    cursor: Cursor, path_filter: re.Pattern[str] | None, node_name_filter: re.Pattern[str] | None
+) -> View:
+    """List the source files that the step's ops ran in, yours first."""
+    files = []
+    for path in _users_first(cursor, cursor.index.lines):
+        if path_filter is None or path_filter.search(path):
+            files.append(_file_data(cursor, path, node_name_filter))
+    files = [file for file in files if file["nodes"]]
+    rows: list[list[Text]] = [
+        [
+            cursor.links.line(cursor.excerpts.path(f["file"]), f["file"], f["first_line"]),
+            *(f"{f[count]:,}" for count in ("nodes", "tensors", "stored")),
+            Phrase(f"{f['nonfinite']:,}", "bad") if f["nonfinite"] else "",
+            "yours" if f["is_user"] else Phrase("library", "faint"),
+        ]
+        for f in files
+    ]
+    numbers = [Column(title, 0, True) for title in ("nodes", "tensors", "stored", "non-finite")]
+    columns = [Column("file", 0, narrowest=24), *numbers, Column("", 0, rank=1)]
+    parts: list[ViewPart] = [
+        cells.heading(f"{cells.counted(len(files), 'file')} in step {cursor.index.number}")
+    ]
+    return View({"files": files}, parts + [cells.listing(columns, rows)] * bool(rows))
+
+
+def _notes(
+    links: Links, nodes: list[Node], as_tensors: bool, most: int, place: str
+) -> list[Phrase]:
+    tensors = [tensor for node in nodes for tensor in node.outputs]
+    if as_tensors:
+        shown, rest = [cells.tensor_link(links, t) for t in tensors[:most]], tensors[most:]
+    else:
+        shown = [cells.node_link(links, node) for node in nodes[:most]]
+        rest = [tensor for node in nodes[most:] for tensor in node.outputs]
+    if (count := len(tensors if as_tensors else nodes)) == len(shown):
+        return shown
+    has_bad = any(cells.tone(tensor) == "bad" for tensor in rest)
+    text = f"... {count - len(shown):,} more{', some non-finite' * has_bad}"
+    line = links.command("ps", *["-t"] * as_tensors, "-m", count, target=place)
+    return [*shown, Phrase(text, "bad" if has_bad else "faint", line)]
+
+
+def _file_and_line(cursor: Cursor, name: str | None) -> tuple[SourceFile, int | None]:
+    if name is None:
+        lines = cursor.index.lines
+        counts = {f: sum(map(len, lines.get(f, {}).values())) for f in cursor.index.user_files}
+        if not counts:
+            raise UsageError("no op of this step ran in a file of yours. `ls` lists the others.")
+        return cursor.source(max(sorted(counts), key=counts.__getitem__)), None
+    place = re.fullmatch(r"(.+):(\d{1,18})", name, re.DOTALL)
+    if place is None or name in cursor.part.sources:
+        return cursor.source(name), None
+    return cursor.source(place[1]), int(place[2])
+
+
+def _users_first(cursor: Cursor, paths: Iterable[str]) -> list[str]:
+    return sorted(paths, key=lambda path: (path not in cursor.index.user_files, path))
+
+
+def _remark(cursor: Cursor, file: SourceFile) -> str:
+    if not file.lines:
+        return "  its text was not kept: it could not be read, or did not fit in --max-disk"
+    try:
+        now = os.stat(file.path)
+        has_changed = (now.st_mtime, now.st_size) != (file.modified, file.size)
+    except (OSError, ValueError):
+        has_changed = False
+    return (
+        f"  step {cursor.index.number}" + ", as recorded; the file has changed since" * has_changed
+    )
+
+
+def _line_data(number: int, text: str, nodes: list[Node]) -> dict[str, Any]:
+    tensors = [tensor.name for node in nodes for tensor in node.outputs]
+    return {"line": number, "text": text, "nodes": [n.name for n in nodes], "tensors": tensors}
+
+
+def _file_data(cursor: Cursor, path: str, name: re.Pattern[str] | None) -> dict[str, Any]:
+    made = {
+        line: [node for node in nodes if name is None or name.search(node.name)]
+        for line, nodes in cursor.index.lines[path].items()
+    }
+    tensors = [tensor for nodes in made.values() for node in nodes for tensor in node.outputs]
+    has_values = cursor.index.number in cursor.part.steps_with_values
+    return {
+        "file": path,
+        "is_user": path in cursor.index.user_files,
+        "nodes": sum(map(len, made.values())),
+        "tensors": len(tensors),
+        "stored": sum(map(cursor.part.has, tensors)) if has_values else 0,
+        "nonfinite": sum(tensor.is_nonfinite for tensor in tensors),
+        "first_line": next((line for line, nodes in made.items() if nodes), None),
+    }
