@@ -26,7 +26,6 @@ def test_a_batch_over_the_memory_budget_is_explained_from_summaries(train):
     assert "log(0) is -Inf; 1 of 1,000,000 inputs is 0." in run.words
     assert "drawn from summaries" in run.words
     assert "traced to the harm" not in run.words
-    assert "python -c" not in run.words
 
 
 def test_a_failure_while_explaining_does_not_lose_the_origin(train, monkeypatch):

@@ -1,9 +1,11 @@
 """The report of a harm, as text and as JSON."""
 
 import io
+import shlex
 
 import pytest
 
+from tdbg.cli.main import main
 from tdbg.commands.report import report
 from tdbg.ui import plain
 
@@ -86,6 +88,7 @@ def test_the_weights_are_said_to_be_finite_before_the_update(run):
     assert "The weights are still finite." in run.words
 
 
-def test_the_suggested_code_prints_the_values(run, capfd):
-    exec(run.text.rpartition("python -c ")[2].strip().strip('"'))
-    assert capfd.readouterr().out == "[inf inf]\n"
+def test_the_suggested_command_opens_the_recording(run, capfd):
+    _, *arguments = shlex.split(run.text.splitlines()[-1])
+    assert main([*arguments, "-c", f"pt {run.origin.tensor}"]) == 0
+    assert "Inf" in capfd.readouterr().out

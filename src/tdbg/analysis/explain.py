@@ -111,7 +111,6 @@ def _add_details(
     with _optional(verdict.notes, "name the samples"):
         found = samples.find(part, replayer, trail)
     with _optional(verdict.notes, "describe the origin"):
-        verdict.has_values = replayer.is_at_hand(tensor)
         verdict.element = wording.index(at) if at else ""
         verdict.where = facts.where(
             trail, found, "the harm" if verdict.harm else trail.path[-1].tensor.name

@@ -74,7 +74,6 @@ class Verdict:
     recorded_step: int  # the step to ask for the origin's tensor in
     harm: str
     advice: list[str]
-    has_values: bool = False
     element: str = ""  # the index that the operands' values are taken at
     where: str = ""
     remarks: list[str] = field(default_factory=list)  # on the cause

@@ -9,6 +9,7 @@ from tdbg.commands import (
     nodes,
     overview,
     prompt,
+    stepping,
     steps,
     tensors,
     tree,
@@ -28,6 +29,7 @@ def registry() -> Registry:
         *(tensors.list_tensors, *values.COMMANDS),
         *(nodes.node_info, walks.list_inputs, walks.list_outputs, ir.readable_ir, tree.tree),
         *(code.print_source, code.list_source),
+        *stepping.COMMANDS,
         *(HELP, *prompt.COMMANDS),
     ]
     return Registry(commands, filters.BUILT_IN)

@@ -22,25 +22,21 @@ class Outline(Generic[_Item]):
         vertex: Callable[[_Item], _T],
         deepest: int,
     ) -> None:
+        self._levels, below = _breadth_first(root, children, vertex, deepest)
         self.items: list[_Item] = []
         self.depths: list[int] = []
         self.parents: list[int] = []  # rows, or -1 under the root
-        self._are_last: list[bool] = []
-        levels, below = _breadth_first(root, children, vertex, deepest)
-        self._levels: dict[Hashable, int] = levels
-        waiting = [(list(below.pop(root))[::-1], -1)]
+        waiting = [(item, 1, -1) for item in reversed(below.pop(root))]
         while waiting:
-            siblings, parent = waiting[-1]
-            if not siblings:
-                waiting.pop()
-                continue
-            item, depth = siblings.pop(), len(waiting)
+            item, depth, parent = waiting.pop()
+            row = len(self.items)
             self.items.append(item)
             self.depths.append(depth)
             self.parents.append(parent)
-            self._are_last.append(not siblings)
-            if levels[reached := vertex(item)] == depth and (inner := below.pop(reached, None)):
-                waiting.append((list(inner)[::-1], len(self.items) - 1))
+            if self._levels[reached := vertex(item)] == depth:
+                for inner in reversed(below.pop(reached, ())):
+                    waiting.append((inner, depth + 1, row))
+        self._last_under = dict(zip(self.parents, range(len(self.items)), strict=True))
 
     def __len__(self) -> int:
         return len(self.items)
@@ -53,13 +49,16 @@ class Outline(Generic[_Item]):
         return self._levels[vertex] == deepest
 
     def guides(self, row: int) -> Phrase:
-        text, parent = "└ " if self._are_last[row] else "├ ", self.parents[row]
+        text, parent = "└ " if self._is_last(row) else "├ ", self.parents[row]
         for _ in range(_DEEPEST_GUIDES - 1):
             if parent < 0:
                 break
-            text = ("  " if self._are_last[parent] else "│ ") + text
+            text = ("  " if self._is_last(parent) else "│ ") + text
             parent = self.parents[parent]
         return Phrase(text if parent < 0 else f"… {text[2:]}", "faint")
+
+    def _is_last(self, row: int) -> bool:
+        return self._last_under[self.parents[row]] == row
 
     def width(self, name_lengths: Sequence[int]) -> int:
         """Of the widest row with its guides."""

@@ -10,7 +10,7 @@ from tdbg.commands.arguments import natural, regex
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.history import History
-from tdbg.commands.views import Paragraph, Phrase, Request, Table, Text, View
+from tdbg.commands.views import Definitions, Paragraph, Phrase, Request, Table, Text, View
 from tdbg.errors import UsageError
 from tdbg.version import VERSION
 
@@ -53,12 +53,12 @@ def config(cursor: Cursor, action: str | None, name: str | None, value: str | No
     elif name is not None:
         raise UsageError("`config show` takes nothing more. To change a setting, use `config set`.")
     values = {each: getattr(cursor.settings, each) for each in settings.SETTINGS}
-    rows: list[list[Text]] = [["setting", "value", "meaning"]]
+    rows: list[tuple[Text, Text]] = []
     for each, field in settings.SETTINGS.items():
         shown = Phrase(str(values[each]).lower(), "good" if each == name else "strong")
-        rows.append([each, shown, field.metadata["meaning"]])
+        rows.append(([f"{each} = ", shown], field.metadata["meaning"].replace("`", "")))
     where = Paragraph(Phrase(f"They are saved in {settings.path()}", "faint"))
-    return View({"settings": values}, [Table(rows, has_header=True), where])
+    return View({"settings": values}, [Definitions(rows), where])
 
 
 @command(

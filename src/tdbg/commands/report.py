@@ -104,10 +104,9 @@ def _next(job: Job, full: bool) -> Iterator[ViewPart]:
     if job.status in ("nonfinite", "error") and not full:
         purpose = "the whole path and stack" if job.verdict else "the whole stack"
         links.append(ShellCommand(f"tdbg report {shlex.quote(path)} --full", purpose))
-    if (verdict := job.verdict) is not None and verdict.has_values:
-        call = f"tdbg.open({path!r}).tensor({verdict.origin.tensor!r}, {verdict.recorded_step})"
-        code = f"import tdbg; print({call})"
-        quoted = f'"{code}"' if not set(code) & set('"$`\\!') else shlex.quote(code)
-        links.append(ShellCommand(f"python -c {quoted}", "the origin's values"))
+    if job.status in ("nonfinite", "error") and job.steps:
+        links.append(
+            ShellCommand(f"tdbg open {shlex.quote(path)}", "its tensors, graph and source")
+        )
     if links:
         yield Section("Next", links)

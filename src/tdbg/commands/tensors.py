@@ -161,8 +161,7 @@ def _matching(
     index = cursor.index
     tensors = index.tensors
     if name is not None:
-        pairs = zip(tensors, index.tensor_names, strict=True)
-        tensors = [t for t, own in pairs if name.search(t.node.name) or name.search(own)]
+        tensors = [t for t in tensors if name.search(t.name) or name.search(t.node.name)]
     if op is not None:
         ops = set(filter(op.search, {node.site.op for node in index.nodes}))
         tensors = [tensor for tensor in tensors if tensor.node.site.op in ops]
@@ -185,14 +184,12 @@ def _listing(
 ) -> Listing:
     index, links = cursor.index, cursor.links
     layouts = {tensor.layout for tensor in tensors}
-    is_all = len(tensors) == len(index.tensors)
-    names = index.tensor_names if is_all else [tensor.name for tensor in tensors]
     sites = {tensor.node.site for tensor in tensors}
     bad = {(s.nan, s.neg_inf, s.pos_inf): s for t in tensors if (s := t.summary) and s.nonfinite}
     bad_width = max((len(cells.bad_count(summary)) for summary in bad.values()), default=0)
     columns = [
         Column(titles["timestamp"], len(str(len(index.tensors))), is_number=True, rank=3),
-        Column(titles["tensor_name"], max(map(len, names)), narrowest=24),
+        Column(titles["tensor_name"], max([len(tensor.name) for tensor in tensors]), narrowest=24),
         Column(titles["op_type"], max(len(site.op) for site in sites), rank=7, narrowest=12),
         Column(titles["dtype"], max(len(layout.dtype) for layout in layouts), rank=4),
         Column(

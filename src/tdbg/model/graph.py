@@ -43,10 +43,7 @@ class Tensor:
     deliberate: bool = False
     earlier: tuple[Ref, ...] = ()
     own_name: str | None = None
-
-    @property
-    def name(self) -> str:
-        return self.own_name or f"{self.node.name}:{self.slot}"
+    name: str = ""
 
     @property
     def ref(self) -> Ref:
@@ -186,7 +183,8 @@ class Step:
                 counts[stem] += 1
                 node.name = f"{stem}_{counts[stem]}"
             for tensor in node.outputs:
-                self.tensors[f"{node.name}:{tensor.slot}"] = tensor
+                by_slot = f"{node.name}:{tensor.slot}"
+                self.tensors[by_slot], tensor.name = tensor, tensor.own_name or by_slot
 
     def nodes(self) -> Iterator[Node]:
         for block in self.blocks:
