@@ -22,6 +22,7 @@ from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.location import SourceFile
+from tdbg.model.stepping import Present, Stepper
 from tdbg.recording import folder
 from tdbg.recording.part import Part
 
@@ -35,6 +36,7 @@ class Cursor:
     def __init__(self, path: Path, registry: Registry) -> None:
         self.registry, self.progress = registry, Progress()
         self.job = Job(path)
+        self.stepper: Stepper | None = None
         self._chosen: int | None = None
         self._visited: int | None = None
         self._indexes: dict[int, StepIndex] = {}
@@ -104,7 +106,23 @@ class Cursor:
         return self._indexes[number]
 
     def go_to(self, number: int) -> None:
-        self._chosen = self.index_of(number).number
+        number = self.index_of(number).number
+        if number != self._chosen:
+            self.close_stepper()
+        self._chosen = number
+
+    def new_stepper(self) -> Stepper:
+        raise UsageError("this recording cannot be stepped through.")
+
+    def open_stepper(self) -> Stepper:
+        if self.stepper is None:
+            self.stepper = self.new_stepper()
+        return self.stepper
+
+    def close_stepper(self) -> None:
+        stepper, self.stepper = self.stepper, None
+        if stepper is not None:
+            stepper.close()
 
     @contextlib.contextmanager
     def visiting(self, number: int | None) -> Iterator[None]:
@@ -117,6 +135,7 @@ class Cursor:
 
     def reload(self) -> None:
         """Read the recording again, and stay at the same step if it is still there."""
+        self.close_stepper()
         self.job, self._indexes = Job(self.job.path), {}
         for cached in ("values", "excerpts"):
             self.__dict__.pop(cached, None)
@@ -164,10 +183,19 @@ class Cursor:
         return sources[found[0]]
 
     def array(self, tensor: Tensor) -> Array:
-        """A tensor's values, read-only."""
+        """A tensor's values, read-only. While a stepper is open, they are its present ones."""
+        if (present := self.present(tensor)) is not None:
+            return present.values
         self.progress.report(f"reading {tensor.name}")
         with self.progress.interruptible(False):  # An import that is cut short cannot be redone.
             return self.values.of(tensor)
+
+    def present(self, tensor: Tensor) -> Present | None:
+        """The stepper's values for a tensor, if they are not the recorded ones."""
+        if self.stepper is None:
+            return None
+        with self.progress.interruptible(False):
+            return self.stepper.present(tensor)
 
 
 TensorFilter = Callable[[Cursor, Tensor], bool]
