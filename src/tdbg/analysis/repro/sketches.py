@@ -1,0 +1,182 @@
+"""The forms that a reproduction can take, from the most telling to the plainest."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from tdbg.analysis import causes, culprit, wording
+from tdbg.analysis.elements import Element, first_bad
+from tdbg.analysis.origin import Trail
+from tdbg.analysis.replay import Replayer
+from tdbg.analysis.repro import lead_in, looks, stand_ins
+from tdbg.analysis.repro.cut import Cut, base_of, is_arrangement, is_copy
+from tdbg.analysis.repro.derivatives import Derivative, derivatives
+from tdbg.analysis.repro.patches import patches
+from tdbg.analysis.verdict import Verdict
+from tdbg.errors import UsageError
+from tdbg.model import families
+from tdbg.model.graph import Node, Tensor
+from tdbg.model.layout import Index
+from tdbg.model.op import Kind, Trait
+from tdbg.model.outcome import Failure
+from tdbg.model.sketch import Fault, Look, Raising, Sketch
+from tdbg.recording.part import Part
+
+_LENGTHS = (10, 6, 3)  # in ops
+_NOT_INSIDE = {
+    families.COMPILED: "The ops inside the compiled region were not recorded",
+    families.EXTERNAL_WRITE: "The code that wrote it ran outside the framework's ops",
+}
+_STAND_INS = (
+    "The recording has no values for this op. Its operands here are stand-ins: constants that "
+    "their summaries show them to have held."
+)
+
+
+class Sketcher:
+    def __init__(self, part: Part, can_spell: Callable[[Node], bool]) -> None:
+        self._part, self._can_spell = part, can_spell
+        self._replayer = Replayer(part, part.status)
+
+    def of_harm(self, verdict: Verdict) -> Iterator[Sketch]:
+        origin = self._tensor(verdict.recorded_step, verdict.origin.tensor)
+        if origin is None:
+            raise UsageError("the ops at the origin are missing from this recording.")
+        at = tuple(map(int, re.findall(r"\d+", verdict.element)))
+        fault = self._fault(origin, at)
+        node = origin.node
+        if node.kind is Kind.COMPUTE and origin.sources and self._can_spell(node):
+            yield from self._of_op(fault)
+        else:
+            path = (self._tensor(hop.step, hop.tensor) for hop in verdict.path)
+            yield from self._of_arrival(fault, list(filter(None, path)))
+
+    def of_error(self, failure: Failure, node: Node) -> Iterator[Sketch]:
+        if not self._can_spell(node):
+            return
+        goal = Raising(node, failure.type, failure.message.strip().partition("\n")[0])
+        cut = self._cut(node.inputs)
+        if cut.require([]):
+            for tensor in node.inputs:
+                if is_arrangement(tensor) and base_of(tensor).own_name:
+                    cut.add(tensor)
+            sketch = self._sketch(cut, goal)
+        else:
+            extremes = {t: max(stand_ins.extremes(t), key=abs) for t in node.inputs}
+            given = {tensor: stand_ins.filled(tensor, x) for tensor, x in extremes.items()}
+            sketch = Sketch(given, [], goal, caveat=_STAND_INS)
+        yield sketch
+        yield replace(sketch, is_literal=True)
+
+    def _of_op(self, fault: Fault) -> Iterator[Sketch]:
+        origin, element = fault.tensor, Element(fault.tensor, fault.at)
+        culprits = self._culprits(element)
+        for length in _LENGTHS:
+            for derivative in derivatives(origin):
+                yield from self._by_autograd(fault, derivative, culprits, length)
+        for length in (*_LENGTHS, 1):
+            cut = self._cut([origin])
+            if not cut.require([origin]):
+                break
+            lead_in.extend(cut, origin.node, culprits, length)
+            sketch = self._sketch(cut, fault, looks.at_operands(element))
+            yield sketch
+        else:
+            yield replace(sketch, is_literal=True)
+            return
+        if made_up := stand_ins.sketch(self._replayer, fault):
+            yield replace(made_up, caveat=_STAND_INS)
+
+    def _by_autograd(
+        self, fault: Fault, derivative: Derivative, culprits: list[Tensor], length: int
+    ) -> Iterator[Sketch]:
+        backward, output = derivative.backward, derivative.forward[0]
+        cut = self._cut([backward.root, backward.leaf], kept=[backward.gradient])
+        if not cut.require(derivative.forward):
+            return
+        lead_in.extend(cut, output.node, culprits, length)
+        result = self._fault(derivative.result, fault.at)
+        is_aligned = output.layout.shape == result.tensor.layout.shape
+        shown = looks.at_operands(Element(output, result.at if is_aligned else None))
+        yield replace(self._sketch(cut, result, shown), backward=backward)
+
+    def _of_arrival(self, fault: Fault, path: list[Tensor]) -> Iterator[Sketch]:
+        """No op of a script can make the value. It is loaded, and the first op on it is run."""
+        origin = fault.tensor
+        cut = self._cut(path)
+        arrived = next((t for t in [origin, *path] if cut.value(t) is not None), None)
+        if arrived is None:
+            return
+        fault = fault if arrived is origin else self._fault(arrived, None)
+        caveat = f"{_why_outside(origin.node)}, so the script starts from data that holds it."
+        later = [t for t in path if t.node.block is arrived.node.block and t.ref > arrived.ref]
+        user = next((t for t in later if _does_arithmetic(t)), None)
+        if user is not None and fault.at is not None:
+            cut = self._cut([user], kept=[arrived])
+            if cut.require(later[: later.index(user) + 1]):
+                shown = [Look(arrived, fault.at, "element")]
+                yield replace(self._sketch(cut, self._fault(user, None), shown), caveat=caveat)
+        yield replace(self._sketch(self._cut([arrived]), fault), caveat=caveat)
+
+    def _cut(self, goals: Iterable[Tensor], kept: Iterable[Tensor] = ()) -> Cut:
+        return Cut(self._replayer, self._can_spell, goals, kept)
+
+    def _sketch(self, cut: Cut, goal: Fault | Raising, shown: Iterable[Look] = ()) -> Sketch:
+        given = {tensor: self._replayer.hold(tensor) for tensor in cut.given}
+        sketch = Sketch(given, [], goal, looks=list(shown))
+        for tensor in cut.computed:
+            node = tensor.node
+            if is_copy(tensor):
+                sketch.same[tensor] = sketch.same.get(node.inputs[0], node.inputs[0])
+                continue
+            sketch.computed.append(tensor)
+            if node.kind is Kind.REREAD:
+                sketch.patches[tensor] = patches(tensor) or []
+            if (
+                node.site.traits & Trait.RANDOM
+                and (state := self._part.random_state(node)) is not None
+            ):
+                sketch.random_states[node] = state
+        return sketch
+
+    def _tensor(self, step: int, name: str) -> Tensor | None:
+        return self._part.step(step).tensors.get(name) if step in self._part.kept_steps else None
+
+    def _fault(self, tensor: Tensor, at: Index | None) -> Fault:
+        """At `at` if that element is bad, or else at the first bad one."""
+        shape, array = tensor.layout.shape, self._cut([]).value(tensor)
+        if at is not None and (len(at) != len(shape) or any(map(int.__ge__, at, shape))):
+            at = None
+        if array is not None and (at is None or np.isfinite(array[at])):
+            at = first_bad(array)
+        if array is None or at is None:
+            return Fault(tensor, at, bool(tensor.summary and tensor.summary.nan))
+        return Fault(tensor, at, bool(np.isnan(array[at])))
+
+    def _culprits(self, origin: Element) -> list[Tensor]:
+        """The tensors through which the report traces the offending operand."""
+        with contextlib.suppress(UsageError):
+            cause, _ = causes.find(self._replayer, Trail([origin], 0, False, False, True, False))
+            if cause.culprit and (operand := cause.culprit.element):
+                chain = culprit.follow(self._part, self._replayer, operand, cause.offence)
+                return [link.element.tensor for link in chain.links]
+        return []
+
+
+def _does_arithmetic(tensor: Tensor) -> bool:
+    return tensor.node.kind is Kind.COMPUTE and tensor.node.op not in families.MOVES
+
+
+def _why_outside(node: Node) -> str:
+    if node.op in _NOT_INSIDE:
+        return _NOT_INSIDE[node.op]
+    if node.is_from_outside or node.op == families.BATCH:
+        return "The value was made before it reached the recorded ops"
+    if not node.outputs[0].sources:
+        return f"{wording.op_name(node.op)} wrote the value from its arguments alone"
+    return f"{wording.op_name(node.op)} is not a pure tensor op that a script can run"

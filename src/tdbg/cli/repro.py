@@ -1,0 +1,66 @@
+"""`tdbg repro`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tdbg.cli.arguments import Parser, add_recording_argument, recording
+from tdbg.errors import UsageError
+from tdbg.notices import say
+from tdbg.recording import folder
+
+SUMMARY = "write a short script that shows the fault without tdbg"
+
+_NOT_REPRODUCED = 1
+
+_DESCRIPTION = """\
+Write a short script of the few ops from good values to the fault, with its
+data beside it. It needs only the framework. It is run once, and the status
+is 1 if it did not show the fault."""
+
+_EPILOG = """\
+examples:
+  tdbg repro -o bug.py         from the latest recording; the data goes in bug.pt
+  tdbg repro runs/a -o bug.py"""
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = Parser("tdbg repro", "tdbg repro [REC] -o FILE.py", _DESCRIPTION, _EPILOG)
+    add_recording_argument(parser)
+    parser.add_argument("-o", "--out", metavar="FILE.py", help="the script to write")
+    given = parser.parse(arguments)
+    if not given.out:
+        parser.error("name the script to write, as in `-o bug.py`")
+    path = recording(given)
+    try:
+        return _reproduce(path, Path(given.out))
+    except Exception as error:
+        if isinstance(error, UsageError | BrokenPipeError) or os.environ.get("TDBG_DEBUG"):
+            raise
+        raise UsageError(
+            f"cannot reproduce {folder.shown(path)}: it is damaged, or this is a bug in tdbg "
+            f"({type(error).__name__}: {error}). TDBG_DEBUG=1 shows where."
+        ) from None
+
+
+def _reproduce(path: Path, out: Path) -> int:
+    from tdbg.analysis.job import Job
+    from tdbg.analysis.repro.files import Destination
+    from tdbg.analysis.repro.reproduce import Reproducer
+
+    reproducer = Reproducer(Job(path))
+    destination = Destination(out, reproducer.speller.DATA_SUFFIX, reproducer.framework)
+    script, trial, caveat = reproducer.best()
+    destination.write(script)
+    files = f"{out} and {destination.data}" if script.data else str(out)
+    if trial.shortfall:
+        say(f"wrote {files}, but the script does not show the fault: {trial.shortfall}.")
+        return _NOT_REPRODUCED
+    output = [f"  {line}" for line in trial.output.splitlines()]
+    for line in filter(None, [f"Wrote {files}. The script was run, and printed:", *output, caveat]):
+        visible = "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+        print(visible.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    return 0
