@@ -104,6 +104,8 @@ def test_the_ops_of_a_step_have_the_names_and_lines_that_they_have_on_the_cpu(re
     logs = []
     for device in ("cpu", "cuda"):
         nodes = Job(record_script(source.format(device)).folder).part.step(2).nodes()
+        # A sum of gradients belongs to its last term, and the threads' order of nodes differs.
+        nodes = [node for node in nodes if node.op != "add"]
         logs.append(sorted((n.name.rpartition("_")[0], n.location.line) for n in nodes))
     assert logs[0] == logs[1]
 

@@ -123,3 +123,9 @@ def test_data_that_barely_varies_or_has_one_outlier(check):
     check(as_tensor(1000 + values * 1e-5, "float32"))
     values[0] = 1e7
     check(as_tensor(values, "float32"))
+
+
+def test_more_programs_than_the_last_one_has_lanes(check):
+    values = numbers(270 * TILE + 5) + np.arange(270 * TILE + 5) / 10_000
+    values[: 2 * TILE], values[-3 * TILE] = math.nan, math.inf
+    check(as_tensor(values, "float32"))

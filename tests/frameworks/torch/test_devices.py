@@ -139,5 +139,5 @@ def test_what_only_the_missing_device_could_give_is_refused(record_script):
     assert replayer.value(tensors["sort_2:1"]).tolist() == [1, 3, 2, 0]
     assert replayer.value(tensors["topk_1:1"]).tolist() == [0, 2]
     for name, why in {"randn_1:0": "random", "sort_1:1": "ties", "topk_2:1": "ties"}.items():
-        with pytest.raises(ValueUnavailable, match=f"{why}.* on xpu:0, which this machine lacks"):
+        with pytest.raises(ValueUnavailable, match=f"{why}.* on xpu:0, which replay cannot"):
             replayer.value(tensors[name])

@@ -33,7 +33,7 @@ class Plans:
 
     def __init__(self) -> None:
         self.plain: dict[tuple[Any, ...], Plan] = {}
-        self._on_gpus: dict[tuple[Any, ...], Plan] = {}
+        self._on_devices: dict[tuple[Any, ...], Plan] = {}
         self._others: dict[tuple[Any, ...], Plan] = {}
         self.has_lazy_views = False
 
@@ -45,9 +45,9 @@ class Plans:
                 return tensor.untyped_storage(), self.plain[key]
             except (KeyError, RuntimeError):
                 pass
-        elif type(tensor) in _PLAIN_TYPES and not self.has_lazy_views:
+        if type(tensor) in _PLAIN_TYPES and not self.has_lazy_views:
             try:
-                return tensor.untyped_storage(), self._on_gpus[_key_on_gpu(tensor)]
+                return tensor.untyped_storage(), self._on_devices[_key_on_device(tensor)]
             except (KeyError, RuntimeError):
                 pass
         with internals.without_subclass_functions():
@@ -64,20 +64,20 @@ class Plans:
             fields = dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), str(device), ""
         if fields not in self._others:
             if len(self._others) > _MOST_LAYOUTS:
-                self._others, self._on_gpus, self.plain = {}, {}, {}
+                self._others, self._on_devices, self.plain = {}, {}, {}
             plan = Plan(*fields)
             is_readable = not form and (device.type == HOST or not plan.count)
             plan.summarize = reader(dtype, plan.shape, plan.strides) if is_readable else None
             plan.gpu, plan.launch = device.index if device.type == "cuda" else -1, None
             self._others[fields] = plan
-            if not form and device.type == "cuda" and not tensor.is_complex():
-                self._on_gpus[_key_on_gpu(tensor)] = plan
+            if not form and device.type != HOST and not tensor.is_complex():
+                self._on_devices[_key_on_device(tensor)] = plan
             if is_readable and device.type == HOST and not tensor.is_complex():
                 self.plain[(*fields[1:4], tensor.dtype)] = plan
         return None if form else tensor.untyped_storage(), self._others[fields]
 
 
-def _key_on_gpu(tensor: torch.Tensor) -> tuple[Any, ...]:
+def _key_on_device(tensor: torch.Tensor) -> tuple[Any, ...]:
     return tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype, tensor.device
 
 

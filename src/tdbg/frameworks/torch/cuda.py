@@ -91,7 +91,7 @@ class Gpus:
         """Fill in the rows. If a device has failed, fill in those that it finished, and raise."""
         busy, self._busy = self._busy, set()
         try:
-            for lane in busy:
+            for lane in busy or self._lanes.values():  # With no rows, it is a check of health.
                 lane.wait()
         finally:
             rows, self._rows = self._rows, []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 import torch
@@ -30,7 +31,7 @@ class DeviceSummaries:
         self._keeper = keeper
         self._gpus: cuda.Gpus | None = None
         self._by_ops: list[tuple[bytearray, torch.Tensor]] = []
-        self._values: list[tuple[OpLog, Value]] = []
+        self._values: dict[OpLog, list[Value]] = collections.defaultdict(list)
 
     def start(self, storage: Any, layout: Plan, is_fresh: bool = False) -> Row:
         """A row that `wait` will fill in. `is_fresh` says that an op has just written it."""
@@ -59,7 +60,7 @@ class DeviceSummaries:
 
     def watch(self, log: OpLog, value: Value) -> None:
         """Flag this value in its log, if it turns out to be non-finite."""
-        self._values.append((log, value))
+        self._values[log].append(value)
 
     def wait(self) -> None:
         """Fill in the rows so far."""
@@ -85,10 +86,9 @@ class DeviceSummaries:
         if not self.has_unread or (self._gpus is not None and internals.is_capturing_graph()):
             return
         self.wait()
-        values, self._values = self._values, []
+        for log, values in self._values.items():
+            log.flagged += [value for value in values if value.is_nonfinite]
+            if self.has_failed and self.first_lost is None:
+                self.first_lost = next(((log, v) for v in values if v.row == NO_ROW), None)
+        self._values.clear()
         self.has_unread = self.is_urgent = False
-        for log, value in values:
-            if value.is_nonfinite:
-                log.flagged.append(value)
-        if self.has_failed and self.first_lost is None:
-            self.first_lost = next((item for item in values if item[1].row == NO_ROW), None)

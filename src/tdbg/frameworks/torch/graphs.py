@@ -11,7 +11,6 @@ import torch
 from tdbg.capture.steps import Update
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.buffers import Plan, tensor_of
-from tdbg.frameworks.torch.calls import OPTIMIZER
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import UPDATE, spec_of, tensors_in
@@ -39,6 +38,10 @@ class _Footprint(internals.TorchDispatchMode):
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         return True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -118,13 +121,8 @@ class Graphs:
 
     def _end_update(self, update: Update) -> None:
         """The gradients cannot be judged before they are applied, so the weights are, after."""
-        recorder, thread = self._observer.recorder, self._observer.local.state
-        stage, thread.stage = thread.stage, OPTIMIZER
-        try:
-            recorder.judge_update(update.stack, {})
-            recorder.update_ended(update)
-        finally:
-            thread.stage = stage
+        self._observer.recorder.judge_update(update.stack, {})
+        self._observer.recorder.update_ended(update)
 
 
 def _tensors(places: _Places) -> list[torch.Tensor]:

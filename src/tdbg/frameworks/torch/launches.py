@@ -36,12 +36,14 @@ def prepare(layout: Layout) -> Launch | None:
     if (work := divide(layout)) is None:
         return None
     compiled, table = _compile(layout.dtype, layout.device)
-    run = compiled[work.programs, 1, 1]
+    # As Inductor calls it. `compiled[grid]` would build a report for profilers at each launch.
+    run, grid = compiled.run, (work.programs, 1, 1)
+    handles = compiled.function, compiled.packed_metadata, None, None, None
     table_address = 0 if table is None else table.untyped_storage().data_ptr()
     rest = table_address, *work.numbers, *constants(layout.dtype)
 
     def launch(address: int, row: int, scratch: int, stream: int) -> None:
-        run(address, row, scratch, *rest, stream=stream)
+        run(*grid, stream, *handles, address, row, scratch, *rest)
 
     return launch
 

@@ -46,6 +46,8 @@ def run(
     With `widen`, floating-point types among its arguments are taken to be float64.
     """
     spec = _pure_op(node)
+    if spec.op == "pin_memory":  # Pinning takes a GPU, and changes no element.
+        return [inputs[0]]
     with internals.unobserved(), warnings.catch_warnings(), _with_threads(threads):
         warnings.simplefilter("ignore")
         try:
@@ -55,6 +57,8 @@ def run(
             targets = map(_to_torch, destinations, layouts)
             args = [_decode(value, tensors, targets, widen) for value in node.args]
             kwargs = {k: _decode(v, tensors, targets, widen) for k, v in node.kwargs.items()}
+            if kwargs.get("pin_memory"):
+                kwargs["pin_memory"] = False
             if missing := missing_device(node):
                 _check_runs_on_cpu(node, spec, missing)
             with _with_random_state(random_state, device):
@@ -96,7 +100,7 @@ def _has_ties(array: Array, spec: OpSpec, named: dict[str, Any]) -> bool:
 
 
 def _elsewhere(node: Node, what: str, device: str) -> str:
-    return f"{node.name} {what} {device}, which this machine lacks. Open the recording on a GPU."
+    return f"{node.name} {what} {device}, which replay cannot use here."
 
 
 def _pure_op(node: Node) -> OpSpec:
