@@ -59,7 +59,7 @@ def explain(
     if cause.culprit and cause.culprit.element:
         _go_further_back(part, replayer, verdict, cause.culprit.element, cause.offence)
     with _optional(notes, "try float64"):
-        if cause.asks_float64 and (remark := precision.remark(replayer, trail.origin)):
+        if cause.asks_float64 and (remark := precision.remark(part, replayer, trail.origin, harm)):
             verdict.remarks.insert(0, remark)
     operands = [operand.tensor for operand in scene.operands if operand.tensor] if scene else []
     path = [element.tensor for element in trail.path]

@@ -1,19 +1,22 @@
 """Recomputes tensors from a block's leaves, and checks each against its recorded summary.
 
 A tensor never changes once it is made: an op that writes in place gets a copy. So any tensor can
-be had by running just its ancestors.
+be had by running just its ancestors, and what does not fit in memory can be made again.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
+from tdbg.analysis.pool import Pool
+from tdbg.analysis.schedule import Schedule, urgency
 from tdbg.analysis.spans import Span
+from tdbg.analysis.variants import Variant
 from tdbg.errors import ValueUnavailable
 from tdbg.model.columns import Leaves
 from tdbg.model.dtypes import FLOATS, Array
@@ -25,6 +28,11 @@ from tdbg.summaries import summarize
 _FRAMEWORKS = ("torch",)
 _ROUNDING = {"float64": 1e-9, "float32": 1e-3}
 _COARSE_ROUNDING = 3e-2
+_RUN = (Kind.COMPUTE, Kind.VIEW, Kind.REREAD)
+_WITHOUT_INPUTS = Trait.SHAPE_ONLY | Trait.IMPURE
+# Of --max-memory. The rest is for the op that runs, and for what is shown.
+_POOL_SHARE, _PINNED_SHARE = 0.7, 0.5
+_MOST_REWORK = 10  # times the ops that were asked for
 
 
 class NotKept(ValueUnavailable):
@@ -60,42 +68,27 @@ class Replayer:
         self, store: Store, status: Status, on_op: Callable[[int, int], None] | None = None
     ) -> None:
         self.rounded: set[Tensor] = set()  # replayed close to their summaries, but not equal
+        self.ops_run = 0
         self._store, self._status, self._on_op = store, status, on_op
-        self._room = status.max_memory // 2 or 10**9
-        self._cache: dict[Tensor, Span] = {}
+        self.memory = status.max_memory or 2 * 10**9
+        self._pool = Pool()
+        self._pinned: dict[Tensor, int] = {}  # with their sizes
         self._failures: dict[Tensor, ValueUnavailable] = {}
         self._differing: dict[Tensor, Tensor] = {}  # and the first of its ancestors that differs
 
     def value(self, tensor: Tensor) -> Array:
         """A view of the tensor's elements, which the caller must not change."""
-        span = self._cache.get(tensor)
-        if span is None and tensor not in self._failures:
-            span = self._compute([tensor]).get(tensor)
-        if span is None:
-            raise self._failures[tensor]
-        if tensor in self._differing:
-            raise ValueUnavailable(
-                f"replay gave other values for {tensor.name} than the program computed, beginning "
-                f"at {self._differing[tensor].name}. That op may not be deterministic, or its "
-                "input was written outside the framework."
-            )
-        return span.array(tensor.layout)
+        was_at_hand = tensor in self._pool.spans
+        try:
+            return self._value(tensor)
+        finally:
+            if not was_at_hand:
+                self._pool.remove(tensor)
 
-    def hold(self, tensor: Tensor) -> Array:
+    def hold(self, tensor: Tensor, *, with_ancestors: bool = False) -> Array:
         """As `value`, but it stays at hand, in place of those that were used longest ago."""
-        if tensor in self._cache:
-            self._cache[tensor] = self._cache.pop(tensor)
-        elif tensor not in self._failures and (span := self._compute([tensor]).get(tensor)):
-            self._make_room(_size(tensor))
-            self._cache[tensor] = span
-            self._room -= _size(tensor)
-        return self.value(tensor)
-
-    def _make_room(self, size: int) -> None:
-        while self._cache and self._room < size:
-            oldest = next(iter(self._cache))
-            del self._cache[oldest]
-            self._room += _size(oldest)
+        self._pinned.clear()
+        return self._value(tensor, with_ancestors)
 
     def peek(self, tensor: Tensor) -> Array | None:
         try:
@@ -104,19 +97,39 @@ class Replayer:
             return None
 
     def is_at_hand(self, tensor: Tensor) -> bool:
-        return tensor in self._cache and tensor not in self._differing
+        return tensor in self._pool.spans and tensor not in self._differing
+
+    def failure(self, tensor: Tensor) -> ValueUnavailable | None:
+        """Why a tensor that was asked for has no values."""
+        if tensor not in self._differing:
+            return self._failures.get(tensor)
+        return ValueUnavailable(
+            f"replay gave other values for {tensor.name} than the program computed, beginning "
+            f"at {self._differing[tensor].name}. That op may not be deterministic, or its "
+            "input was written outside the framework."
+        )
 
     def prefetch(self, tensors: Iterable[Tensor], share: float = 0.5) -> None:
         """Compute these in one pass, and hold the first ones in a share of the room left."""
-        chosen, room = [], self._room * share
+        chosen, room = {}, (self.memory * _PINNED_SHARE - sum(self._pinned.values())) * share
         for tensor in dict.fromkeys(tensors):
-            if tensor not in self._cache and _size(tensor) <= room:
-                chosen.append(tensor)
+            if tensor not in self._pinned and _size(tensor) <= room:
+                chosen[tensor] = _size(tensor)
                 room -= _size(tensor)
-        spans = self._compute(chosen)
-        for tensor in filter(spans.__contains__, chosen):
-            self._cache[tensor] = spans[tensor]
-            self._room -= _size(tensor)
+        self._compute(chosen, chosen, keep=False)
+        self._pinned |= {t: size for t, size in chosen.items() if t in self._pool.spans}
+
+    def sweep(self, tensors: Iterable[Tensor], *, keep: bool = False) -> None:
+        """Compute and check these in one pass. With `keep`, all that fits stays at hand."""
+        if keep:
+            self._pinned.clear()
+        self._compute(tensors, (), keep=keep)
+
+    def forget(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors:
+            self._pool.remove(tensor)
+            for known in (self._pinned, self._failures, self._differing):
+                known.pop(tensor, None)
 
     def rerun(
         self, node: Node, changed: Mapping[Tensor, Array], *, widen: bool = False
@@ -132,114 +145,147 @@ class Replayer:
         destinations = [_widened(array, widen) for array in _destinations(node)]
         return self._run(node, inputs, destinations, widen)
 
-    def _compute(self, wanted: Sequence[Tensor]) -> dict[Tensor, Span]:
-        plan, uses = self._plan(wanted)
-        spans: dict[Tensor, Span] = {}
-        for done, (node, needed) in enumerate(plan):
+    def _value(self, tensor: Tensor, keep: bool = False) -> Array:
+        if tensor not in self._pool.spans:
+            self._compute([tensor], [tensor], keep=keep)
+        if (failure := self.failure(tensor)) is not None:
+            raise failure
+        return self._pool.use(tensor).array(tensor.layout)
+
+    def _compute(self, wanted: Iterable[Tensor], held: Container[Tensor], *, keep: bool) -> None:
+        """Leaves those `held` in the pool. An input that had to go meanwhile is made again."""
+        first = Schedule(wanted, self._sources)
+        schedules, pool, room = [first], self._pool, int(self.memory * _POOL_SHARE)
+        transient: set[Tensor] = set()
+        rework = 0
+
+        def wait(tensor: Tensor) -> int | None:
+            return 0 if tensor in held or tensor in self._pinned else urgency(schedules, tensor)
+
+        while first.left:
+            if not (schedule := schedules[-1]).left:
+                schedules.pop()
+                continue
             if self._on_op is not None:
-                self._on_op(done, len(plan))
-            try:
-                spans.update(self._outputs(node, needed, spans))
-            except ValueUnavailable as failure:
-                self._failures.update(dict.fromkeys(needed, failure.with_traceback(None)))
-            for tensor in self._dependencies(node, needed):
-                uses[tensor] -= 1
-                if not uses[tensor]:
-                    spans.pop(tensor, None)
-        return spans
+                self._on_op(first.done, len(first.tasks))
+            node, outputs, inputs = schedule.tasks[schedule.done]
+            if gone := [t for t in inputs if t not in pool.spans and t not in self._failures]:
+                schedules.append(Schedule(gone, self._sources))
+                if (rework := rework + schedules[-1].left) > _MOST_REWORK * len(first.tasks):
+                    room, rework = 2 * room, 0  # It would never end in so little memory.
+                continue
+            self._make(node, outputs, inputs)
+            spent = schedule.advance()
+            if not keep:
+                transient.update(outputs)
+                for tensor in (*spent, *outputs):
+                    if tensor in transient and tensor not in schedule.uses and wait(tensor) is None:
+                        pool.remove(tensor)
+            if pool.size > room:
+                pool.shrink(room, wait)
 
-    def _plan(
-        self, wanted: Sequence[Tensor]
-    ) -> tuple[list[tuple[Node, list[Tensor]]], Counter[Tensor]]:
-        """The nodes to run in order, with the outputs needed of each, and each tensor's uses."""
-        needed: dict[Node, list[Tensor]] = {}
-        seen: set[Tensor] = set()
-        waiting = list(wanted)
-        while waiting:
-            if (tensor := waiting.pop()) not in seen:
-                seen.add(tensor)
-                needed.setdefault(tensor.node, []).append(tensor)
-                waiting += self._dependencies(tensor.node, [tensor])
-        uses = Counter(wanted)
-        for node, outputs in needed.items():
-            uses.update(self._dependencies(node, outputs))
-        return sorted(needed.items(), key=lambda item: item[0].ref), uses
-
-    def _dependencies(self, node: Node, needed: list[Tensor]) -> list[Tensor]:
-        runs = node.kind in (Kind.COMPUTE, Kind.VIEW, Kind.REREAD)
-        if not runs or node.site.traits & (Trait.SHAPE_ONLY | Trait.IMPURE):
+    def _sources(self, tensor: Tensor) -> list[Tensor] | None:
+        if tensor in self._pool.spans or tensor in self._failures:
+            return None
+        site = tensor.node.site
+        if site.kind not in _RUN or site.traits & _WITHOUT_INPUTS or self._is_given(tensor):
             return []
-        return [] if all(map(self._is_given, needed)) else node.inputs
+        return tensor.node.inputs
 
     def _is_given(self, tensor: Tensor) -> bool:
-        layout = tensor.layout
-        return (
-            bool(layout.form)
-            or not layout.count
-            or tensor in self._cache
-            or self._store.has(tensor)
-        )
+        if isinstance(tensor.node, Variant):  # Even what was empty may not be so any more.
+            return bool(tensor.layout.form)
+        return bool(tensor.layout.form) or not tensor.layout.count or self._store.has(tensor)
 
-    def _outputs(
-        self, node: Node, needed: list[Tensor], spans: dict[Tensor, Span]
-    ) -> dict[Tensor, Span]:
-        results = {}
-        for tensor in filter(self._is_given, needed):
+    def _make(self, node: Node, outputs: list[Tensor], inputs: list[Tensor]) -> None:
+        """Each output ends in the pool, or among the failures."""
+        missing = []
+        for tensor in outputs:
+            if tensor in self._pool.spans:
+                continue
+            if not self._is_given(tensor):
+                missing.append(tensor)
+                continue
             try:
-                results[tensor] = self._given(tensor)
+                self._pool.add(tensor, self._given(tensor))
             except ValueUnavailable as failure:
                 self._failures[tensor] = failure.with_traceback(None)
-        missing = [tensor for tensor in needed if not self._is_given(tensor)]
-        if not missing:
-            return results
-        if node.kind is Kind.ALLOCATE:
+        try:
+            spans = self._outputs(node, missing, inputs) if missing else []
+        except ValueUnavailable as failure:
+            self._failures.update(dict.fromkeys(missing, failure.with_traceback(None)))
+            return
+        for tensor, span in zip(missing, spans, strict=True):
+            self._check(tensor, span)
+            self._pool.add(tensor, span)
+
+    def _outputs(self, node: Node, missing: list[Tensor], inputs: list[Tensor]) -> list[Span]:
+        kind = node.site.kind
+        if kind is Kind.ALLOCATE:
             raise ValueUnavailable(f"{missing[0].name} is memory that nothing had written yet.")
-        if node.kind in (Kind.LEAF, Kind.OPAQUE) or node.site.traits & Trait.IMPURE:
+        if kind not in _RUN or node.site.traits & Trait.IMPURE:
             raise NotKept(f"{missing[0].name} was not kept.")
-        sources = self._dependencies(node, missing)
-        if (lost := next((tensor for tensor in sources if tensor not in spans), None)) is not None:
-            raise self._failures[lost]
-        if node.kind is Kind.COMPUTE:
-            arrays = self._run(node, _inputs(node, spans), _destinations(node), False)
-            results |= {t: _laid_out(arrays, t) for t in missing}
+        for tensor in inputs:
+            if tensor in self._failures:
+                raise self._failures[tensor]
+        pieces = [(self._pool.use(tensor), tensor.layout) for tensor in inputs]
+        if kind is not Kind.COMPUTE:
+            return [Span.overlay(pieces, tensor.layout) for tensor in missing]
+        if isinstance(node, Variant) and node.compute is not None:
+            arrays = node.compute([span.array(layout) for span, layout in pieces])
         else:
-            pieces = [(spans[tensor], tensor.layout) for tensor in sources]
-            results |= {t: Span.overlay(pieces, t.layout) for t in missing}
-        for tensor in missing:
-            self._check(tensor, results[tensor])
-        return results
+            arrays = self._run(node, _inputs(node, self._pool.spans), _destinations(node), False)
+        return [_laid_out(arrays, tensor) for tensor in missing]
 
     def _given(self, tensor: Tensor) -> Span:
         layout = tensor.layout
         if layout.form:
             raise ValueUnavailable(f"{tensor.name} has no elements that tdbg reads: {layout}.")
-        if tensor in self._cache or not layout.count:
-            return self._cache.get(tensor) or Span.blank(layout.start, layout.stop)
+        if not layout.count:
+            return Span.blank(layout.start, layout.stop)
         array = self._store.stored(tensor)
         if array is None or array.shape != layout.stored_shape:
             raise NotKept(f"{tensor.name} was overwritten before it could be kept.")
         return Span.of(array, layout)
 
     def _check(self, tensor: Tensor, span: Span) -> None:
-        inherited = next(filter(None, map(self._differing.get, tensor.node.inputs)), None)
-        if tensor.summary is not None:
-            summary = summarize(span.array(tensor.layout))
-            if summary.agrees_with(tensor.summary):
-                return
-            rounding = _ROUNDING.get(tensor.layout.dtype, _COARSE_ROUNDING)
-            if summary.agrees_with(tensor.summary, rounding):
-                self.rounded.add(tensor)
-                return
-        if inherited is not None or tensor.summary is not None:
-            self._differing[tensor] = inherited or tensor
+        recorded, differing = tensor.summary, self._differing
+        inherited = next(filter(None, map(differing.get, tensor.node.inputs)), None)
+        if recorded is None:
+            if isinstance(tensor.node, Variant):
+                tensor.summary = summarize(span.array(tensor.layout))
+            if inherited is not None:
+                differing[tensor] = inherited
+            return
+        if isinstance(tensor.node, Variant) or (not inherited and self._is_mere_alias(tensor)):
+            return
+        summary = summarize(span.array(tensor.layout))
+        if summary == recorded or summary.agrees_with(recorded):
+            return
+        if summary.agrees_with(recorded, _ROUNDING.get(tensor.layout.dtype, _COARSE_ROUNDING)):
+            self.rounded.add(tensor)
+        else:
+            differing[tensor] = inherited or tensor
+
+    def _is_mere_alias(self, tensor: Tensor) -> bool:
+        """Whether it shows all the elements of a tensor that has matched the same summary."""
+        node = tensor.node
+        if node.site.kind is not Kind.VIEW or len(node.inputs) != 1:
+            return False
+        source = node.inputs[0]
+        is_same = source.summary == tensor.summary and source not in self.rounded
+        return is_same and source.layout.has_same_elements(tensor.layout)
 
     def _run(
         self, node: Node, inputs: list[Array], destinations: list[Array], widen: bool
     ) -> list[Array]:
         state = self._store.random_state(node)
         if state is None and node.site.traits & Trait.RANDOM:
-            raise NotKept(f"the random state of {node.name} was not kept.")
+            is_drawn_anew = isinstance(node, Variant) and any(map(self._store.has, node.outputs))
+            kind = ValueUnavailable if is_drawn_anew else NotKept  # No budget would have kept it.
+            raise kind(f"the random state of {node.name} was not kept.")
         threads = self._status.threads
+        self.ops_run += 1
         arrays: list[Array] = _runner(self._status.framework).run(
             node, inputs, destinations, state, threads=threads, widen=widen
         )
@@ -250,6 +296,7 @@ def _size(tensor: Tensor) -> int:
     return tensor.layout.stop - tensor.layout.start
 
 
+@functools.cache
 def _runner(framework: str) -> Any:
     if framework not in _FRAMEWORKS:
         raise ValueUnavailable(f"this version of tdbg cannot replay ops of {framework!r}.")
@@ -286,9 +333,15 @@ def _destinations(node: Node) -> list[Array]:
 
 
 def _laid_out(arrays: list[Array], tensor: Tensor) -> Span:
-    if tensor.slot >= len(arrays) or arrays[tensor.slot].shape != tensor.layout.shape:
+    shape = arrays[tensor.slot].shape if tensor.slot < len(arrays) else None
+    if shape == tensor.layout.shape:
+        return Span.around(arrays[tensor.slot], tensor.layout)
+    if shape is None or not isinstance(tensor.node, Variant):
         raise ValueUnavailable(f"replay gave another shape for {tensor.name} than was recorded.")
-    return Span.of(arrays[tensor.slot], tensor.layout)
+    raise ValueUnavailable(
+        f"the shape of {tensor.name} depends on the data. It would now be {list(shape)}, and the "
+        f"later ops were recorded for {list(tensor.layout.shape)}."
+    )
 
 
 def _widened(array: Array, widen: bool) -> Array:

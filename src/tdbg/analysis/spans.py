@@ -31,6 +31,20 @@ class Span(NamedTuple):
         return span
 
     @classmethod
+    def around(cls, array: Array, layout: Layout) -> Span:
+        """As `of`, for an array that nothing will write: if it lies right, it is not copied."""
+        lies_right = (
+            layout.dense
+            and layout.count > 1
+            and array.strides == layout.byte_strides
+            and array.dtype == NUMPY_DTYPES[layout.dtype]
+            and (array.ctypes.data - layout.start) % _ALIGNMENT == 0
+        )
+        if not lies_right:
+            return cls.of(array, layout)
+        return cls(array.ravel("K").view(np.uint8), layout.start)
+
+    @classmethod
     def overlay(cls, pieces: Sequence[tuple[Span, Layout]], layout: Layout) -> Span:
         """Bytes that hold `layout`, from tensors that were written over each other in order."""
         if len(pieces) == 1 and pieces[0][0].holds(layout):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tdbg.analysis.replay import NotKept, Replayer
+from tdbg.analysis.variants import Variant
 from tdbg.errors import ValueUnavailable
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Tensor
@@ -23,20 +24,30 @@ class Values:
         self._part = part
         self._stored = functools.lru_cache(maxsize=_STORED_HELD)(part.stored)
 
-    def of(self, tensor: Tensor) -> Array:
+    def of(self, tensor: Tensor, *, with_ancestors: bool = False) -> Array:
         """A read-only array. Recent ones are held, so a walk in order replays each op once."""
         # A stored one is not laid out for replay, which would take another copy of it.
-        stored = self._stored(tensor) if self._part.has(tensor) else None
+        must_read = self._is_stored(tensor) and not self.replayer.is_at_hand(tensor)
+        stored = self._stored(tensor) if must_read else None
         if stored is not None and stored.shape == tensor.layout.stored_shape:
             return np.broadcast_to(stored, tensor.layout.shape)
         try:
-            array = self.replayer.hold(tensor)
+            array = self.replayer.hold(tensor, with_ancestors=with_ancestors)
         except ValueUnavailable as error:
-            step = tensor.node.block.step
-            why = self._why_not_kept(step, error) if isinstance(error, NotKept) else error
-            raise ValueUnavailable(f"step {step} has no values for {tensor.name}: {why}") from None
+            raise self.explained(tensor, error) from None
         array.flags.writeable = False
         return array
+
+    def explained(self, tensor: Tensor, error: ValueUnavailable) -> ValueUnavailable:
+        """A failure of replay, with what would have kept the values."""
+        step = tensor.node.block.step
+        why = self._why_not_kept(step, error) if isinstance(error, NotKept) else error
+        if isinstance(tensor.node, Variant):
+            return ValueUnavailable(f"{tensor.name} cannot be recomputed: {why}")
+        return ValueUnavailable(f"step {step} has no values for {tensor.name}: {why}")
+
+    def is_at_hand(self, tensor: Tensor) -> bool:
+        return self.replayer.is_at_hand(tensor) or self._is_stored(tensor)
 
     def is_rounded(self, tensor: Tensor) -> bool:
         """Whether its replay came out close to its recorded summary, but not equal."""
@@ -49,6 +60,9 @@ class Values:
         if self._part.has(tensor):
             return "stored"
         return "by replay" if tensor.node.block.step in self._part.steps_with_values else "not kept"
+
+    def _is_stored(self, tensor: Tensor) -> bool:
+        return not isinstance(tensor.node, Variant) and self._part.has(tensor)
 
     def _why_not_kept(self, step: int, error: NotKept) -> str:
         part, status = self._part, self._part.status

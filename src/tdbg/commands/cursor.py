@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from tdbg.analysis.index import StepIndex
 from tdbg.analysis.job import Job
+from tdbg.analysis.stepper import RecordedStepper
 from tdbg.analysis.values import Values
 from tdbg.commands import settings
 from tdbg.commands.links import Links
@@ -112,7 +113,7 @@ class Cursor:
         self._chosen = number
 
     def new_stepper(self) -> Stepper:
-        raise UsageError("this recording cannot be stepped through.")
+        return RecordedStepper(self.index_of(self.position), self.values, self.tensor)
 
     def open_stepper(self) -> Stepper:
         if self.stepper is None:

@@ -9,6 +9,7 @@ from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.linking import with_links
 from tdbg.commands.report import verdict_view
+from tdbg.commands.stepping.whatif import suggested_whatif
 from tdbg.commands.views import Phrase, Section, Table, View, ViewPart
 from tdbg.model.graph import LOSS, Node
 
@@ -58,6 +59,8 @@ def _suggestions(cursor: Cursor, node: Node | None) -> Iterator[tuple[str, str]]
         yield links.command("li", "-r", target=node.name), "what led to it"
     if verdict is not None:
         yield links.command("lt", "-f", "has_inf_or_nan"), "all that it spread to"
+        if node is not None and (question := suggested_whatif(cursor, verdict)):
+            yield question
         return
     yield links.command("lt"), f"the tensors of step {cursor.first_step}"
     if node is None:

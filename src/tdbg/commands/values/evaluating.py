@@ -65,8 +65,11 @@ def evaluate(cursor: Cursor, expression: str, **options: Any) -> View:
         view = _object_view(cursor, expression, evaluation, Options(**options))
     else:
         view = _array_view(cursor, expression, evaluation, array, Options(**options))
-    data = {"expression": expression, "type": type(evaluation.result).__name__}
+    data: dict[str, Any] = {"expression": expression, "type": type(evaluation.result).__name__}
     data |= {"printed": evaluation.printed} if evaluation.printed else {}
+    references = evaluation.references.items()
+    changed = {text: now.note for text, each in references if (now := cursor.present(each.tensor))}
+    data |= {"changed": changed} if changed else {}
     return View(data | view.data, view.parts, view.menu)
 
 
@@ -137,6 +140,8 @@ def _heading(cursor: Cursor, expression: str, evaluation: Evaluation, kind: str)
     step_note = Phrase(f"step {cursor.index.number}", "faint")
     parts: list[ViewPart] = [Paragraph([*text, f"  {kind}  ", step_note])]
     for name, reference in evaluation.references.items():
-        if cursor.values.is_rounded(reference.tensor):
+        if (present := cursor.present(reference.tensor)) is not None:
+            parts.append(Paragraph(Phrase(f"{name}: {present.note}", "warn")))
+        elif cursor.values.is_rounded(reference.tensor):
             parts.append(Paragraph(Phrase(f"{name} {ROUNDED}", "warn")))
     return parts + ([Lines(evaluation.printed.splitlines())] if evaluation.printed else [])

@@ -41,13 +41,13 @@ DISPLAY = [
 class Options:
     """The values of `DISPLAY`."""
 
-    all: bool
-    ranges: list[Range] | None
-    numeric_summary: bool
-    first_bad: bool
-    histogram: bool
-    heat_map: bool
-    write_path: str | None
+    all: bool = False
+    ranges: list[Range] | None = None
+    numeric_summary: bool = False
+    first_bad: bool = False
+    histogram: bool = False
+    heat_map: bool = False
+    write_path: str | None = None
 
     @property
     def wants_elements(self) -> bool:

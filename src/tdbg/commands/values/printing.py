@@ -73,7 +73,7 @@ def print_tensor(cursor: Cursor, name: str, number: int, **options: Any) -> View
     the one of the largest magnitude. So no NaN, Inf or outlier is averaged away.
 
     Values that are not stored are recomputed. If the step's values were not kept, `-s` still shows
-    the recorded summary.
+    the recorded summary. While the stepper is open, the values are its present ones.
     """
     tensor, slice_text = find(cursor, name)
     if number:
@@ -103,11 +103,12 @@ def tensor_view(
 ) -> View:
     selection = slices.select(tensor.layout.shape, slice_text)
     try:
-        values = selection.of(cursor.array(tensor))
+        present = cursor.present(tensor)
+        values = selection.of(present.values if present else cursor.array(tensor))
     except ValueUnavailable as error:
         return _without_values(cursor, tensor, bool(slice_text), options, error)
-    summary, is_rounded = tensor.summary, cursor.values.is_rounded(tensor)
-    if summary is None or is_rounded or not selection.is_everything:
+    summary, is_rounded = tensor.summary, not present and cursor.values.is_rounded(tensor)
+    if summary is None or is_rounded or present or not selection.is_everything:
         summary = scans.summary_of(values, display.reporter(cursor, "summarising"))
     link: Callable[..., str] = functools.partial(
         cursor.links.command, command_name, target=tensor.name + slice_text
@@ -115,9 +116,12 @@ def tensor_view(
     heading = [_heading(cursor, tensor, slice_text, values.shape)]
     if is_rounded:
         heading.append(Paragraph(Phrase(f"It {ROUNDED}", "warn")))
+    if present:
+        heading.append(Paragraph(Phrase(present.note, "warn")))
     subject = display.Subject(values, selection, summary, link, tone(tensor))
     view = display.show(cursor, subject, options, heading)
     data = _identity(cursor, tensor) | {"slice": slice_text or None, "is_rounded": is_rounded}
+    data |= {"changed": present.note} if present else {}
     whole = [Phrase("whole", "", link(target=tensor.name))] if slice_text else []
     return View(data | view.data, view.parts, [*view.menu, *whole, *_menu(cursor, tensor)])
 

@@ -46,7 +46,8 @@ def values_of(cursor: Cursor, reference: Reference) -> Array:
     tensor = reference.tensor
     if reference.debug_op == "DebugIdentity":
         return cursor.array(tensor)
-    s = tensor.summary or scans.summary_of(cursor.array(tensor))
+    recorded = None if cursor.present(tensor) else tensor.summary
+    s = recorded or scans.summary_of(cursor.array(tensor))
     if reference.debug_op == "DebugNanCount":
         return np.array([s.nan], np.int64)
     extremes = (math.inf, -math.inf) if math.isnan(s.min) else (s.min, s.max)

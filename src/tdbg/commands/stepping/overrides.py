@@ -1,0 +1,62 @@
+"""Replacing a tensor in the stepper."""
+
+from __future__ import annotations
+
+from tdbg.commands.arguments import tensor_names
+from tdbg.commands.command import Argument, command
+from tdbg.commands.cursor import Cursor
+from tdbg.commands.stepping.screens import GROUP, move_view
+from tdbg.commands.values import expressions
+from tdbg.commands.views import View
+from tdbg.model import injection
+
+_TENSOR = Argument(
+    "name", value="TENSOR", complete=tensor_names, help="a tensor, or a node for its first output"
+)
+
+
+@command(
+    "inject",
+    "inject_value",
+    "override",
+    "override_value",
+    group=GROUP,
+    arguments=[
+        _TENSOR,
+        Argument(
+            "expression",
+            value="EXPRESSION",
+            count="text",
+            help="Python, with `np` for NumPy and tensors in backticks",
+        ),
+    ],
+    examples=[
+        ("inject standardize/std_1:0 `standardize/std_1:0` + 1e-5", "add an epsilon"),
+        ("inject head.bias 0", "one number fills the tensor"),
+    ],
+)
+def inject(cursor: Cursor, name: str, expression: str) -> View:
+    """Replace a tensor by the value of an expression, for all that follows from it.
+
+    The value is cast to the tensor's dtype, and has its shape or is one number. It is written into
+    the tensor's memory, so views of that memory show it too. On a recording, only what depends on
+    it is recomputed, and nothing that is stored changes.
+    """
+    stepper = cursor.open_stepper()
+    target = stepper.target(name)
+    result = expressions.evaluate(cursor, expression).result
+    values = injection.fitted(result, *target) if target else injection.as_numbers(result)
+    return move_view(cursor, stepper, stepper.inject(name, values))
+
+
+@command(
+    "uninject",
+    "remove_override",
+    group=GROUP,
+    arguments=[_TENSOR],
+    examples=[("uninject head.bias", "")],
+)
+def uninject(cursor: Cursor, name: str) -> View:
+    """Remove a tensor's override. Other overrides stay."""
+    stepper = cursor.open_stepper()
+    return move_view(cursor, stepper, stepper.remove_override(name))
