@@ -52,6 +52,13 @@ class Name(NamedTuple):
     is_own: bool
 
 
+class Remark(NamedTuple):
+    """What a given tensor holds, and where it came from."""
+
+    content: str
+    source: str
+
+
 @dataclass
 class Sketch:
     """All its text comes from a recording, and must be made safe before it is written.
@@ -73,7 +80,7 @@ class Sketch:
     is_literal: bool = False
     caveat: str = ""  # what the script does not show
     names: dict[Tensor, Name] = field(default_factory=dict)
-    remarks: dict[Tensor, str] = field(default_factory=dict)  # on the given tensors
+    remarks: dict[Tensor, Remark] = field(default_factory=dict)
     captions: dict[Node, str] = field(default_factory=dict)
 
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Tensor
@@ -33,7 +36,8 @@ def cropped(sketch: Sketch) -> Sketch:
 
     def crop(array: Array) -> Array:
         parts = zip(box[len(box) - array.ndim :], array.shape, strict=True)
-        return array[(*(part if size > 1 else slice(None) for part, size in parts), ...)]
+        index: Any = (*(part if size > 1 else slice(None) for part, size in parts), ...)
+        return np.asarray(array[index])
 
     where = ", ".join(f"{part.start}:{part.stop}" for part in box)
     return replace(

@@ -17,9 +17,18 @@ from tdbg.model.sketch import operands_of
 _SMALL_BYTES = 2**20  # Up to here, a lead-in may add to the data freely.
 _MOST_GROWTH = 1.5
 _DERIVATION_DEPTH = 3
+_MOST_OPERANDS = 4
+_SMALL_PART = 4  # times less than the whole
 _COPIES = families.CASTS | families.names("""
     detach alias clone view unsafe_view reshape_alias expand slice squeeze pin_memory
 """)
+
+
+def value_of(replayer: Replayer, tensor: Tensor) -> Array | None:
+    try:
+        return replayer.hold(tensor)
+    except ValueUnavailable:
+        return None
 
 
 def is_copy(tensor: Tensor) -> bool:
@@ -40,6 +49,24 @@ def base_of(tensor: Tensor) -> Tensor:
     while is_arrangement(tensor) and tensor.node.inputs:
         tensor = tensor.node.inputs[0]
     return tensor
+
+
+def is_crowded(tensor: Tensor) -> bool:
+    """Whether it has too many operands to read, as a batch that is stacked from samples has."""
+    is_update = tensor.node.site.traits & Trait.PER_TENSOR
+    return len(operands_of(tensor)) > _MOST_OPERANDS and not is_update
+
+
+def _picks_rows(tensor: Tensor) -> bool:
+    """A batch is stored without the data set that it was picked from. A mask tells more."""
+    inputs = tensor.node.inputs
+    if tensor.node.op not in families.GATHERS or not inputs:
+        return False
+    return inputs[-1].layout.dtype != "bool" and _is_small_part(tensor, inputs[0])
+
+
+def _is_small_part(part: Tensor, whole: Tensor) -> bool:
+    return part.layout.count * _SMALL_PART < whole.layout.count
 
 
 class Cut:
@@ -69,12 +96,6 @@ class Cut:
     def length(self) -> int:
         """The number of ops that do more than rearrange or cast."""
         return sum(not is_arrangement(t) and t.node.op not in families.CASTS for t in self._chosen)
-
-    def value(self, tensor: Tensor) -> Array | None:
-        try:
-            return self._replayer.hold(tensor)
-        except ValueUnavailable:
-            return None
 
     def require(self, tensors: Iterable[Tensor]) -> bool:
         """Compute these, whatever data that takes. False if it cannot be done."""
@@ -129,7 +150,7 @@ class Cut:
         return True
 
     def _has_values(self, tensors: list[Tensor]) -> bool:
-        return all(self.value(tensor) is not None for tensor in tensors)
+        return all(value_of(self._replayer, tensor) is not None for tensor in tensors)
 
     def _can_compute(self, tensor: Tensor) -> bool:
         node = tensor.node
@@ -141,9 +162,10 @@ class Cut:
         return is_op and self._can_spell(node)
 
     def _is_lead_in(self, tensor: Tensor) -> bool:
-        """Random numbers are stored, since another version or device would draw others."""
+        # Random numbers are stored, since another version or device would draw others.
         is_random = bool(tensor.node.site.traits & Trait.RANDOM)
-        return tensor not in self._kept and not is_random and self._can_compute(tensor)
+        is_dull = tensor.node.op == "fill" or is_crowded(tensor) or _picks_rows(tensor)
+        return not (tensor in self._kept or is_random or is_dull) and self._can_compute(tensor)
 
     def _uses(self, computed: set[Tensor]) -> Counter[Tensor]:
         uses = Counter([*self._goals, *self._kept])
@@ -159,7 +181,8 @@ class Cut:
         for tensor in sorted(filter(is_arrangement, chosen), key=lambda tensor: tensor.ref):
             source = tensor.node.inputs[0]
             is_whole_weight = source.own_name and source.layout.count == tensor.layout.count
-            is_shared = uses[source] > 1 and self.value(source) is not None
+            is_much = not _is_small_part(tensor, source)
+            is_shared = uses[source] > 1 and is_much and self._has_values([source])
             if source not in computed and not is_shared and not is_whole_weight:
                 computed.remove(tensor)
         return computed

@@ -10,9 +10,10 @@ from tdbg.analysis.repro.cut import base_of, is_arrangement
 from tdbg.analysis.repro.variables import Variables, telling_frame
 from tdbg.model import families
 from tdbg.model.graph import Node, Tensor
+from tdbg.model.layout import Index
 from tdbg.model.location import Frame, user_frame
 from tdbg.model.op import Kind, Stage, Trait
-from tdbg.model.sketch import Fault, Name, Raising, Sketch, operands_of
+from tdbg.model.sketch import Fault, Name, Raising, Remark, Sketch, operands_of
 from tdbg.recording.part import Part
 
 _NOUNS = {
@@ -43,11 +44,16 @@ _NOUNS = {
     "to_copy": "cast",
     "linalg_vector_norm": "norm",
     "bernoulli": "keep",
+    "zeros_like": "zeros",
+    "ones_like": "ones",
+    "compiled_region": "compiled",
+    "external_write": "written",
     "tensor": "x",
     "lift_fresh": "x",
     "reread": "x",
     "scalar_tensor": "fill",
 }
+_PLAIN_PARAMETERS = ("target", "exponent", "query", "key", "value")
 _WEIGHTS = ("weight", "bias")
 
 
@@ -63,7 +69,9 @@ class Labeller:
         if backward := sketch.backward:
             root = names[sketch.same.get(backward.root, backward.root)]
             names[backward.gradient] = Name(f"grad_{root.text}", True)
-        remarks = {tensor: _remark(tensor) for tensor in sketch.given}
+        files = {frame.file for node in nodes if (frame := node.location)}
+        home = files.pop() if len(files) == 1 else ""
+        remarks = {t: _remark(t, array.shape, home) for t, array in sketch.given.items()}
         captions = {node: self._caption(node) for node in nodes}
         return replace(sketch, names=names, remarks=remarks, captions=captions)
 
@@ -71,13 +79,17 @@ class Labeller:
         alike = [tensor, *(copy for copy, first in sketch.same.items() if first is tensor)]
         is_given = tensor in sketch.given
         own = (self._variables.assigned(t) for t in alike)
-        if name := next(filter(None, own), None):
+        if not tensor.own_name and (name := next(filter(None, own), None)):
             return Name(name, True)
         users = [t.node for t in sketch.computed if not set(operands_of(t)).isdisjoint(alike)]
+        forms = [tensor, *_earlier_forms(tensor)]
+        written = [t for t in forms[1:] if t.buffer == tensor.buffer and not is_arrangement(tensor)]
         guesses = [
-            _weight_name(tensor),
+            _weight_name(forms),
             *(self._variables.passed(t, user) for t in alike for user in users),
-            *(self._variables.assigned(t) for t in _earlier_forms(tensor) if is_given),
+            *(self._variables.assigned(t) for t in (forms if is_given else written)),
+            *(self._variables.indexed(t) for t in forms if is_given),
+            *(self._variables.passed(t, tensor.node) for t in written[:1]),
             _role(alike, sketch),
         ]
         return Name(next(filter(None, guesses), None) or _noun(tensor), False)
@@ -96,26 +108,28 @@ class Labeller:
 
     def _text(self, frame: Frame) -> str:
         source = self._sources.get(frame.file)
-        return "".join(source.lines[frame.line - 1 : frame.line]).strip() if source else ""
+        lines = source.lines[frame.line - 1 : max(frame.line, frame.end_line)] if source else []
+        return " ".join(line.strip() for line in lines).replace("( ", "(").replace(" )", ")")
 
 
 def _earlier_forms(tensor: Tensor) -> Iterator[Tensor]:
     """The same data before views, casts and writes in place."""
     while sources := tensor.sources:
-        is_written = sources[0].buffer == tensor.buffer
-        if not (is_written or is_arrangement(tensor) or tensor.node.op in families.CASTS):
+        is_moved = is_arrangement(tensor) or tensor.node.op in families.CASTS
+        overwritten = (source for source in sources if source.buffer == tensor.buffer)
+        if (earlier := sources[0] if is_moved else next(overwritten, None)) is None:
             return
-        tensor = sources[0]
-        yield tensor
+        yield (tensor := earlier)
 
 
-def _weight_name(tensor: Tensor) -> str | None:
+def _weight_name(forms: list[Tensor]) -> str | None:
     """Such as "head_weight", or "exp_avg" for that weight's state."""
-    name = next((t.own_name for t in (tensor, *_earlier_forms(tensor)) if t.own_name), None)
+    name = next((tensor.own_name for tensor in forms if tensor.own_name), None)
     if name is None:
         return None
     *path, last = name.split(".")
-    return f"{path[-1]}_{last}" if path and last in _WEIGHTS and not path[-1].isdigit() else last
+    layer = path[-2:] if path and path[-1].isdigit() else path[-1:]
+    return "_".join([*layer, last]) if last in _WEIGHTS else last
 
 
 def _role(alike: list[Tensor], sketch: Sketch) -> str | None:
@@ -128,7 +142,8 @@ def _role(alike: list[Tensor], sketch: Sketch) -> str | None:
         return None
     for parameter, value in result.node.operands():
         word = facts.role(result.node.op, parameter)
-        if word not in (parameter, "input") and any(value is tensor for tensor in alike):
+        is_plain = word not in (parameter, "input") or word in _PLAIN_PARAMETERS
+        if is_plain and any(value is tensor for tensor in alike):
             return word
     return None
 
@@ -145,13 +160,14 @@ def _noun(tensor: Tensor) -> str:
     return _NOUNS.get(op, op)
 
 
-def _remark(tensor: Tensor) -> str:
-    """What a given tensor holds, and where it came from."""
-    base = base_of(tensor)
+def _remark(tensor: Tensor, shape: Index, home: str) -> Remark:
+    """Lines of the file `home`, which the captions name, go by their numbers alone."""
+    base, frame = base_of(tensor), places.made_at(base_of(tensor))
     spread = f", {wording.value_range(tensor.summary)}" if tensor.summary else ""
-    text = f"{tensor.layout}{spread}"
-    if base.own_name:
-        return f"{text}; {base.own_name}"
-    frame = places.made_at(base)
+    is_whole = shape == tensor.layout.shape
+    content = f"{tensor.layout}{spread}" if is_whole else f"a part of {tensor.layout}"
+    if base.own_name or frame is None:
+        return Remark(content, base.own_name or "")
     verb = "drawn at" if base.node.site.traits & Trait.RANDOM else "from"
-    return f"{text}; {verb} {wording.place(frame)}" if frame else text
+    place = f"line {frame.line}" if frame.file == home else wording.place(frame)
+    return Remark(content, f"{verb} {place}")

@@ -36,8 +36,13 @@ def extend(cut: Cut, fault: Node, culprits: Iterable[Tensor], most: int) -> None
 
 
 def _is_in_reach(tensor: Tensor, fault: Node) -> bool:
-    """The ops of a backward pass tell a reader little, unless the fault is among them."""
+    """The ops of a backward pass tell a reader little, unless the fault is among them.
+
+    So it is with the loading of data.
+    """
     node = tensor.node
+    if node.stage is Stage.LOADING:
+        return fault.stage is Stage.LOADING
     if node.stage is not Stage.BACKWARD:
         return True
     return fault.stage is Stage.BACKWARD and node.forward is fault.forward

@@ -92,7 +92,12 @@ class Reproducer:
             origin = verdict.origin
             when = f"{_PHASES.get(origin.phase, origin.phase)} of step {origin.step}"
             title = f"{verdict.value} born in {when}, at {wording.place(verdict.frame)}."
-            return [title, origin.cause], sketcher.of_harm(verdict)
+            hints = [
+                f"Just before, at {wording.place(place.frame)}: {place.label}."
+                for place in verdict.places
+                if place.role == "hint"
+            ]
+            return [title, origin.cause, *hints], sketcher.of_harm(verdict)
         failure = part.status.failure
         node = part.node(failure.node) if failure and failure.node else None
         if failure is None or node is None:
@@ -103,9 +108,9 @@ class Reproducer:
     def _provenance(self) -> str:
         """With no folders and no arguments, which may be private."""
         status, command = self._part.status, self._job.manifest["command"]
-        programs = [os.path.basename(word) for word in command if word.endswith(".py")]
+        program = next((os.path.basename(w) for w in command if w.endswith(".py")), "a program")
         version = status.versions.get(status.framework, "")
-        return f"From a run{''.join(f' of {p}' for p in programs[:1])} on {status.framework} {version}."
+        return f"From a run of {program} on {status.framework} {version}."
 
 
 def _paragraph(text: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -14,12 +15,13 @@ from tdbg.analysis.elements import Element, first_bad
 from tdbg.analysis.origin import Trail
 from tdbg.analysis.replay import Replayer
 from tdbg.analysis.repro import lead_in, looks, stand_ins
-from tdbg.analysis.repro.cut import Cut, base_of, is_arrangement, is_copy
+from tdbg.analysis.repro.cut import Cut, base_of, is_arrangement, is_copy, value_of
 from tdbg.analysis.repro.derivatives import Derivative, derivatives
 from tdbg.analysis.repro.patches import patches
 from tdbg.analysis.verdict import Verdict
 from tdbg.errors import UsageError
 from tdbg.model import families
+from tdbg.model.dtypes import INEXACT, Array
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.layout import Index
 from tdbg.model.op import Kind, Trait
@@ -28,10 +30,12 @@ from tdbg.model.sketch import Fault, Look, Raising, Sketch
 from tdbg.recording.part import Part
 
 _LENGTHS = (10, 6, 3)  # in ops
+_MOST_HOPS = 16
 _NOT_INSIDE = {
-    families.COMPILED: "The ops inside the compiled region were not recorded",
-    families.EXTERNAL_WRITE: "The code that wrote it ran outside the framework's ops",
+    families.COMPILED: "The compiled region's ops are not inside",
+    families.EXTERNAL_WRITE: "The code that wrote it is not inside",
 }
+_ZEROS = "Zeros stand in for the floating-point values, on which the error does not depend."
 _STAND_INS = (
     "The recording has no values for this op. Its operands here are stand-ins: constants that "
     "their summaries show them to have held."
@@ -66,6 +70,9 @@ class Sketcher:
                 if is_arrangement(tensor) and base_of(tensor).own_name:
                     cut.add(tensor)
             sketch = self._sketch(cut, goal)
+            zeros = {t: stand_ins.filled(t, 0) for t in sketch.given if t.layout.dtype in INEXACT}
+            if zeros:
+                yield replace(sketch, given=sketch.given | zeros, caveat=_ZEROS)
         else:
             extremes = {t: max(stand_ins.extremes(t), key=abs) for t in node.inputs}
             given = {tensor: stand_ins.filled(tensor, x) for tensor, x in extremes.items()}
@@ -108,27 +115,38 @@ class Sketcher:
     def _of_arrival(self, fault: Fault, path: list[Tensor]) -> Iterator[Sketch]:
         """No op of a script can make the value. It is loaded, and the first op on it is run."""
         origin = fault.tensor
-        cut = self._cut(path)
-        arrived = next((t for t in [origin, *path] if cut.value(t) is not None), None)
-        if arrived is None:
+        near = list(dict.fromkeys([origin, *path]))[:_MOST_HOPS]
+        held = [tensor for tensor in near if self._value(tensor) is not None]
+        if not held:
             return
-        fault = fault if arrived is origin else self._fault(arrived, None)
-        caveat = f"{_why_outside(origin.node)}, so the script starts from data that holds it."
-        later = [t for t in path if t.node.block is arrived.node.block and t.ref > arrived.ref]
-        user = next((t for t in later if _does_arithmetic(t)), None)
-        if user is not None and fault.at is not None:
-            cut = self._cut([user], kept=[arrived])
-            if cut.require(later[: later.index(user) + 1]):
-                shown = [Look(arrived, fault.at, "element")]
+        caveat = f"{_why_outside(origin.node)}: the script starts from the bad value."
+        moves = list(itertools.takewhile(lambda t: t is held[0] or not _computes(t), held))
+        user = next((t for t in held[len(moves) :] if moves[-1] in t.node.inputs), None)
+        if user is not None and (arrived := self._fault(moves[-1], None)).at is not None:
+            cut = self._cut([user], kept=[arrived.tensor])
+            if cut.require([user]):
+                shown = [Look(arrived.tensor, arrived.at, "element")]
                 yield replace(self._sketch(cut, self._fault(user, None), shown), caveat=caveat)
-        yield replace(self._sketch(self._cut([arrived]), fault), caveat=caveat)
+        fault = fault if held[0] is origin else self._fault(held[0], None)
+        yield replace(self._sketch(self._cut([held[0]]), fault), caveat=caveat)
+
+    def _value(self, tensor: Tensor) -> Array | None:
+        return value_of(self._replayer, tensor)
 
     def _cut(self, goals: Iterable[Tensor], kept: Iterable[Tensor] = ()) -> Cut:
         return Cut(self._replayer, self._can_spell, goals, kept)
 
     def _sketch(self, cut: Cut, goal: Fault | Raising, shown: Iterable[Look] = ()) -> Sketch:
-        given = {tensor: self._replayer.hold(tensor) for tensor in cut.given}
-        sketch = Sketch(given, [], goal, looks=list(shown))
+        sketch = Sketch({}, [], goal, looks=list(shown))
+        firsts: dict[object, Tensor] = {}
+        for tensor in cut.given:  # The program may have taken the same view twice.
+            first = firsts.setdefault(
+                (base_of(tensor), tensor.buffer, tensor.layout.fields()), tensor
+            )
+            if first is tensor:
+                sketch.given[tensor] = self._replayer.hold(tensor)
+            else:
+                sketch.same[tensor] = first
         for tensor in cut.computed:
             node = tensor.node
             if is_copy(tensor):
@@ -149,7 +167,7 @@ class Sketcher:
 
     def _fault(self, tensor: Tensor, at: Index | None) -> Fault:
         """At `at` if that element is bad, or else at the first bad one."""
-        shape, array = tensor.layout.shape, self._cut([]).value(tensor)
+        shape, array = tensor.layout.shape, self._value(tensor)
         if at is not None and (len(at) != len(shape) or any(map(int.__ge__, at, shape))):
             at = None
         if array is not None and (at is None or np.isfinite(array[at])):
@@ -168,7 +186,7 @@ class Sketcher:
         return []
 
 
-def _does_arithmetic(tensor: Tensor) -> bool:
+def _computes(tensor: Tensor) -> bool:
     return tensor.node.kind is Kind.COMPUTE and tensor.node.op not in families.MOVES
 
 
@@ -176,7 +194,7 @@ def _why_outside(node: Node) -> str:
     if node.op in _NOT_INSIDE:
         return _NOT_INSIDE[node.op]
     if node.is_from_outside or node.op == families.BATCH:
-        return "The value was made before it reached the recorded ops"
+        return "The code that made the data is not inside"
     if not node.outputs[0].sources:
-        return f"{wording.op_name(node.op)} wrote the value from its arguments alone"
-    return f"{wording.op_name(node.op)} is not a pure tensor op that a script can run"
+        return f"{wording.op_name(node.op)} wrote it from its arguments alone"
+    return f"{wording.op_name(node.op)} is not a pure tensor op, and is not inside"

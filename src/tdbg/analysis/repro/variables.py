@@ -7,16 +7,18 @@ import warnings
 from collections.abc import Iterator, Mapping
 
 from tdbg.analysis import places
+from tdbg.analysis.repro.cut import base_of
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.location import Frame, SourceFile, Stack, user_frame
 from tdbg.model.op import Kind, Stage
 
 _RUN_OPS = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
+_NAMESPACES = ("self", "torch", "F", "nn", "functional", "linalg", "special", "fft")
 _Expressions = dict[tuple[int | None, int | None], list[tuple[ast.expr | ast.stmt, ast.AST]]]
 
 
 def telling_frame(node: Node) -> Frame | None:
-    """The line that spells the op out. For a library's model or optimizer, that is the library's."""
+    """The line that spells the op out. In a library's model or optimizer, that is its own."""
     return places.library_frame(node) or node.location
 
 
@@ -29,7 +31,11 @@ class Variables:
         """The variable that it was assigned to, also by way of `return`."""
         node = tensor.node
         stack = _stack(node)
+        if tensor.slot and any(source.buffer == tensor.buffer for source in node.inputs[1:]):
+            return None  # The op wrote it on the side.
         for depth, frame in enumerate(stack):
+            if depth and not frame.is_user:
+                continue
             if (found := self._expression(frame)) is None or not _is_last(node, stack[depth:]):
                 return None
             expression, parent = found
@@ -41,18 +47,28 @@ class Variables:
                 return None
         return None
 
+    def indexed(self, tensor: Tensor) -> str | None:
+        """Such as "labels", for what `labels[rows]` gave."""
+        expression = self._innermost(tensor.node)
+        return _name(expression) if isinstance(expression, ast.Subscript) else None
+
     def passed(self, tensor: Tensor, user: Node) -> str | None:
         """The variable in which `user` got it, where the source leaves no doubt of that."""
-        stack = _stack(user)
+        expression = self._innermost(user)
+        if expression is None or _stack(tensor.node) == _stack(user):
+            return None
+        operands = list(_operands(expression))
+        if _spells(expression, user):
+            pairs = zip(operands, user.operands(), strict=False)
+            return next((_name(x) for x, (_, value) in pairs if value is tensor), None)
+        operands = [x for x in operands if not isinstance(x, ast.Constant | ast.UnaryOp)]
+        inputs = [source for source in user.inputs if not base_of(source).own_name]
+        return _name(operands[0]) if len(operands) == 1 and inputs == [tensor] else None
+
+    def _innermost(self, node: Node) -> ast.AST | None:
+        stack = _stack(node)
         found = self._expression(stack[0]) if stack else None
-        if found is None or (tensor.node.kind is not Kind.LEAF and _stack(tensor.node) == stack):
-            return None
-        operands = [x for x in _operands(found[0]) if not isinstance(x, ast.Constant)]
-        inputs = [source for source in user.inputs if source is tensor or not source.own_name]
-        is_in_order = len(inputs) == 1 or not isinstance(found[0], ast.Call) or user.op != "addmm"
-        if len(operands) != len(inputs) or tensor not in inputs or not is_in_order:
-            return None
-        return _name(operands[inputs.index(tensor)])
+        return found[0] if found else None
 
     def _expression(self, frame: Frame) -> tuple[ast.expr | ast.stmt, ast.AST] | None:
         if frame.file not in self._files:
@@ -103,6 +119,18 @@ def _target(target: ast.expr, tensor: Tensor) -> str | None:
     return _name(target)
 
 
+def _spells(expression: ast.AST, node: Node) -> bool:
+    """Whether the expression is this very op, with its operands in the op's order."""
+    if isinstance(expression, ast.Call):
+        return (
+            isinstance(expression.func, ast.Attribute)
+            and expression.func.attr.strip("_") == node.op
+        )
+    if isinstance(expression, ast.BinOp | ast.Compare):
+        return len(node.inputs) == 2 or node.op in ("div", "sub")
+    return isinstance(expression, ast.Subscript) and node.op == "index"
+
+
 def _operands(expression: ast.AST) -> Iterator[ast.expr]:
     if isinstance(expression, ast.BinOp):
         yield from (expression.left, expression.right)
@@ -110,15 +138,25 @@ def _operands(expression: ast.AST) -> Iterator[ast.expr]:
         yield from (expression.left, *expression.comparators)
     elif isinstance(expression, ast.UnaryOp):
         yield expression.operand
+    elif isinstance(expression, ast.Subscript):
+        yield expression.value
     elif isinstance(expression, ast.Call):
-        if isinstance(method := expression.func, ast.Attribute):
-            owner = ast.unparse(method.value).partition(".")[0]
-            if owner not in ("self", "torch", "F", "nn"):
-                yield method.value
-        yield from (x for x in expression.args if not isinstance(x, ast.UnaryOp))
+        method = expression.func
+        if isinstance(method, ast.Attribute) and not _is_namespace(method.value):
+            yield method.value
+        yield from expression.args
+
+
+def _is_namespace(expression: ast.expr) -> bool:
+    if isinstance(expression, ast.Attribute):
+        return expression.attr in _NAMESPACES
+    return isinstance(expression, ast.Name) and expression.id in _NAMESPACES
 
 
 def _name(expression: ast.expr) -> str | None:
+    if isinstance(expression, ast.Subscript):
+        key = expression.slice.value if isinstance(expression.slice, ast.Constant) else None
+        return key if isinstance(key, str) else _name(expression.value)
     if isinstance(expression, ast.Attribute):
         return None if expression.attr in ("T", "mT", "data") else expression.attr
     return expression.id if isinstance(expression, ast.Name) and expression.id != "_" else None

@@ -5,6 +5,7 @@ The op and the names of its arguments come from PyTorch's own schema, never from
 
 from __future__ import annotations
 
+import keyword
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -35,10 +36,13 @@ class Call:
 
     def split(self) -> tuple[list[Any], dict[str, Any]]:
         """The arguments as they are passed: by position up to the first optional one."""
-        schema = self.spec.func._schema.arguments
-        required = [a.name for a in schema if not a.kwarg_only and not a.has_default_value()]
-        named = {name: value for name, value in self.arguments.items() if name not in required}
-        return [self.arguments[name] for name in required], named
+        schema = [a for a in self.spec.func._schema.arguments if not a.kwarg_only]
+        if not any(map(keyword.iskeyword, self.arguments)):  # such as `from`
+            schema = [a for a in schema if not a.has_default_value()]
+        defaults = {a.name: a.default_value for a in schema if a.has_default_value()}
+        positional = {a.name: (defaults | self.arguments)[a.name] for a in schema}
+        named = {name: value for name, value in self.arguments.items() if name not in positional}
+        return list(positional.values()), named
 
     def as_aten(self) -> Code:
         name, overload = self.spec.target.removeprefix("aten::").split(".")
@@ -53,7 +57,8 @@ def can_spell(node: Node) -> bool:
         call.as_aten()
     except (ValueUnavailable, ValueError, LookupError, RuntimeError, StopIteration, TypeError):
         return False
-    return call.spec.op == node.op and call.spec.traits == node.site.traits
+    differing = call.spec.traits ^ node.site.traits
+    return call.spec.op == node.op and not differing & Trait.PER_TENSOR
 
 
 def bind(node: Node, slot: int, refer: Callable[[Tensor], Code]) -> Call:

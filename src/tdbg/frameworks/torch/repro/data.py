@@ -15,6 +15,10 @@ from tdbg.model.dtypes import Array, largest
 DATA_SUFFIX = ".pt"
 LOAD = f'data = torch.load(Path(__file__).with_suffix("{DATA_SUFFIX}"), weights_only=True)'
 _MOST_SPELLED_OUT = 4
+_INFERRED = ("int64", "bool")  # from Python's numbers
+_FACTORIES = dict.fromkeys(("0", "0.0", "False"), "zeros") | dict.fromkeys(
+    ("1", "1.0", "True"), "ones"
+)
 
 
 def literal(array: Array, device: str) -> Code | None:
@@ -26,11 +30,13 @@ def literal(array: Array, device: str) -> Code | None:
         return Code(f"torch.empty({listed(shape, **named)})")
     first = array[(0,) * array.ndim]
     if array.size > 1 and array.tobytes() == first.tobytes() * array.size:
-        if factory := {"0": "zeros", "1": "ones"}.get(str(_number(first)).removesuffix(".0")):
+        if factory := _FACTORIES.get(repr(_number(first))):
             return Code(f"torch.{factory}({listed(shape, **named)})")
         return Code(f"torch.full({listed([shape, _number(first)], **named)})")
     if array.size > _MOST_SPELLED_OUT:
         return None
+    if array.dtype.name in _INFERRED:
+        del named["dtype"]
     return Code(f"torch.tensor({listed([_numbers(array)], **named)})")
 
 

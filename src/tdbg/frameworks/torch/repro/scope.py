@@ -12,7 +12,7 @@ from tdbg.model.graph import Tensor
 from tdbg.model.quoting import identifier
 from tdbg.model.sketch import Sketch
 
-_RESERVED = frozenset({"torch", "F", "Path", "data", "error", DEVICE, *vars(builtins)}) - {"input"}
+_RESERVED = frozenset({"torch", "F", "Path", "data", DEVICE, *vars(builtins)}) - {"input"}
 
 
 class Scope:
@@ -27,6 +27,9 @@ class Scope:
 
     def first(self, tensor: Tensor) -> Tensor:
         return self._sketch.same.get(tensor, tensor)
+
+    def has(self, tensor: Tensor) -> bool:
+        return tensor in self._codes
 
     def uses_left(self, tensor: Tensor) -> int:
         return self._left[tensor]
@@ -46,7 +49,10 @@ class Scope:
         stem = identifier(self._sketch.names[tensor].text)
         stem += "_" * (stem in _RESERVED)
         numbered = (f"{stem.rstrip('_')}_{number}" for number in itertools.count(2))
-        name = next(n for n in itertools.chain([stem], numbered) if self._is_free(n, may_rebind))
+        renewed = [f"new_{stem}"] if tensor not in self._sketch.given else []
+        name = next(
+            n for n in itertools.chain([stem], renewed, numbered) if self._is_free(n, may_rebind)
+        )
         self._holders[name], self._codes[tensor] = tensor, Code(name)
         return name
 

@@ -10,7 +10,7 @@ from tdbg.frameworks.torch.repro import data
 from tdbg.frameworks.torch.repro.calls import Call, bind
 from tdbg.frameworks.torch.repro.code import DEVICE, Code, subscript
 from tdbg.frameworks.torch.repro.scope import Scope
-from tdbg.frameworks.torch.repro.spellings import ordinary
+from tdbg.frameworks.torch.repro.spellings import FIRST_OUTPUT_ONLY, ordinary
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Trait
@@ -18,7 +18,8 @@ from tdbg.model.quoting import WIDTH, comment
 from tdbg.model.sketch import Fault, Raising, Script, Sketch, operands_of
 
 _LONGEST_INLINED = 56
-_SHORTEST_REMARK = 24
+_LONGEST_CONSTANT = 24
+_MOST_UNPACKED = 4
 _READINGS = {
     "element": "",
     "elements": "",
@@ -47,7 +48,8 @@ class _Writer:
         for tensor, array in sketch.given.items():
             self._give(tensor, array)
         for tensor in sketch.computed:
-            self._compute(tensor)
+            if not self._scope.has(tensor):
+                self._compute(tensor)
         goal = sketch.goal
         expected = self._show_error(goal) if isinstance(goal, Raising) else self._show_fault(goal)
         code = "\n".join([*self._preamble(), *self._lines, ""])
@@ -73,17 +75,18 @@ class _Writer:
     def _give(self, tensor: Tensor, array: Array) -> None:
         device = tensor.layout.device
         literal = data.literal(array, device)
-        if literal and array.size == 1 and self._may_inline(tensor, literal):
+        is_uniform = literal is not None and not literal.text.startswith("torch.tensor([")
+        if literal and is_uniform and self._may_inline(tensor, literal, _LONGEST_CONSTANT):
             self._scope.inline(tensor, literal)
             return
         name = self._scope.name(tensor, may_rebind=False)
+        content, source = self._sketch.remarks[tensor]
         if literal is None:
             self._stored[name] = array
-        loaded = f'data["{name}"]' + f".to({DEVICE})" * (device != "cpu")
-        line = f"{name} = {literal.text if literal else loaded}"
-        room = WIDTH - len(line) - 2
-        remark = self._sketch.remarks[tensor]
-        self._lines.append(f"{line}  {comment(remark, room)}" if room >= _SHORTEST_REMARK else line)
+            line = f'{name} = data["{name}"]' + f".to({DEVICE})" * (device != "cpu")
+            self._lines += _remarked(line, [f"{content}; {source}".rstrip("; "), content])
+        else:
+            self._lines += _remarked(f"{name} = {literal.text}", [source])
         self._require_gradient(tensor, name)
 
     def _compute(self, tensor: Tensor) -> None:
@@ -93,26 +96,40 @@ class _Writer:
             return
         call = bind(node, tensor.slot, self._scope.refer)
         self._seed(node)
-        expression = None if self._sketch.is_literal else ordinary(call)
+        needed = [output for output in node.outputs if output in self._sketch.computed]
+        expression = None if self._sketch.is_literal else ordinary(call, needed)
         if expression is None and call.written and tensor.slot >= _returned(call, node):
             self._update(tensor, call)
             return
-        expression = _output(expression or _on_copies(call).as_aten(), call, tensor)
-        if self._may_inline(tensor, expression) and node not in self._sketch.random_states:
+        expression = expression or _on_copies(call).as_aten()
+        if len(needed) > 1 and _can_unpack(call, node):
+            self._unpack(node, needed, expression)
+            return
+        expression = _output(expression, call, tensor)
+        if node not in self._sketch.random_states and self._may_inline(
+            tensor, expression, _LONGEST_INLINED
+        ):
             self._scope.inline(tensor, expression)
             return
         name = self._scope.name(tensor)
         self._state(node, f"{name} = {expression.text}")
         self._require_gradient(tensor, name)
 
-    def _may_inline(self, tensor: Tensor, expression: Code) -> bool:
+    def _unpack(self, node: Node, needed: list[Tensor], expression: Code) -> None:
+        names = {tensor: self._scope.name(tensor, may_rebind=False) for tensor in needed}
+        targets = ", ".join(names.get(tensor, "_") for tensor in node.outputs)
+        self._state(node, f"{targets} = {expression.text}")
+        for tensor, name in names.items():
+            self._require_gradient(tensor, name)
+
+    def _may_inline(self, tensor: Tensor, expression: Code, longest: int) -> bool:
         sketch, scope = self._sketch, self._scope
         if tensor in self._pinned or scope.uses_left(tensor) != 1 or sketch.names[tensor].is_own:
             return False
         user = next(t for t in sketch.computed if tensor in map(scope.first, operands_of(t)))
         is_near = sketch.captions.get(tensor.node) == sketch.captions[user.node]
         is_trivial = tensor in sketch.given or tensor.node.kind is Kind.VIEW
-        return (is_near or is_trivial) and len(expression.text) <= _LONGEST_INLINED
+        return (is_near or is_trivial) and len(expression.text) <= longest
 
     def _patch(self, tensor: Tensor) -> None:
         """Memory that was written through views of it."""
@@ -182,12 +199,12 @@ class _Writer:
 
     def _print(self, expression: str, is_list: bool) -> None:
         value = f"{expression}.{'tolist' if is_list else 'item'}()"
-        self._lines += _wrapped(f'print("{expression} =", {value})', after='", ')
+        self._lines += _wrapped(f'print("{expression} =", {value})')
 
     def _show_error(self, raising: Raising) -> str:
         call = bind(raising.node, 0, self._scope.refer)
         is_plain = not (self._sketch.is_literal or call.written)
-        expression = (ordinary(call) if is_plain else None) or call.as_aten()
+        expression = (ordinary(call, []) if is_plain else None) or call.as_aten()
         self._state(raising.node, "try:")
         self._state(raising.node, f"    {expression.text}")
         self._lines += [
@@ -211,13 +228,20 @@ def _returned(call: Call, node: Node) -> int:
     return min(len(call.spec.func._schema.returns), len(node.outputs))
 
 
+def _can_unpack(call: Call, node: Node) -> bool:
+    """Whether the op returns just its recorded outputs, and few of them."""
+    is_plain = not (call.written or call.spec.traits & Trait.PER_TENSOR)
+    return is_plain and "output_mask" not in call.arguments and len(node.outputs) <= _MOST_UNPACKED
+
+
 def _on_copies(call: Call) -> Call:
     """A recorded tensor never changes, so an op that writes gets copies."""
 
     def copy(value: Any) -> Any:
         if isinstance(value, list):
             return [copy(item) for item in value]
-        return value and Code(f"{value.atom}.clone()")
+        is_new = value is None or value.text.startswith("torch.empty(")
+        return value if is_new else Code(f"{value.atom}.clone()")
 
     call.arguments |= {name: copy(call.arguments[name]) for name in call.written}
     return call
@@ -226,9 +250,11 @@ def _on_copies(call: Call) -> Call:
 def _output(expression: Code, call: Call, tensor: Tensor) -> Code:
     """One output, of an op that may return several."""
     returns, slot = call.spec.func._schema.returns, tensor.slot
+    is_aten = expression.text.startswith("torch.ops.aten._foreach")
     if call.spec.traits & Trait.PER_TENSOR:
-        is_list = expression.text.startswith("torch.ops.aten._foreach")
-        return Code(f"{expression.text}[0]") if is_list else expression
+        return Code(f"{expression.text}[0]") if is_aten else expression
+    if call.spec.op in FIRST_OUTPUT_ONLY and expression.text.startswith("F."):
+        return expression
     if len(returns) == 1 and "List" not in str(returns[0].type):
         return expression
     if mask := call.arguments.get("output_mask"):
@@ -236,11 +262,22 @@ def _output(expression: Code, call: Call, tensor: Tensor) -> Code:
     return Code(f"{expression.atom}[{slot}]")
 
 
-def _wrapped(statement: str, after: str = ", ") -> list[str]:
-    """Commas are only ever inside brackets, so a line may end after any."""
+def _remarked(statement: str, remarks: list[str]) -> list[str]:
+    """With the first of the remarks that fits on its line."""
+    lines = (f"{statement}  {comment(remark)}" for remark in remarks if remark)
+    fitting = next((line for line in lines if len(line) <= WIDTH), None)
+    return [fitting] if fitting else _wrapped(statement)
+
+
+def _wrapped(statement: str) -> list[str]:
+    """A line may end after any comma that is inside a bracket, but not inside a string."""
+    indent = " " * (4 + len(statement) - len(statement.lstrip()))
     lines = [""]
-    for piece in re.split(f"(?<={re.escape(after)})", statement):
-        if lines[-1] and len(lines[-1] + piece.rstrip()) > WIDTH:
-            lines.append("    ")
-        lines[-1] += piece
-    return [line.rstrip() for line in lines]
+    for piece in re.findall(r'(?:"[^"]*"|[^",])+,?', statement):
+        so_far = "".join(lines)
+        is_open = sum(map(so_far.count, "([")) > sum(map(so_far.count, ")]"))
+        if is_open and len(lines[-1] + piece) > WIDTH:
+            lines.append(indent + piece.lstrip())
+        else:
+            lines[-1] += piece
+    return lines

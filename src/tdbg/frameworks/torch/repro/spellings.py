@@ -10,6 +10,7 @@ import torch
 from tdbg.frameworks.torch.repro.calls import Call
 from tdbg.frameworks.torch.repro.code import DEVICE, Code, Level, code, dtype_of, listed, subscript
 from tdbg.model.families import names
+from tdbg.model.graph import Tensor
 from tdbg.model.op import Trait
 
 _Spelling = Callable[[str, list[Any], dict[str, Any], Call], Code | None]
@@ -45,7 +46,10 @@ _METHODS = names("""
 _FUNCTIONS = {
     **{
         op: f"torch.{op}"
-        for op in names("addmm atan2 baddbmm cat hypot logaddexp maximum minimum stack where xlogy")
+        for op in names("""
+            addmm atan2 baddbmm cat hypot logaddexp maximum minimum stack std_mean var_mean where
+            xlogy
+        """)
     },
     **{op: f"F.{op}" for op in names("gelu hardtanh leaky_relu mish silu softplus")},
     "linalg_vector_norm": "torch.linalg.vector_norm",
@@ -58,13 +62,16 @@ _CASTS = {
     "int64": "long",
     "bool": "bool",
 }
+FIRST_OUTPUT_ONLY = ("nll_loss_forward",)  # in their ordinary spelling
 _REDUCTIONS = ("none", "mean", "sum")
 _TO_THE_END = 2**62
 
 
-def ordinary(call: Call) -> Code | None:
+def ordinary(call: Call, needed: list[Tensor]) -> Code | None:
     """The op's result as an expression that changes no operand, or None if it has no such form."""
     op, (positional, named) = call.spec.op, call.split()
+    if op in FIRST_OUTPUT_ONLY and any(tensor.slot for tensor in needed):
+        return None
     if call.written and op != "copy" and not _is_same_out_of_place(call):
         return None
     if call.spec.traits & Trait.PER_TENSOR:
@@ -114,16 +121,17 @@ def _method(op: str, positional: list[Any], named: dict[str, Any], call: Call) -
         rest, named = rest[1:], {"dim": rest[0]} | named
     if op in ("expand", "permute", "repeat") and rest[0]:
         rest = rest[0]
-    return Code(f"{positional[0].atom}.{op}({listed(rest, **_with_plain_dim(named))})")
+    return Code(f"{positional[0].atom}.{op}({listed(rest, **_plain(named))})")
 
 
 def _function(op: str, positional: list[Any], named: dict[str, Any], call: Call) -> Code | None:
     if op not in _FUNCTIONS:
         return None
-    return Code(f"{_FUNCTIONS[op]}({listed(positional, **_with_plain_dim(named))})")
+    return Code(f"{_FUNCTIONS[op]}({listed(positional, **_plain(named))})")
 
 
-def _with_plain_dim(named: dict[str, Any]) -> dict[str, Any]:
+def _plain(named: dict[str, Any]) -> dict[str, Any]:
+    named = {name: value for name, value in named.items() if (name, value) != ("correction", 1)}
     dim = named.get("dim")
     return named | {"dim": dim[0]} if isinstance(dim, list) and len(dim) == 1 else named
 
@@ -166,8 +174,32 @@ def _linear(op: str, positional: list[Any], named: dict[str, Any], call: Call) -
 
 
 def _loss(op: str, positional: list[Any], named: dict[str, Any], call: Call) -> Code | None:
-    reduction = {"reduction": _REDUCTIONS[named["reduction"]]} if named else {}
-    return Code(f"F.{op}({listed(positional, **reduction)})")
+    if "reduction" in named:
+        named = named | {"reduction": _REDUCTIONS[named["reduction"]]}
+    return Code(f"F.{op}({listed(positional, **named)})")
+
+
+def _nll_loss(op: str, positional: list[Any], named: dict[str, Any], call: Call) -> Code | None:
+    scores, target, weight, reduction, ignored = positional
+    options = {"weight": weight, "ignore_index": ignored, "reduction": _REDUCTIONS[reduction]}
+    usual = {"weight": None, "ignore_index": -100, "reduction": "mean"}
+    return Code(f"F.nll_loss({listed([scores, target], **_unusual(options, usual))})")
+
+
+def _convolution(op: str, positional: list[Any], named: dict[str, Any], call: Call) -> Code | None:
+    batch, weight, bias, stride, padding, dilation, is_transposed, _, groups = positional
+    rank = len(call.inputs[1].layout.shape) - 2
+    if is_transposed or rank not in (1, 2, 3):
+        return None
+    sizes = {"stride": stride, "padding": padding, "dilation": dilation}
+    options = {name: size[0] if len(set(size)) == 1 else size for name, size in sizes.items()}
+    usual = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1}
+    changed = _unusual(options | {"groups": groups}, usual)
+    return Code(f"F.conv{rank}d({listed([batch, weight, bias], **changed)})")
+
+
+def _unusual(options: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value != usual[name]}
 
 
 def _subscript(op: str, positional: list[Any], named: dict[str, Any], call: Call) -> Code | None:
@@ -193,6 +225,10 @@ _SPECIAL: dict[str, _Spelling] = {
     "log_softmax": _softmax,
     "addmm": _linear,
     "mse_loss": _loss,
+    "binary_cross_entropy": _loss,
+    "binary_cross_entropy_with_logits": _loss,
+    "nll_loss_forward": _nll_loss,
+    "convolution": _convolution,
     "index": _subscript,
     "select": _subscript,
     "slice": _subscript,
