@@ -74,7 +74,7 @@ class Sketch:
     goal: Fault | Raising
     same: dict[Tensor, Tensor] = field(default_factory=dict)
     patches: dict[Tensor, list[Selection]] = field(default_factory=dict)
-    random_states: dict[Node, Array] = field(default_factory=dict)
+    random_states: dict[Node, Array | None] = field(default_factory=dict)  # None if not kept
     backward: Backward | None = None
     looks: list[Look] = field(default_factory=list)
     is_literal: bool = False

@@ -35,6 +35,7 @@ _NOT_INSIDE = {
     families.COMPILED: "The compiled region's ops are not inside",
     families.EXTERNAL_WRITE: "The code that wrote it is not inside",
 }
+_OWN_DRAW = "The generator's state was not kept, so the script draws other numbers than the run."
 _ZEROS = "Zeros stand in for the floating-point values, on which the error does not depend."
 _STAND_INS = (
     "The recording has no values for this op. Its operands here are stand-ins: constants that "
@@ -92,6 +93,8 @@ class Sketcher:
                 break
             lead_in.extend(cut, origin.node, culprits, length)
             sketch = self._sketch(cut, fault, looks.at_operands(element))
+            if any(state is None for state in sketch.random_states.values()):
+                sketch = replace(sketch, goal=fault._replace(at=None), caveat=_OWN_DRAW)
             yield sketch
         else:
             yield replace(sketch, is_literal=True)
@@ -155,11 +158,8 @@ class Sketcher:
             sketch.computed.append(tensor)
             if node.kind is Kind.REREAD:
                 sketch.patches[tensor] = patches(tensor) or []
-            if (
-                node.site.traits & Trait.RANDOM
-                and (state := self._part.random_state(node)) is not None
-            ):
-                sketch.random_states[node] = state
+            if _draws(node):
+                sketch.random_states[node] = self._part.random_state(node)
         return sketch
 
     def _tensor(self, step: int, name: str) -> Tensor | None:
@@ -184,6 +184,12 @@ class Sketcher:
                 chain = culprit.follow(self._part, self._replayer, operand, cause.offence)
                 return [link.element.tensor for link in chain.links]
         return []
+
+
+def _draws(node: Node) -> bool:
+    """Attention counts as random even with no dropout."""
+    is_idle = "dropout_p" in node.site.parameters and not dict(node.operands()).get("dropout_p")
+    return bool(node.site.traits & Trait.RANDOM) and not is_idle
 
 
 def _computes(tensor: Tensor) -> bool:

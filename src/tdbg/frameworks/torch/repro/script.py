@@ -155,7 +155,10 @@ class _Writer:
         self._require_gradient(tensor, name)
 
     def _seed(self, node: Node) -> None:
-        if (state := self._sketch.random_states.get(node)) is None:
+        if node not in self._sketch.random_states:
+            return
+        if (state := self._sketch.random_states[node]) is None:
+            self._state(node, "torch.manual_seed(0)")
             return
         key = f"random state {len(self._stored)}"
         self._stored[key] = state
