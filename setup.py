@@ -25,7 +25,7 @@ summary_kernel = Extension(
 )
 
 # Capture's hot path. Without a compiler the same work is done in Python, at about twice the cost.
-# log.py and keeper.py are compiled as they are, with the C types that their .pxd files give.
+# The .py files are compiled as they are, with the C types that their .pxd files give.
 hot_path = [
     Extension(
         source.rpartition(".")[0].replace("/", "."),
@@ -35,6 +35,9 @@ hot_path = [
     for source in (
         "tdbg/capture/log.py",
         "tdbg/capture/keeper.py",
+        "tdbg/capture/_copying.pyx",
+        "tdbg/frameworks/torch/makers.py",
+        "tdbg/frameworks/torch/calls.py",
         "tdbg/frameworks/torch/_express.pyx",
     )
 ]
@@ -42,7 +45,7 @@ hot_path = cythonize(
     hot_path,
     build_dir="build/cython",
     include_path=["src"],
-    compiler_directives={"language_level": 3, "annotation_typing": False},
+    compiler_directives={"language_level": 3, "annotation_typing": False, "binding": False},
     quiet=True,
 )
 for extension in hot_path:

@@ -4,6 +4,9 @@ cimport cython
 
 from tdbg.capture.log cimport Memory, Value
 
+cdef long long _POOLED_BYTES, _BYTES_PER_ENTRY
+
+
 cdef class _Shelf:
     cdef public list leaves
     cdef public dict random_states
@@ -26,11 +29,12 @@ cdef class Keeper:
     cdef _Shelf _shelf
     cdef long long _used
 
-    @cython.locals(kept=Kept)
+    @cython.locals(kept=Kept, charge=cython.longlong)
     cpdef keep(self, Value value, Memory memory, buffer, bint copy)
     @cython.locals(kept=Kept)
-    cpdef before_write(self, Memory memory, layout, bint copy=*)
-    cdef _copy(self, Kept kept)
+    cpdef before_write(self, Memory memory, layout, bint copy=*, address=*)
+    @cython.locals(size=cython.longlong)
+    cdef _copy(self, Kept kept, address)
     cdef bint _charge(self, Kept kept, long long charge) except -1
     cdef bint _admit(self, long long size, _Shelf shelf) except -1
     cdef _let_go(self, Kept kept)

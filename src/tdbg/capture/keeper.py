@@ -17,6 +17,11 @@ from tdbg.model.layout import Layout
 from tdbg.model.summary import Summary
 from tdbg.summaries import summarize
 
+try:
+    from tdbg.capture._copying import string_at
+except ImportError:  # An install without a compiler lacks it.
+    from ctypes import string_at
+
 _POOLED_BYTES = 32 * 1024  # above this, fresh pages cost more than the copy itself
 _BYTES_PER_ENTRY = 300
 
@@ -99,7 +104,7 @@ class Keeper:
         charge = 0 if memory.is_weight else value.layout.stop - value.layout.start
         kept = Kept(value, memory, buffer, self._shelf)
         if copy:
-            self._copy(kept)
+            self._copy(kept, 0)
             kept.memory = None
         elif self._charge(kept, charge + _BYTES_PER_ENTRY):
             memory.held = [*memory.held, kept]
@@ -115,13 +120,18 @@ class Keeper:
         if node in self._shelf.random_states:
             self._shelf.random_states[new_node] = self._shelf.random_states.pop(node)
 
-    def before_write(self, memory: Memory, layout: Layout, copy: bool = True) -> None:
-        """Copy the leaves that a write would spoil, or without `copy`, give them up."""
+    def before_write(
+        self, memory: Memory, layout: Layout, copy: bool = True, address: int = 0
+    ) -> None:
+        """Copy the leaves that a write would spoil, or without `copy`, give them up.
+
+        `address` is where the written tensor starts in host memory, if the caller has that at hand.
+        """
         for kept in memory.held:
             other = kept.value.layout
             if kept.memory is not None and (other is layout or other.overlaps(layout)):
                 if copy:
-                    self._copy(kept)
+                    self._copy(kept, address if other is layout else 0)
                 else:
                     self.fell_short = True
                     self._charge(kept, 0)
@@ -143,18 +153,18 @@ class Keeper:
             self._clear(serial)
         self._pool = {}
 
-    def _copy(self, kept: Kept) -> None:
+    def _copy(self, kept: Kept, address: int) -> None:
         layout, buffer = kept.value.layout, kept.buffer
         size = layout.nbytes if layout.dense else _stored_size(layout)
         if self._charge(kept, size + _BYTES_PER_ENTRY):
-            address = self._buffers.address(buffer, layout)
+            address = address or self._buffers.address(buffer, layout)
             if layout.device != "cpu":
                 kept.copy = self._buffers.copy_on_device(buffer, layout)
             elif not address or not layout.dense:
                 kept.copy = self._view(buffer, layout)
                 kept.copy = None if kept.copy is None else kept.copy.copy()
             elif size < _POOLED_BYTES:
-                kept.copy = ctypes.string_at(address, size)
+                kept.copy = string_at(address, size)
             else:
                 spare = self._pool.get(size)
                 kept.copy = spare.pop() if spare else np.empty(size, np.uint8)

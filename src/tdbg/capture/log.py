@@ -53,6 +53,11 @@ class Value:
     def __init__(
         self, position: int, node: int, buffer: int, layout: Layout, row: Row, ready: bool
     ) -> None:
+        self._set_up(position, node, buffer, layout, row, ready)
+
+    def _set_up(
+        self, position: int, node: int, buffer: int, layout: Layout, row: Row, ready: bool
+    ) -> None:
         self.position = position
         self.node = node
         self.buffer = buffer
@@ -85,6 +90,9 @@ class Memory:
     )  # fmt: skip
 
     def __init__(self, serial: int, buffer: int) -> None:
+        self._set_up(serial, buffer)
+
+    def _set_up(self, serial: int, buffer: int) -> None:
         self.serial = serial  # the block that `buffer`, `views` and `writes` speak of
         self.buffer = buffer
         self.views: dict[Layout, Value] = {}  # tensors that show its present content
@@ -186,10 +194,17 @@ class OpLog:
 
     def add_value(self, memory: Memory, layout: Layout, row: Row, ready: bool) -> Value:
         """An output of the node that is logged next."""
-        value = Value(len(self.values), len(self.sites), memory.buffer, layout, row, ready)
+        value = Value.__new__(Value)  # When compiled, this way passes the numbers in C.
+        value._set_up(len(self.values), len(self.sites), memory.buffer, layout, row, ready)
         self.values.append(value)
         memory.views[layout] = value
         return value
+
+    def add_memory(self) -> Memory:
+        memory = Memory.__new__(Memory)
+        memory._set_up(self.serial, len(self.memories))
+        self.memories.append(memory)
+        return memory
 
     def inputs_of(self, node: int) -> list[Value]:
         return self.inputs[self.input_ends[node] : self.input_ends[node + 1]]

@@ -1,16 +1,19 @@
-# cython: boundscheck=False, wraparound=False
+# cython: boundscheck=False, wraparound=False, auto_pickle=False
 """The commonest ops, logged without the interpreter.
 
 This is a shortcut, not a second set of rules. It covers plain tensors in host memory whose values
 the block already has, and hands every other case to `Observer`, whose log it must equal.
 """
 
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from cpython.ref cimport PyObject, Py_XDECREF
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.string cimport memcmp
 
 from tdbg.capture.keeper cimport Keeper
 from tdbg.capture.log cimport Memory, OpLog, Value
+from tdbg.frameworks.torch.calls cimport Call, ThreadState
 
 import torch
 
@@ -18,102 +21,130 @@ from tdbg.frameworks.torch import internals, ops
 from tdbg.model import op
 from tdbg.model.summary import FINITE_PREFIX
 
-cdef extern from "Python.h":
-    """
-    #include <frameobject.h>
-    #if PY_VERSION_HEX < 0x030B0000
-    #define PyFrame_GetLasti(frame) ((frame)->f_lasti)
-    #endif
-    """
-    ctypedef struct PyFrameObject:
-        pass
-    PyFrameObject *PyEval_GetFrame()
-    PyFrameObject *PyFrame_GetBack(PyFrameObject *)
-    void *PyFrame_GetCode(PyFrameObject *)
-    int PyFrame_GetLasti(PyFrameObject *)
+include "express/table.pxi"
+include "express/stacks.pxi"
+include "express/tensors.pxi"
 
-cdef enum:
-    DEEPEST = 256
-    MOST_STACKS = 50000
-
-cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter
 cdef object next_sequence_number = internals.next_sequence_number
 cdef object current_autograd_node = internals.current_autograd_node
 cdef object INPUT = op.INPUT, VIEW = op.Kind.VIEW, LEAF = op.Kind.LEAF
-cdef int UPDATE = ops.UPDATE
 cdef int BACKWARD = op.Stage.BACKWARD, OPTIMIZER = op.Stage.OPTIMIZER
-cdef tuple CONSTANT_TYPES = ops.CONSTANT_TYPES
+cdef frozenset CONSTANT_TYPES = frozenset({*ops.CONSTANT_TYPES, torch.device})
 cdef bytes FINITE = FINITE_PREFIX
+cdef object REFUSED = object()
 
 
-cdef class Call:
-    """Has the fields of `calls.Call`, so that `Observer` can finish what was begun here."""
+@cython.final
+cdef class Place:
+    """A site and its stage, with what is needed of the site and of its op's spec."""
 
-    cdef public object spec, site, stage, forward, random_state
-    cdef public OpLog log
-    cdef public bint is_differentiable
-    cdef public tuple arguments
-    cdef public list inputs, tensors, written
-    cdef object storage, layout  # of the first tensor among the arguments
+    cdef object spec, site, scope
+    cdef tuple stack
+    cdef int stage
+    cdef bint is_ordinary, is_view, is_detach, writes
+
+    def __init__(self, spec, site, int stage, scope):
+        self.spec, self.site, self.stack, self.stage = spec, site, site.stack, stage
+        self.scope = scope  # the very string whose address is in the key
+        if spec is not None:
+            self.is_ordinary, self.writes = spec.is_ordinary, spec.writes
+            self.is_view, self.is_detach = spec.kind is VIEW, spec.op == "detach"
+
+
+@cython.final
+cdef class QuickCall(Call):
+    """`Observer` can finish it, as it can any call."""
+
+    cdef Place place
+    cdef bint is_read, is_on_host
+    # Of the first tensor among the arguments.
+    cdef object storage
+    cdef Extent extent
     cdef Memory memory
 
 
+@cython.final
 cdef class Express:
-    cdef object observer, plans, timeline, steps, local, recorder, stacks, first_serial
+    cdef object observer, timeline, steps, local, stacks, acquire, release
     cdef Keeper keeper
-    cdef dict known_stacks, sites
-    cdef Py_ssize_t most_nodes
-    cdef object storage, layout  # of the tensor that `locate` last saw
+    cdef Extents extents
+    cdef Table specs, known_stacks, places
+    cdef dict constants
+    cdef Py_ssize_t most_nodes, first_serial
 
     def __init__(self, observer):
-        self.observer, self.plans = observer, observer.tracker.plans
-        self.recorder, self.local, self.sites = observer.recorder, observer.local, observer.sites
-        self.timeline, self.steps = self.recorder.timeline, self.recorder.steps
-        self.stacks, self.keeper = self.recorder.stacks, self.recorder.keeper
-        self.first_serial, self.most_nodes = observer.tracker.first_serial, self.recorder.most_nodes
-        self.known_stacks = {}
+        recorder = observer.recorder
+        self.observer, self.local = observer, observer.local
+        self.timeline, self.steps = recorder.timeline, recorder.steps
+        self.stacks, self.keeper = recorder.stacks, recorder.keeper
+        self.first_serial, self.most_nodes = observer.tracker.first_serial, recorder.most_nodes
+        self.extents = Extents(observer.tracker.plans)
+        self.acquire, self.release = recorder.lock.acquire, recorder.lock.release
+        self.specs, self.known_stacks, self.places = Table(), Table(), Table()
+        self.constants = {}
 
-    def begin(self, spec, tuple args, dict kwargs):
-        if not spec.is_ordinary or self.plans.has_lazy_views:
-            return self.observer.locate_and_read(spec, self.here(), args, kwargs)
-        cdef Call call = self.place(spec)
-        if not self.read_arguments(call, args, kwargs):
-            self.observer.reading_at = call.site.stack or call.site.related
+    def begin(self, func, types, tuple args, dict kwargs):
+        cdef Word key = identity(func)
+        spec = self.specs.get(&key, 1)
+        if spec is None:
+            spec = self.observer.spec_to_log(func, types, args)
+            if spec is None:
+                return None
+            if not spec.is_composite:
+                self.specs.put(&key, 1, spec)
+        self.acquire()  # Unlike in Python, no signal handler can run between this and `try`.
+        try:
+            return self.start(spec, args, kwargs)
+        finally:
+            self.release()
+
+    def end(self, QuickCall call, result):
+        self.acquire()
+        try:
+            self.finish(call, result)
+        finally:
+            self.release()
+
+    cdef QuickCall start(self, spec, tuple args, dict kwargs):
+        cdef QuickCall call = self.locate(spec)
+        if call.place.is_ordinary and self.extents.are_usable():
+            call.is_read = self.read_arguments(call, args, kwargs)
+        if not call.is_read:
+            self.observer.reading_at = call.place.stack or call.site.related
             self.observer.read_arguments(call, args, kwargs)
-        self.storage = None
+        elif call.place.writes:
+            self.before_write(call)
         return call
 
-    def end(self, call, result):
-        cdef Call quick = call if type(call) is Call else None
-        cdef bint is_logged = (
-            quick is not None
-            and quick.memory is not None
-            and quick.log is self.timeline.log
-            and self.add_output(quick, result)
-        )
-        self.storage = None
-        if not is_logged:
+    cdef finish(self, QuickCall call, result):
+        cdef OpLog log = call.log
+        if not (call.is_read and log is self.timeline.log and self.add_outputs(call, result)):
             return self.observer.end(call, result)
-        if quick.is_differentiable:
-            self.observer.note_autograd_nodes(quick)
-        quick.log.add(quick.site, quick.stage, quick.arguments, quick.inputs, quick.forward)
+        if call.is_differentiable:
+            (<ThreadState?>self.local.state).note_autograd_nodes(call)
+        log.add(call.site, call.stage, call.arguments, call.inputs, call.forward)
 
     def read_weights(self, tensors, stack):
         cdef list values = []
         cdef OpLog log = self.timeline.log
-        thread = self.local.state
+        cdef ThreadState thread = self.local.state
+        cdef bint is_usable = self.extents.are_usable()
         for tensor in tensors:
-            value = self.read_weight(log, tensor, stack, thread)
-            values.append(self.observer.read_weights([tensor], stack)[0] if value is None else value)
-        self.storage = None
+            value = self.read_weight(log, tensor, stack, thread) if is_usable else None
+            if value is None:
+                value = self.observer.read_weights([tensor], stack)[0]
+                is_usable = self.extents.are_usable()
+            values.append(value)
         return values
 
-    cdef Value read_weight(self, OpLog log, tensor, stack, thread):
+    cdef Value read_weight(self, OpLog log, tensor, stack, ThreadState thread):
         """Nearly every weight needs a leaf once a step, with the summary that it last had."""
-        cdef Memory memory = self.known_memory(tensor)
-        if memory is None or not memory.is_weight or self.plans.has_lazy_views:
+        storage = plain_storage(tensor)
+        cdef Memory memory = known_memory(storage)
+        if memory is None or not memory.is_weight:
             return None
-        cdef Value value = memory.views.get(self.layout)
+        cdef Extent extent = self.extents.find(tensor, storage)
+        cdef Value value = None if extent is None else memory.views.get(extent.layout)
         if value is None or not value.ready or not is_finite(value.row):
             return None
         if memory.serial == log.serial:
@@ -122,196 +153,199 @@ cdef class Express:
             return None
         memory.enter_block(log.serial, len(log.memories))
         log.memories.append(memory)
-        value = log.add_value(memory, self.layout, value.row, True)
+        value = log.add_value(memory, extent.layout, value.row, True)
         memory.writes.append(value)
-        known = self.sites.get((LEAF, identity(stack), thread.scope, identity(memory.last_write)))
-        site = known[0] if known else self.observer.pseudo_site(LEAF, stack, memory.last_write)
-        log.add(site, thread.stage, (None,), ())
-        self.keeper.keep(value, memory, self.storage, False)
+        log.add(self.leaf_site(stack, thread.scope, memory.last_write), thread.stage, (None,), ())
+        self.keeper.keep(value, memory, storage, False)
         return value
 
-    cdef tuple here(self):
-        cdef size_t[2 * DEEPEST] path
-        cdef int length = 0
-        cdef void *boundary = <void *>self.stacks.boundary
-        cdef void *code
-        cdef PyFrameObject *frame = PyFrame_GetBack(PyEval_GetFrame())
-        cdef PyFrameObject *outer
-        while frame != NULL and length < 2 * DEEPEST:
-            code = PyFrame_GetCode(frame)
-            Py_XDECREF(<PyObject *>code)  # The frame holds it.
-            if code == boundary:
-                break
-            path[length], path[length + 1] = <size_t>code, PyFrame_GetLasti(frame)
-            length += 2
-            outer = PyFrame_GetBack(frame)
-            Py_XDECREF(<PyObject *>frame)
-            frame = outer
-        Py_XDECREF(<PyObject *>frame)
-        if length == 2 * DEEPEST:
-            return self.stacks.here(2)
-        key = PyBytes_FromStringAndSize(<char *>path, length * sizeof(size_t))
-        stack = self.known_stacks.get(key)
-        if stack is None:
-            if len(self.known_stacks) > MOST_STACKS:
-                self.known_stacks.clear()
-            stack = self.known_stacks[key] = self.stacks.here(2)
-        return stack
+    cdef leaf_site(self, stack, scope, last_write):
+        cdef Word[3] key = [identity(stack), identity(scope), identity(last_write)]
+        cdef Place place = <Place>self.places.get(key, 3)
+        if place is None:
+            place = Place(None, self.observer.pseudo_site(LEAF, stack, last_write), 0, scope)
+            self.places.put(key, 3, place)
+        return place.site
 
-    cdef Call place(self, spec):
-        cdef Call call = Call.__new__(Call)
-        cdef tuple stack = self.here(), related = (), known
-        thread, node = self.local.state, current_autograd_node()
-        stage, scope, call.forward = thread.stage, thread.scope, -1
-        call.spec, call.log = spec, self.timeline.log
-        cdef bint in_backward = node is not None or <int>stage == BACKWARD
-        cdef bint may_cut = not in_backward and <int>stage != OPTIMIZER and self.steps.anchor is not None
-        if not may_cut and len(call.log.sites) <= self.most_nodes:
-            if in_backward:
-                stage = BACKWARD
-                scope, related, call.forward = self.observer.forward_of(node, scope)
-            known = self.sites.get((spec, identity(stack), scope, identity(related), stage))
-            if known is not None:
-                call.site, call.stage = known
-                call.is_differentiable = next_sequence_number() != thread.makers.sequence
-                return call
-        placed = self.observer.locate(spec, stack)
-        call.log, call.site, call.stage = placed.log, placed.site, placed.stage
-        call.forward, call.is_differentiable = placed.forward, placed.is_differentiable
+    cdef QuickCall locate(self, spec):
+        cdef QuickCall call = QuickCall.__new__(QuickCall)
+        cdef tuple stack = stack_of_op(self.stacks, self.known_stacks), related = ()
+        cdef ThreadState thread = self.local.state
+        cdef int stage = thread.stage
+        node, scope = current_autograd_node(), thread.scope
+        call.spec, call.log, call.forward = spec, self.timeline.log, -1
+        cdef bint may_cut = len(call.log.sites) > self.most_nodes
+        if node is not None or stage == BACKWARD:
+            stage = BACKWARD
+            caller = self.observer.backward_thread
+            scope, related, call.forward = thread.forward_of(node, caller, call.log.serial)
+        elif stage != OPTIMIZER and self.steps.anchor is not None:
+            may_cut = True
+        cdef Word[5] key = [
+            identity(spec), identity(stack), identity(scope), identity(related), stage
+        ]
+        call.place = <Place>self.places.get(key, 5)
+        cdef Call located
+        if call.place is None or may_cut:
+            located = self.observer.locate(spec, stack)
+            if call.place is None:
+                call.place = Place(spec, located.site, located.stage, scope)
+                self.places.put(key, 5, call.place)
+            call.log, call.forward = located.log, located.forward
+            call.is_differentiable = located.is_differentiable
+        else:
+            call.is_differentiable = <long long>next_sequence_number() != thread.makers.sequence
+        call.site, call.stage = call.place.site, call.place.stage
         return call
 
-    cdef bint locate(self, tensor) except -1:
-        """Takes the tensor to be in host memory, which its caller must make sure of."""
-        if not (type(tensor) is Tensor or type(tensor) is Parameter):
-            return False
-        try:
-            key = tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
-            self.storage = tensor.untyped_storage()
-        except RuntimeError:
-            return False
-        self.layout = (<dict>self.plans.plain).get(key)
-        return self.layout is not None
-
-    cdef Memory known_memory(self, tensor):
-        """None if it may have been written unseen. Only host memory has host layouts in `views`."""
-        cdef Memory memory = getattr(self.storage, "_tdbg", None) if self.locate(tensor) else None
-        return None if memory is None or memory.exposed_at or not self.storage.resizable() else memory
-
-    cdef bint read_arguments(self, Call call, tuple args, dict kwargs) except -1:
-        """Changes nothing unless it succeeds."""
-        cdef list encoded = [], inputs = [], tensors = []
-        cdef Memory memory, first = None
-        cdef Value value
-        for argument in args:
-            if is_number(argument):
-                encoded.append(argument)
-            elif type(argument) is list and all_integers(argument):
-                encoded.append(tuple(<list>argument))
-            elif type(argument) in CONSTANT_TYPES:
-                encoded.append(ops.encode_constant(argument))
-            else:
-                memory = self.known_memory(argument)
-                if memory is None or memory.serial != call.log.serial:
+    cdef bint read_arguments(self, QuickCall call, tuple args, dict kwargs) except -1:
+        """Changes nothing but the call."""
+        call.inputs, call.tensors, call.written = [], [], []
+        cdef dict named = {} if kwargs else None
+        if named is not None:
+            for name, argument in kwargs.items():
+                named[name] = encoded = self.encode(call, argument)
+                if encoded is REFUSED or call.inputs:
                     return False
-                value = memory.views.get(self.layout)
-                if value is None or not value.ready or not value.backed:
-                    return False
-                if first is None:
-                    first, call.storage, call.layout = memory, self.storage, self.layout
-                encoded.append(INPUT)
-                inputs.append(value)
-                tensors.append(argument)
-        named = dict(kwargs) if kwargs else None
-        for name, argument in kwargs.items():
-            if type(argument) in CONSTANT_TYPES:
-                named[name] = ops.encode_constant(argument)
-            elif not is_number(argument):
-                return False
-        encoded.append(named)
-        call.arguments, call.inputs, call.tensors, call.written = tuple(encoded), inputs, tensors, []
-        call.memory = first
-        if first is not None and call.spec.writes:
-            call.written.append(args[0])
-            if first.held:
-                self.keeper.before_write(first, call.layout)
-            if first.is_weight and <int>call.stage == OPTIMIZER:
-                call.log.weight_writes.add(len(call.log.sites))
-            elif first.is_weight:
-                self.observer.writes_weight(call, first)
+        cdef tuple arguments = self.encode_all(call, args, 1)
+        if arguments is None or (call.place.writes and not is_plain(args[0])):
+            return False
+        put(arguments, len(args), named)
+        call.arguments, call.is_on_host = arguments, named is None and call.memory is not None
         return True
 
-    cdef bint add_output(self, Call call, result) except -1:
-        """Changes nothing unless it succeeds."""
+    cdef tuple encode_all(self, QuickCall call, items, int spare):
+        """None if any is refused. The caller must fill the `spare` places at the end."""
+        cdef tuple encoded = PyTuple_New(len(items) + spare)
+        cdef Py_ssize_t at
+        for at in range(len(encoded) - spare):
+            item = self.encode(call, items[at])
+            if item is REFUSED:
+                return None
+            put(encoded, at, item)
+        return encoded
+
+    cdef encode(self, QuickCall call, argument):
+        kind = type(argument)
+        if argument is None or kind is int or kind is float or kind is bool:
+            return argument
+        if is_plain(argument):
+            return INPUT if self.read(call, argument) else REFUSED
+        if kind is list:
+            items = self.encode_all(call, argument, 0)
+            return REFUSED if items is None else items
+        if kind in CONSTANT_TYPES:
+            if argument not in self.constants:
+                self.constants[argument] = ops.encode_constant(argument)
+            return self.constants[argument]
+        return ops.encode_constant(argument) if kind is str else REFUSED
+
+    cdef bint read(self, QuickCall call, tensor) except -1:
+        storage = plain_storage(tensor)
+        cdef Memory memory = known_memory(storage)
+        if memory is None or memory.serial != call.log.serial:
+            return False
+        cdef Extent extent = self.extents.find(tensor, storage)
+        cdef Value value = None if extent is None else memory.views.get(extent.layout)
+        if value is None or not value.ready or not value.backed:
+            return False
+        if call.memory is None:
+            call.memory, call.storage, call.extent = memory, storage, extent
+        call.inputs.append(value)
+        call.tensors.append(tensor)
+        return True
+
+    cdef before_write(self, QuickCall call):
         cdef Memory memory = call.memory
-        cdef OpLog log = call.log
-        if call.written:
-            if result is not call.written[0]:
+        call.written.append(call.tensors[0])
+        if memory.held:
+            address = call.extent.address_in(call.storage, 0)
+            self.keeper.before_write(memory, call.extent.layout, True, address)
+        if memory.is_weight and call.stage == OPTIMIZER:
+            call.log.weight_writes.add(len(call.log.sites))
+        elif memory.is_weight:
+            self.observer.writes_weight(call, memory)
+
+    cdef bint add_outputs(self, QuickCall call, result) except -1:
+        """Changes nothing unless it succeeds."""
+        if call.place.writes:
+            return result is call.written[0] and self.add_write(call)
+        kind = type(result)
+        if kind is tuple or kind is list:
+            outputs = [self.inspect(call, item) for item in result if item is not None]
+            if None in outputs or not (call.place.is_view or have_own_storages(outputs)):
                 return False
-            storage, layout = call.storage, call.layout
-        elif is_number(result):
-            return True
-        elif not self.locate(result):
-            return False
-        elif call.spec.kind is VIEW:
-            return self.storage is call.storage and self.add_view(call, self.layout)
-        elif hasattr(self.storage, "_tdbg") or not result.is_cpu:
-            return False
-        else:
-            storage, layout = self.storage, self.layout
-        row = summarize(storage, layout)
-        if row is None:
-            return False
-        if call.written:
-            memory.overwrite(layout)
-            if <int>call.stage != OPTIMIZER:
-                self.observer.note_write(call)
-        else:
-            memory = storage._tdbg = Memory(log.serial, len(log.memories))
-            log.memories.append(memory)
-        memory.writes.append(log.add_value(memory, layout, row, True))
-        memory.last_write, memory.written_in = call.site.stack, log.serial
+            for output in outputs:
+                self.add_output(call, output)
+        elif not (result is None or kind is int or kind is float or kind is bool):
+            output = self.inspect(call, result)
+            if output is None:
+                return False
+            self.add_output(call, output)
         return True
 
-    cdef bint add_view(self, Call call, layout) except -1:
-        cdef Value source = call.inputs[0]
-        if layout is call.layout or layout.has_same_elements(call.layout):
-            row = source.row if is_finite(source.row) else None
+    cdef tuple inspect(self, QuickCall call, tensor):
+        """The storage, layout and row of a finite output that is new, or is a view as expected."""
+        storage = plain_storage(tensor)
+        if storage is None or not (call.is_on_host or tensor.is_cpu):
+            return None
+        if storage is not call.storage if call.place.is_view else hasattr(storage, "_tdbg"):
+            return None
+        cdef Extent extent = self.extents.find(tensor, storage)
+        if extent is None:
+            return None
+        if call.place.is_view and extent.has_same_elements(call.extent):
+            row = (<Value>call.inputs[0]).row
         else:
-            row = summarize(call.storage, layout)
-        if row is None:
+            row = summarize(extent, storage, self.extents.base)
+        return (storage, extent.layout, row) if is_finite(row) else None
+
+    cdef add_output(self, QuickCall call, tuple output):
+        storage, layout, row = output
+        if call.place.is_view:
+            call.log.add_value(call.memory, layout, row, True)
+            if call.place.is_detach:
+                call.memory.detached_at = call.place.stack
+        else:
+            storage._tdbg = memory = call.log.add_memory()
+            fill(call, memory, layout, row)
+
+    cdef bint add_write(self, QuickCall call) except -1:
+        row = summarize(call.extent, call.storage, 0)
+        if not is_finite(row):
             return False
-        call.log.add_value(call.memory, layout, row, True)
-        if call.spec.op == "detach":
-            call.memory.detached_at = call.site.stack
+        call.memory.overwrite(call.extent.layout)
+        if call.stage != OPTIMIZER:
+            (<ThreadState?>self.local.state).note_write(call)
+        fill(call, call.memory, call.extent.layout, row)
         return True
 
 
-cdef inline size_t identity(thing) noexcept:
-    return <size_t><void *>thing
+cdef Memory known_memory(storage):
+    """None if it may have been written unseen."""
+    cdef Memory memory = getattr(storage, "_tdbg", None)
+    return None if memory is None or memory.exposed_at or not is_resizable(storage) else memory
 
 
-cdef inline bint is_number(value) noexcept:
-    return value is None or type(value) is int or type(value) is float or type(value) is bool
+cdef fill(QuickCall call, Memory memory, layout, row):
+    memory.writes.append(call.log.add_value(memory, layout, row, True))
+    memory.last_write, memory.written_in = call.place.stack, call.log.serial
 
 
-cdef bint all_integers(list items) noexcept:
-    for item in items:
-        if type(item) is not int:
-            return False
-    return True
+cdef bint have_own_storages(list outputs) except -1:
+    return len({identity((<tuple>output)[0]) for output in outputs}) == len(outputs)
+
+
+cdef summarize(Extent extent, storage, size_t base):
+    """None if the elements cannot be read."""
+    cdef size_t address = extent.address_in(storage, base)
+    return extent.summarize(address) if address else None
 
 
 cdef inline bint is_finite(row) noexcept:
     return type(row) is bytes and not memcmp(PyBytes_AS_STRING(row), <char *>FINITE, len(FINITE))
 
 
-cdef summarize(storage, layout):
-    """The tensor's row if it can be read and is finite, else None."""
-    if storage.nbytes() < layout.stop or not layout.count:
-        return None
-    try:
-        address = storage.data_ptr()
-    except RuntimeError:
-        return None
-    row = layout.summarize(address + layout.start) if address else None
-    return row if is_finite(row) else None
+cdef inline void put(tuple new, Py_ssize_t at, item) noexcept:
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(new, at, item)

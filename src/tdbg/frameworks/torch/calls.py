@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from tdbg.capture.log import OpLog, Value
-from tdbg.frameworks.torch.makers import Makers
+from tdbg.frameworks.torch.makers import Maker, Makers
 from tdbg.frameworks.torch.ops import OpSpec
 from tdbg.model.location import Stack
 from tdbg.model.op import Site, Stage
@@ -33,6 +33,27 @@ class ThreadState:
         if self.is_fetching:
             self.stage, self.is_fetching = FORWARD, False
 
+    def note_autograd_nodes(self, call: Call) -> None:
+        """This op, which is logged next, made the autograd nodes that are new."""
+        node = len(call.log.sites)
+        self.makers.note(Maker(call.site, call.log.serial, node))
+        call.log.differentiable.add(node)
+
+    def note_write(self, call: Call) -> None:
+        self.makers.last_write = Maker(call.site, call.log.serial, len(call.log.sites))
+
+    def forward_of(self, node: Any, caller: ThreadState, serial: int) -> tuple[str, Stack, int]:
+        """The scope, the stack and the node of the forward op that a backward op belongs to.
+
+        `caller` is the thread that called backward, and `serial` is the open block's.
+        """
+        maker = None
+        if node is not None:
+            maker = caller.makers.find(node) or self.makers.find(node)
+        if maker is None:
+            return self.scope, caller.backward_call, -1
+        return self.scope or maker.scope, maker.stack, maker.node if maker.serial == serial else -1
+
 
 class Local(threading.local):
     def __init__(self) -> None:
@@ -42,14 +63,15 @@ class Local(threading.local):
 class Call:
     """An op between its start and its end."""
 
-    spec: OpSpec
-    log: OpLog
-    site: Site
-    stage: int
-    forward: int
-    is_differentiable: bool
-    arguments: tuple[Any, ...]
-    inputs: list[Value]
-    tensors: list[torch.Tensor]  # one for each input
-    written: list[torch.Tensor]
-    random_state: torch.Tensor | None = None
+    if TYPE_CHECKING:  # Cython would take these for declarations, which calls.pxd makes.
+        spec: OpSpec
+        log: OpLog
+        site: Site
+        stage: int
+        forward: int
+        is_differentiable: bool
+        arguments: tuple[Any, ...]
+        inputs: list[Value]
+        tensors: list[torch.Tensor]  # one for each input
+        written: list[torch.Tensor]
+        random_state: torch.Tensor | None

@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from tdbg.frameworks.torch import internals
-from tdbg.model.location import Stack, user_frame
+from tdbg.model.location import user_frame
 from tdbg.model.op import Site
 
 _MOST_NODES = 100_000
 _MOST_PASSED_OVER = 8
 
 
-class Maker(NamedTuple):
+class Maker:
     """A forward op: its scope, the stack to report its derivative at, and its node."""
 
-    scope: str
-    stack: Stack
-    serial: int
-    node: int
-
-    @classmethod
-    def of(cls, site: Site, serial: int, node: int) -> Maker:
+    def __init__(self, site: Site, serial: int, node: int) -> None:
         # The derivative of a derivative goes back to the first forward op.
         is_derivative = site.related and not user_frame(site.stack)
-        return cls(site.scope, site.related if is_derivative else site.stack, serial, node)
+        self.scope, self.stack = site.scope, site.related if is_derivative else site.stack
+        self.serial, self.node = serial, node
 
 
 class Makers:

@@ -10,7 +10,7 @@ from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import LOADING, Call
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.observer import Observer
-from tdbg.frameworks.torch.ops import known_spec, spec_of, tensors_in
+from tdbg.frameworks.torch.ops import known_spec
 from tdbg.imports import hide_frame
 
 OnFailure = Callable[[Call, Exception, Any, Any], None]
@@ -22,7 +22,6 @@ class RecordingMode(internals.TorchDispatchMode):
     def __init__(self, observer: Observer, hooks: Hooks, on_failure: OnFailure) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._observer, self._hooks, self._on_failure = observer, hooks, on_failure
-        self._lock = observer.recorder.lock
         self._begin, self._end = observer.quickly.begin, observer.quickly.end
 
     @classmethod
@@ -37,19 +36,16 @@ class RecordingMode(internals.TorchDispatchMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         hooks, kwargs = self._hooks, kwargs or {}
-        call = spec = None
+        call = None
         if hooks.is_active:
             try:
-                spec = known_spec(id(func)) or spec_of(func)
-                if not spec.is_ignored and not (spec.is_composite and _is_plain(types, args)):
-                    with self._lock:
-                        call = self._begin(spec, args, kwargs)
+                call = self._begin(func, types, args, kwargs)
             except Exception as error:
                 hooks.on_bug(error)
         try:
             if call is not None:
                 result = call.spec.call(*args, **kwargs)
-            elif spec is not None and spec.is_composite and hooks.is_active:
+            elif hooks.is_active and (spec := known_spec(id(func))) and spec.is_composite:
                 return self._decompose(func, args, kwargs)
             else:
                 return func(*args, **kwargs)
@@ -58,12 +54,11 @@ class RecordingMode(internals.TorchDispatchMode):
                 hooks.safely(self._on_failure, call, error, args, kwargs)
             hide_frame(error)
             raise
-        try:
-            with self._lock:
-                if hooks.is_active:
-                    self._end(call, result)
-        except Exception as error:
-            hooks.on_bug(error)
+        if hooks.is_active:
+            try:
+                self._end(call, result)
+            except Exception as error:
+                hooks.on_bug(error)
         return result
 
     def install(self) -> None:
@@ -90,13 +85,6 @@ class RecordingMode(internals.TorchDispatchMode):
             return internals.call_composite(func, args, kwargs)
         finally:
             internals.remove_mode(self)
-
-
-def _is_plain(types: Any, args: tuple[Any, ...]) -> bool:
-    """Other tensors may have kernels of their own for an op that is composite for plain ones."""
-    return not types and not any(
-        tensor.is_nested or tensor.is_sparse or tensor.is_quantized for tensor in tensors_in(args)
-    )
 
 
 internals.hide_from_compiler(RecordingMode.__torch_dispatch__)

@@ -15,7 +15,6 @@ from tdbg.capture.steps import Event
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.buffers import bytes_of
 from tdbg.frameworks.torch.calls import BACKWARD, FORWARD, OPTIMIZER, RECOMPUTE, Call, Local
-from tdbg.frameworks.torch.makers import Maker
 from tdbg.frameworks.torch.ops import (
     OVERWRITE,
     PEEK,
@@ -24,6 +23,8 @@ from tdbg.frameworks.torch.ops import (
     OpSpec,
     encode_constant,
     outputs_of,
+    spec_of,
+    tensors_in,
 )
 from tdbg.frameworks.torch.tracker import Tracker
 from tdbg.model import families
@@ -40,7 +41,7 @@ _PSEUDO_OPS = {Kind.LEAF: "tensor", Kind.REREAD: "reread", Kind.OPAQUE: families
 class Logger(Protocol):
     """What `Observer` does most often. Its compiled shortcut does the same, faster."""
 
-    def begin(self, spec: OpSpec, args: Sequence[Any], kwargs: dict[str, Any]) -> Call: ...
+    def begin(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Call | None: ...
     def end(self, call: Call, result: Any) -> None: ...
     def read_weights(self, tensors: Sequence[torch.Tensor], stack: Stack) -> list[Value]: ...
 
@@ -55,7 +56,7 @@ def _with_shortcut(observer: Observer) -> Logger:
 
 
 class Observer:
-    """Its callers hold the recorder's lock, but not while the op itself runs."""
+    """`begin` and `end` take the recorder's lock. Callers of the other methods hold it."""
 
     def __init__(self, recorder: Recorder, on_first_op: Callable[[], None]) -> None:
         self.recorder = recorder
@@ -67,43 +68,53 @@ class Observer:
         self.trained: set[Memory | None] = set()  # of the weights that the last pass reached
         self._timeline, self._steps = recorder.timeline, recorder.steps
         self._here = recorder.stacks.here
-        self.sites: dict[tuple[Any, ...], tuple[Site, int]] = {}
+        self._sites: dict[tuple[Any, ...], tuple[Site, int]] = {}
         self.reading_at: Stack = ()  # of the op or the hook whose inputs are being read
         self.quickly: Logger = _with_shortcut(self)
         self._exposure: tuple[Any, list[tuple[int, Value]]] = None, []
 
-    def begin(self, spec: OpSpec, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
-        return self.locate_and_read(spec, self._here(3), args, kwargs)
-
-    def locate_and_read(self, spec: OpSpec, stack: Stack, args: Sequence[Any], kwargs: Any) -> Call:
-        call = self.locate(spec, stack)
-        self.read_arguments(call, args, kwargs)
-        call.random_state = self._random_state(call, args, kwargs) if spec.is_random else None
+    def begin(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Call | None:
+        """None for an op that gets no node."""
+        if (spec := self.spec_to_log(func, types, args)) is None:
+            return None
+        with self.recorder.lock:
+            call = self.locate(spec, self._here(3))
+            self.read_arguments(call, args, kwargs)
         return call
+
+    def end(self, call: Call, result: Any) -> None:
+        with self.recorder.lock:
+            self._finish(call, result)
+
+    @staticmethod
+    def spec_to_log(func: Any, types: Any, args: tuple[Any, ...]) -> OpSpec | None:
+        spec = spec_of(func)
+        return None if spec.is_ignored or (spec.is_composite and _is_plain(types, args)) else spec
 
     def locate(self, spec: Any, stack: Stack) -> Call:
         """Work out where in the program an op is. This may begin a new block."""
         thread, call = self.local.state, Call()
         sequence = internals.next_sequence_number()
-        call.spec, call.forward = spec, -1
+        call.spec, call.forward, call.random_state = spec, -1, None
         call.is_differentiable = is_differentiable = sequence != thread.makers.sequence
         stage, scope = thread.stage, thread.scope
         related: Stack = ()
         node = internals.current_autograd_node()
         if node is not None or stage == BACKWARD:
             stage = BACKWARD
-            scope, related, call.forward = self.forward_of(node, scope)
+            serial = self._timeline.log.serial
+            scope, related, call.forward = thread.forward_of(node, self.backward_thread, serial)
         elif self._steps.anchor is not None and stage != OPTIMIZER:
             self.recorder.before(stack, Event.DIFFERENTIABLE_OP if is_differentiable else Event.OP)
         if len(self._timeline.log.sites) > self.recorder.most_nodes:
             self.recorder.cut_long_block(stack)
             call.forward = -1
         key = spec, id(stack), scope, id(related), stage
-        call.site, call.stage = self.sites.get(key) or self._new_site(key, stack, related)
+        call.site, call.stage = self._sites.get(key) or self._new_site(key, stack, related)
         call.log, self.reading_at = self._timeline.log, stack or related
         return call
 
-    def end(self, call: Call, result: Any) -> None:
+    def _finish(self, call: Call, result: Any) -> None:
         log, spec, tracker, stack = self._timeline.log, call.spec, self.tracker, call.site.stack
         if log is not call.log:  # Another thread began a block while the op ran.
             self._rejoin(call)
@@ -133,7 +144,7 @@ class Observer:
     def add(self, call: Call) -> None:
         log = call.log
         if call.is_differentiable:
-            self.note_autograd_nodes(call)
+            self.local.state.note_autograd_nodes(call)
         log.add(call.site, call.stage, call.arguments, call.inputs, call.forward)
 
     def read(self, tensor: torch.Tensor, stack: Stack) -> Value:
@@ -185,6 +196,8 @@ class Observer:
             if memory is not None and memory.is_weight:
                 self.writes_weight(call, memory)
         self.has_sensitive_backward |= spec.changes_backward
+        if spec.is_random:
+            call.random_state = self._random_state(call, args, kwargs)
 
     def _encode(self, call: Call, value: Any, role: int) -> Any:
         if isinstance(value, torch.Tensor):
@@ -222,14 +235,9 @@ class Observer:
             self.tracker.result(
                 tensor, call.site.stack, bool(written) or call.spec.is_impure, summarize
             )
-        if written:
-            self.note_write(call)
+        if written and call.stage != OPTIMIZER:
+            self.local.state.note_write(call)
         return outputs
-
-    def note_write(self, call: Call) -> None:
-        if call.stage != OPTIMIZER:
-            maker = Maker.of(call.site, call.log.serial, len(call.log.sites))
-            self.local.state.makers.last_write = maker
 
     def _keep_results(self, call: Call, outputs: list[torch.Tensor], values: list[Value]) -> None:
         """Keep what replay needs to get past an op: its random state, or else its outputs."""
@@ -289,36 +297,20 @@ class Observer:
         for tensor in call.written:
             self.tracker.before_write(tensor, is_sparse=True)
 
-    def note_autograd_nodes(self, call: Call) -> None:
-        node = len(call.log.sites)
-        self.local.state.makers.note(Maker.of(call.site, call.log.serial, node))
-        call.log.differentiable.add(node)
-
-    def forward_of(self, node: Any, scope: str) -> tuple[str, Stack, int]:
-        """The scope, the stack and the node of the forward op that a backward op belongs to."""
-        caller = self.backward_thread
-        maker = None
-        if node is not None:
-            maker = caller.makers.find(node) or self.local.state.makers.find(node)
-        if maker is None:
-            return scope, caller.backward_call, -1
-        position = maker.node if maker.serial == self._timeline.log.serial else -1
-        return scope or maker.scope, maker.stack, position
-
     def _new_site(self, key: tuple[Any, ...], stack: Stack, related: Stack) -> tuple[Site, int]:
         spec, _, scope, _, stage = key
         if stage == BACKWARD and any(frame.file.endswith(_CHECKPOINT) for frame in stack):
             stage = RECOMPUTE
         elif stack and stack[0].function == "_make_grads":  # the gradient that backward starts from
             stage = BACKWARD
-        if not self.sites:
+        if not self._sites:
             self._on_first_op()
-        elif len(self.sites) > _MOST_SITES:
-            self.sites.clear()
+        elif len(self._sites) > _MOST_SITES:
+            self._sites.clear()
         site = Site(
             spec.op, spec.target, spec.kind, spec.traits, spec.parameters, scope, stack, related
         )
-        self.sites[key] = site, stage
+        self._sites[key] = site, stage
         return site, stage
 
     def _add_pseudo_node(
@@ -333,7 +325,14 @@ class Observer:
     def pseudo_site(self, kind: Kind, stack: Stack, other: Stack) -> Site:
         scope = self.local.state.scope
         key = kind, id(stack), scope, id(other)
-        if key not in self.sites:
+        if key not in self._sites:
             site = Site(_PSEUDO_OPS[kind], "", kind, Trait.NONE, (), scope, stack, other)
-            self.sites[key] = site, FORWARD
-        return self.sites[key][0]
+            self._sites[key] = site, FORWARD
+        return self._sites[key][0]
+
+
+def _is_plain(types: Any, args: tuple[Any, ...]) -> bool:
+    """Other tensors may have kernels of their own for an op that is composite for plain ones."""
+    return not types and not any(
+        tensor.is_nested or tensor.is_sparse or tensor.is_quantized for tensor in tensors_in(args)
+    )

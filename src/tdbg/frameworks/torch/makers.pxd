@@ -1,0 +1,21 @@
+# C types for the compiled form of makers.py.
+
+cimport cython
+
+@cython.final
+cdef class Maker:
+    cdef readonly object scope, stack
+    cdef readonly Py_ssize_t serial, node
+
+
+@cython.final
+cdef class Makers:
+    cdef public long long sequence
+    cdef public Maker last_write
+    cdef dict _recent, _older
+
+    @cython.locals(sequence=cython.longlong, number=cython.longlong)
+    cpdef note(self, Maker maker)
+    cpdef forget_older(self)
+    @cython.locals(found=tuple)
+    cpdef Maker find(self, node)
