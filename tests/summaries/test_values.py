@@ -80,6 +80,24 @@ def test_special_value_in_each_part_of_a_group(check, dtype, background):
             check(cast(values, dtype))
 
 
+@pytest.mark.parametrize("dtype", WIDE_FLOATS)
+@pytest.mark.parametrize("center", [-9.0, 0.0, 9.0])
+def test_one_special_value_far_into_a_tensor_with_no_zeros(check, dtype, center):
+    values = cast(np.random.default_rng(0).normal(center, 1, 21_024), dtype)
+    for place, special in zip(range(2100, 21_024, 2050), special_values(dtype), strict=True):
+        changed = values.copy()
+        changed[place] = special
+        check(changed)
+
+
+@pytest.mark.parametrize("magnitude", [0.1, 2.0**54, 2.0**56])
+def test_sums_of_many_equal_terms_neither_drift_nor_overflow(check, magnitude):
+    values = np.full(40_000, magnitude, np.float32)
+    values[:2048] *= -1
+    values[::1000] /= 2
+    check(values)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     ("center", "spread"), [(1e4, 1e-2), (0, 5e37), (3e38, 1e33), (0, 1e-30), (1e-30, 1e-36)]

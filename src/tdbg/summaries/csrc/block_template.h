@@ -18,12 +18,16 @@ INLINE void TYPED(guess_scale)(Care *care, const Block *block) {
     if (first > 0 && first < SAFE_MIN * 0x1p-16) care->scale = TYPED(scale_for)(first);
 }
 
+INLINE double TYPED(smallest_of)(const Sweep *sweep, const Block *block) {
+    return isnan(sweep->smallest) ? TYPED(smallest_magnitude)(block) : sweep->smallest;
+}
+
 INLINE void TYPED(complete_range)(Sweep *sweep, const Block *block, int finite) {
     if (sweep->negative == 0) {
-        sweep->min = sweep->positive == finite ? TYPED(smallest_magnitude)(block) : 0;
+        sweep->min = sweep->positive == finite ? TYPED(smallest_of)(sweep, block) : 0;
     }
     if (sweep->positive == 0) {
-        sweep->max = sweep->negative == finite ? -TYPED(smallest_magnitude)(block) : 0;
+        sweep->max = sweep->negative == finite ? -TYPED(smallest_of)(sweep, block) : 0;
     }
 }
 
@@ -66,12 +70,16 @@ INLINE bool TYPED(find_moments)(const Sweep *sweep, int finite, Care *care, Mome
 static void TYPED(add_block)(Totals *totals, Care *care, const Block *block) {
     if (totals->moments.count == 0) TYPED(guess_scale)(care, block);
     Sweep sweep;
-    /* Masking, scaling and shifting settle within five sweeps, unless another thread is writing. */
+    /* The care settles within six sweeps, unless another thread is writing. */
     for (int tries_left = 8;; tries_left--) {
         sweep = TYPED(sweep)(block, care);
         if (!care->masked &&
             (isnan(sweep.sum_abs) || sweep.min == -INFINITY || sweep.max == INFINITY)) {
             care->masked = true;
+            continue;
+        }
+        if (sweep.smallest < REAL_MIN) {
+            care->zeros = true; /* for good, so that rare zeros cost no more sweeps */
             continue;
         }
         int finite = block->rows * block->length - sweep.nonfinite;

@@ -11,12 +11,15 @@
 
 /* Also bounds the rounding error of a sweep's sums: each lane takes 64 float32 additions. */
 enum { BLOCK_ELEMENTS = 64 * VECTOR_BYTES };
+/* A long run goes in blocks of several such rows, since each block pays for folding its sums. */
+enum { MOST_FULL_ROWS = 8 };
 enum { CACHE_LINE = 64, PREFETCH_BYTES = 2048 };
 
 /* A sweep reads a group of four vectors at a time. This is its length in float32. */
 enum { MAX_GROUP_ELEMENTS = 4 * VECTOR_BYTES / sizeof(float) };
 
-/* From 1 to BLOCK_ELEMENTS elements. With several rows, each holds whole groups. */
+/* From 1 to BLOCK_ELEMENTS elements, or full rows of that many. With several rows, each holds whole
+ * groups. */
 typedef struct {
     const char *data;
     int rows, length;
@@ -28,8 +31,11 @@ typedef struct {
 
 /* Each kind of care costs time, so there is a sweep for each combination. */
 enum { MASKED = 1, SHIFTED = 2, SCALED = 4 };
+/* Less care than usual: counts signs only, and finds the smallest magnitude, which shows a zero. */
+enum { NO_ZEROS = 8 };
 
 typedef struct {
+    bool zeros;   /* count zeros */
     bool masked;  /* leave out NaN and Inf */
     double shift; /* subtract this, so that the variance does not cancel away */
     double scale; /* multiply by this power of two, so that squares stay in range */
@@ -38,6 +44,7 @@ typedef struct {
 typedef struct {
     int nonfinite, neg_inf, negative, positive;
     double min, max;         /* valid only if some element has that sign */
+    double smallest;         /* magnitude, or NaN if the sweep did not look for it */
     double sum, sum_squares; /* scaled and shifted */
     double sum_abs;          /* scaled */
 } Sweep;
@@ -50,6 +57,7 @@ INLINE Sweep join_sweeps(Sweep a, Sweep b) {
         .positive = a.positive + b.positive,
         .min = a.min < b.min ? a.min : b.min,
         .max = a.max > b.max ? a.max : b.max,
+        .smallest = NAN,
         .sum = a.sum + b.sum,
         .sum_squares = a.sum_squares + b.sum_squares,
         .sum_abs = a.sum_abs + b.sum_abs,

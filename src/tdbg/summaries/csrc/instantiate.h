@@ -9,6 +9,7 @@
 #define Reals Doubles
 #define Mask Int64s
 #define OP(name) name##_f64
+#define REAL_MIN DBL_MIN
 #define REAL_MAX DBL_MAX
 #define SAFE_MIN 0x1p-400
 #define SAFE_MAX 0x1p400
@@ -19,9 +20,10 @@
 #define Reals Floats
 #define Mask Int32s
 #define OP(name) name##_f32
+#define REAL_MIN FLT_MIN
 #define REAL_MAX FLT_MAX
 #define SAFE_MIN 0x1p-36
-#define SAFE_MAX 0x1p56
+#define SAFE_MAX 0x1p54
 #define NEGLIGIBLE 0x1p-70
 #define MAX_SCALE_EXPONENT 126
 #endif
@@ -39,6 +41,7 @@
 #undef Reals
 #undef Mask
 #undef OP
+#undef REAL_MIN
 #undef REAL_MAX
 #undef SAFE_MIN
 #undef SAFE_MAX

@@ -2,9 +2,14 @@
 
 typedef struct {
     Reals shift, scale, negligible;
-    Reals min, max, sum, sum_abs, sum_squares[2];
+    Reals min, max, smallest, sum, sum_abs, sum_squares[2];
     Tally positive, nonzero, nonfinite, neg_inf;
 } TYPED(Lanes);
+
+/* Those of whole rows, which are set aside so that rounding errors do not pile up. */
+typedef struct {
+    Reals sum, sum_abs, sum_squares;
+} TYPED(Sums);
 
 INLINE Reals TYPED(splat)(Real value) { return value - (Reals){0}; }
 
@@ -51,6 +56,14 @@ INLINE Tally TYPED(add_positives)(Tally tally, const Reals x[4]) {
     return OP(tally_positive)(tally, OP(flag_positive)(x[0], x[1]), OP(flag_positive)(x[2], x[3]));
 }
 
+INLINE Reals TYPED(add_smallest)(Reals smallest, const Reals magnitude[4]) {
+    Reals least = OP(smaller_magnitude)(OP(smaller_magnitude)(magnitude[0], magnitude[1]),
+                                        OP(smaller_magnitude)(magnitude[2], magnitude[3]));
+    smallest = OP(smaller_magnitude)(least, smallest);
+    SETTLE(smallest);
+    return smallest;
+}
+
 /* Summing pairs first shortens the chains of dependent instructions and of rounding errors. */
 INLINE Reals TYPED(add_up)(Reals sum, const Reals x[4]) {
     sum += (x[0] + x[1]) + (x[2] + x[3]);
@@ -73,11 +86,19 @@ INLINE void TYPED(add_group)(TYPED(Lanes) *lanes, const char *data, int kinds) {
     TYPED(load_group)(data, x);
     if (kinds & MASKED) TYPED(mask_group)(lanes, x, nonfinite);
     TYPED(add_extremes)(lanes, x);
-    lanes->positive = TYPED(add_positives)(lanes->positive, x);
+    if (kinds & NO_ZEROS) {
+        lanes->positive = OP(tally_normal_positive)(lanes->positive, x);
+    } else {
+        lanes->positive = TYPED(add_positives)(lanes->positive, x);
+    }
     if (!(kinds & (SHIFTED | SCALED))) TYPED(add_powers)(lanes, x);
 
     for (int i = 0; i < 4; i++) magnitude[i] = TYPED(absolute)(x[i]);
-    lanes->nonzero = TYPED(add_positives)(lanes->nonzero, magnitude);
+    if (kinds & NO_ZEROS) {
+        lanes->smallest = TYPED(add_smallest)(lanes->smallest, magnitude);
+    } else {
+        lanes->nonzero = TYPED(add_positives)(lanes->nonzero, magnitude);
+    }
     for (int i = 0; i < 4 && (kinds & SCALED); i++) {
         /* Scaling would make these denormal, which is very slow on some CPUs. */
         Mask negligible = (Mask)magnitude[i] < (Mask)lanes->negligible;
@@ -116,17 +137,32 @@ INLINE Real TYPED(fold)(Reals x, Reals combine(Reals, Reals)) {
 
 INLINE int TYPED(count)(Tally tally) { return tally_total(tally) / (int)(sizeof(Real) / 4); }
 
-INLINE Sweep TYPED(fold_lanes)(const TYPED(Lanes) *lanes) {
-    int positive = TYPED(count)(lanes->positive);
-    return (Sweep){
+INLINE void TYPED(set_aside)(TYPED(Lanes) *lanes, TYPED(Sums) *sums) {
+    sums->sum += lanes->sum;
+    sums->sum_abs += lanes->sum_abs;
+    sums->sum_squares += lanes->sum_squares[0] + lanes->sum_squares[1];
+    lanes->sum = lanes->sum_abs = lanes->sum_squares[0] = lanes->sum_squares[1] = (Reals){0};
+}
+
+INLINE Sweep TYPED(fold_lanes)(const TYPED(Lanes) *lanes, const TYPED(Sums) *sums, int elements,
+                               int kinds) {
+    Sweep sweep = {
         .nonfinite = TYPED(count)(lanes->nonfinite),
         .neg_inf = TYPED(count)(lanes->neg_inf),
-        .negative = TYPED(count)(lanes->nonzero) - positive,
-        .positive = positive,
         .min = TYPED(fold)(lanes->min, OP(most_negative)),
         .max = TYPED(fold)(lanes->max, OP(most_positive)),
-        .sum = TYPED(fold)(lanes->sum, TYPED(plus)),
-        .sum_squares = TYPED(fold)(lanes->sum_squares[0] + lanes->sum_squares[1], TYPED(plus)),
-        .sum_abs = TYPED(fold)(lanes->sum_abs, TYPED(plus)),
+        .smallest = NAN,
+        .sum = TYPED(fold)(sums->sum, TYPED(plus)),
+        .sum_squares = TYPED(fold)(sums->sum_squares, TYPED(plus)),
+        .sum_abs = TYPED(fold)(sums->sum_abs, TYPED(plus)),
     };
+    if (kinds & NO_ZEROS) {
+        sweep.smallest = TYPED(fold)(lanes->smallest, OP(smaller_magnitude));
+        sweep.positive = tally_total(lanes->positive) / 2;
+        sweep.negative = elements - sweep.positive;
+    } else {
+        sweep.positive = TYPED(count)(lanes->positive);
+        sweep.negative = TYPED(count)(lanes->nonzero) - sweep.positive;
+    }
+    return sweep;
 }

@@ -30,6 +30,12 @@ INLINE Floats most_positive_f32(Floats a, Floats b) {
     return b;
 }
 
+INLINE Floats smaller_magnitude_f32(Floats a, Floats b) {
+    __asm__("vpminud %2, %1, %0" : "=x"(b) : "x"(a), "x"(b));
+    return b;
+}
+
+INLINE Doubles smaller_magnitude_f64(Doubles a, Doubles b) { return _mm256_min_pd(a, b); }
 INLINE Doubles most_negative_f64(Doubles a, Doubles b) { return _mm256_min_pd(a, b); }
 INLINE Doubles most_positive_f64(Doubles a, Doubles b) { return _mm256_max_pd(a, b); }
 
@@ -68,3 +74,13 @@ INLINE Tally tally_positive_f32(Tally tally, Flags a, Flags b) {
 
 INLINE Flags flag_positive_f64(Doubles a, Doubles b) { return FLAG_SET(a > 0, b > 0); }
 INLINE Tally tally_positive_f64(Tally tally, Flags a, Flags b) { return tally_set(tally, a, b); }
+
+/* An unsigned pack saturates a normal float to two bytes of ones, or of zeros if it is negative. */
+INLINE Tally tally_normal_positive_f32(Tally tally, const Floats x[4]) {
+    tally = add_signs(tally, _mm256_packus_epi32((__m256i)x[0], (__m256i)x[1]));
+    return add_signs(tally, _mm256_packus_epi32((__m256i)x[2], (__m256i)x[3]));
+}
+
+INLINE Tally tally_normal_positive_f64(Tally tally, const Doubles x[4]) {
+    return tally_set(tally, flag_positive_f64(x[0], x[1]), flag_positive_f64(x[2], x[3]));
+}

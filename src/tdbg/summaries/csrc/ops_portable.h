@@ -38,6 +38,10 @@ INLINE Floats most_positive_f32(Floats a, Floats b) { return SELECT(a > b, a, b)
 INLINE Doubles most_negative_f64(Doubles a, Doubles b) { return SELECT(a < b, a, b); }
 INLINE Doubles most_positive_f64(Doubles a, Doubles b) { return SELECT(a > b, a, b); }
 
+/* For operands with no sign. These may give either if one is NaN. */
+INLINE Floats smaller_magnitude_f32(Floats a, Floats b) { return lesser_f32(a, b); }
+INLINE Doubles smaller_magnitude_f64(Doubles a, Doubles b) { return lesser_f64(a, b); }
+
 INLINE Floats add_square_f32(Floats sum, Floats x) { return sum + x * x; }
 INLINE Doubles add_square_f64(Doubles sum, Doubles x) { return sum + x * x; }
 
@@ -61,3 +65,12 @@ INLINE Flags flag_positive_f32(Floats a, Floats b) { return FLAG_SET(a > 0, b > 
 INLINE Flags flag_positive_f64(Doubles a, Doubles b) { return FLAG_SET(a > 0, b > 0); }
 INLINE Tally tally_positive_f32(Tally tally, Flags a, Flags b) { return tally_set(tally, a, b); }
 INLINE Tally tally_positive_f64(Tally tally, Flags a, Flags b) { return tally_set(tally, a, b); }
+
+/* These count each positive lane of a group twice. They need all lanes to be normal numbers. */
+INLINE Tally tally_normal_positive_f32(Tally tally, const Floats x[4]) {
+    return tally - 2 * (flag_positive_f32(x[0], x[1]) + flag_positive_f32(x[2], x[3]));
+}
+
+INLINE Tally tally_normal_positive_f64(Tally tally, const Doubles x[4]) {
+    return tally_set(tally, flag_positive_f64(x[0], x[1]), flag_positive_f64(x[2], x[3]));
+}

@@ -79,14 +79,19 @@ static void add_run(Scan *scan, const char *data, ptrdiff_t count) {
         scan->totals.moments.count += count;
         return;
     }
-    for (ptrdiff_t done = 0; done < count; done += BLOCK_ELEMENTS) {
+    for (ptrdiff_t done = 0, rows, length; done < count; done += rows * length) {
         const char *start = data + done * scan->itemsize;
-        int length = count - done < BLOCK_ELEMENTS ? (int)(count - done) : BLOCK_ELEMENTS;
-        if (is_native(scan->dtype)) {
-            Block block = {start, 1, length, 0, start + PREFETCH_BYTES, scan->itemsize};
-            add_native_block(scan, &block);
-        } else {
-            add_decoded_block(scan, start, length);
+        rows = 1;
+        length = count - done < BLOCK_ELEMENTS ? count - done : BLOCK_ELEMENTS;
+        if (!is_native(scan->dtype)) {
+            add_decoded_block(scan, start, (int)length);
+            continue;
         }
+        /* The first block is the likeliest to be swept again, so it stays short. */
+        if (done > 0) rows = (count - done) / length;
+        if (rows > MOST_FULL_ROWS) rows = MOST_FULL_ROWS;
+        Block block = {start, (int)rows, (int)length, length * scan->itemsize,
+                       start + PREFETCH_BYTES, scan->itemsize};
+        add_native_block(scan, &block);
     }
 }

@@ -15,7 +15,8 @@ INLINE int TYPED(pad_last_group)(const Block *block, char group[2 * PAIR_BYTES])
          group < end_; group += 2 * PAIR_BYTES)
 
 INLINE Sweep TYPED(sweep_groups)(const Block *block, const Care *care, int kinds) {
-    TYPED(Lanes) lanes = {0};
+    TYPED(Lanes) lanes = {.smallest = TYPED(splat)(INFINITY)};
+    TYPED(Sums) sums = {0};
     if (kinds & SHIFTED) lanes.shift = TYPED(splat)((Real)(care->shift * care->scale));
     if (kinds & SCALED) {
         lanes.scale = TYPED(splat)((Real)care->scale);
@@ -29,8 +30,10 @@ INLINE Sweep TYPED(sweep_groups)(const Block *block, const Care *care, int kinds
             ahead += ahead_step;
             TYPED(add_group)(&lanes, group, kinds);
         }
+        if (block->length == BLOCK_ELEMENTS) TYPED(set_aside)(&lanes, &sums);
     }
-    return TYPED(fold_lanes)(&lanes);
+    TYPED(set_aside)(&lanes, &sums);
+    return TYPED(fold_lanes)(&lanes, &sums, block->rows * block->length, kinds);
 }
 
 /* Separate functions, so that each loop gets the registers to itself. */
@@ -46,15 +49,19 @@ DEFINE_SWEEP(4)
 DEFINE_SWEEP(5)
 DEFINE_SWEEP(6)
 DEFINE_SWEEP(7)
+DEFINE_SWEEP(8)
+DEFINE_SWEEP(10)
 
 INLINE Sweep TYPED(sweep)(const Block *block, const Care *care) {
     static Sweep (*const sweeps[])(const Block *, const Care *) = {
         TYPED(sweep_0), TYPED(sweep_1), TYPED(sweep_2), TYPED(sweep_3),
         TYPED(sweep_4), TYPED(sweep_5), TYPED(sweep_6), TYPED(sweep_7),
+        [NO_ZEROS] = TYPED(sweep_8), [NO_ZEROS | SHIFTED] = TYPED(sweep_10),
     };
     int kinds = MASKED * care->masked | SHIFTED * (care->shift != 0) | SCALED * (care->scale != 1);
     char last[2 * PAIR_BYTES];
     int padding = TYPED(pad_last_group)(block, last);
+    if (padding == 0 && !care->zeros && !(kinds & (MASKED | SCALED))) kinds |= NO_ZEROS;
     if (padding == 0) return sweeps[kinds](block, care);
 
     Sweep sweep = {0};
