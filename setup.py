@@ -1,11 +1,14 @@
 """Builds the C extensions. All other metadata is in pyproject.toml."""
 
+import sys
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNEL_SOURCES = Path("src/tdbg/summaries/csrc")
+# Calls into Python go to it directly, since the stubs take room in the caches.
+NO_STUBS = ["-fno-plt"] if sys.platform == "linux" else []
 
 summary_kernel = Extension(
     "tdbg.summaries._kernel",
@@ -30,12 +33,13 @@ hot_path = [
     Extension(
         source.rpartition(".")[0].replace("/", "."),
         sources=[f"src/{source}"],
-        extra_compile_args=["-O2", "-g0"],
+        extra_compile_args=["-O2", "-g0", *NO_STUBS],
     )
     for source in (
         "tdbg/capture/log.py",
         "tdbg/capture/keeper.py",
         "tdbg/capture/_copying.pyx",
+        "tdbg/capture/_lock.pyx",
         "tdbg/frameworks/torch/makers.py",
         "tdbg/frameworks/torch/calls.py",
         "tdbg/frameworks/torch/_express.pyx",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import math
 from collections.abc import Callable, Collection
@@ -18,9 +17,9 @@ from tdbg.model.summary import Summary
 from tdbg.summaries import summarize
 
 try:
-    from tdbg.capture._copying import string_at
+    from tdbg.capture._copying import memmove, string_at
 except ImportError:  # An install without a compiler lacks it.
-    from ctypes import string_at
+    from ctypes import memmove, string_at
 
 _POOLED_BYTES = 32 * 1024  # above this, fresh pages cost more than the copy itself
 _BYTES_PER_ENTRY = 300
@@ -168,7 +167,7 @@ class Keeper:
             else:
                 spare = self._pool.get(size)
                 kept.copy = spare.pop() if spare else np.empty(size, np.uint8)
-                ctypes.memmove(kept.copy.ctypes.data, address, size)
+                memmove(kept.copy.ctypes.data, address, size)
         else:
             self._charge(kept, 0)
         kept.buffer = None

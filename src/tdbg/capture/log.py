@@ -183,7 +183,8 @@ class OpLog:
         forward: int = -1,
     ) -> None:
         """Log a node. Its outputs are the values appended since the last one."""
-        self.inputs.extend(inputs)
+        for value in inputs:  # When compiled, this is quicker than `extend` for so few.
+            self.inputs.append(value)
         self.input_ends.append(len(self.inputs))
         self.value_ends.append(len(self.values))
         self.stages.append(stage)

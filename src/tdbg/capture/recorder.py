@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Mapping, Sequence, Set
 from typing import Protocol
 
@@ -20,6 +19,11 @@ from tdbg.model.graph import LEARNING_RATE, LOSS, Note
 from tdbg.model.location import Frame, Stack
 from tdbg.model.outcome import Concern, Harmed
 from tdbg.model.summary import row_of_number
+
+try:
+    from tdbg.capture._lock import RLock
+except ImportError:  # An install without a compiler lacks it.
+    from threading import RLock
 
 _BYTES_PER_NODE = 1500  # in the open block, with its tensors and its share of encoding
 _MOST_NOTES = 64
@@ -67,7 +71,7 @@ class Recorder:
     """Its callers hold `lock`. It may raise `Harm`, through the listener, from any event."""
 
     def __init__(self, adapter: Adapter, sink: Sink, listener: Listener, max_memory: int) -> None:
-        self.lock = threading.RLock()
+        self.lock = RLock()
         self.stacks = Stacks(adapter.folder, sink.add_source)
         self.keeper = Keeper(max_memory * 7 // 8, adapter)
         loops = Loops(self.stacks.instructions)

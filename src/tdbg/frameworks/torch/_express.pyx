@@ -9,8 +9,10 @@ cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.stdint cimport uint64_t
 from libc.string cimport memcmp
 
+from tdbg.capture._lock cimport RLock
 from tdbg.capture.keeper cimport Keeper
 from tdbg.capture.log cimport Memory, OpLog, Value
 from tdbg.frameworks.torch.calls cimport Call, ThreadState
@@ -25,12 +27,17 @@ include "express/table.pxi"
 include "express/stacks.pxi"
 include "express/tensors.pxi"
 
+cdef extern from "Python.h":
+    void *PyThreadState_Get()
+    uint64_t PyThreadState_GetID(void *)
+
 cdef object next_sequence_number = internals.next_sequence_number
 cdef object current_autograd_node = internals.current_autograd_node
 cdef object INPUT = op.INPUT, VIEW = op.Kind.VIEW, LEAF = op.Kind.LEAF
 cdef int BACKWARD = op.Stage.BACKWARD, OPTIMIZER = op.Stage.OPTIMIZER
 cdef frozenset CONSTANT_TYPES = frozenset({*ops.CONSTANT_TYPES, torch.device})
 cdef bytes FINITE = FINITE_PREFIX
+cdef list NOTHING = []  # shared, so never added to
 cdef object REFUSED = object()
 
 
@@ -65,7 +72,10 @@ cdef class QuickCall(Call):
 
 @cython.final
 cdef class Express:
-    cdef object observer, timeline, steps, local, stacks, acquire, release
+    cdef object observer, timeline, steps, local, stacks
+    cdef RLock lock
+    cdef ThreadState last_thread
+    cdef uint64_t last_thread_id
     cdef Keeper keeper
     cdef Extents extents
     cdef Table specs, known_stacks, places
@@ -76,10 +86,9 @@ cdef class Express:
         recorder = observer.recorder
         self.observer, self.local = observer, observer.local
         self.timeline, self.steps = recorder.timeline, recorder.steps
-        self.stacks, self.keeper = recorder.stacks, recorder.keeper
+        self.stacks, self.keeper, self.lock = recorder.stacks, recorder.keeper, recorder.lock
         self.first_serial, self.most_nodes = observer.tracker.first_serial, recorder.most_nodes
         self.extents = Extents(observer.tracker.plans)
-        self.acquire, self.release = recorder.lock.acquire, recorder.lock.release
         self.specs, self.known_stacks, self.places = Table(), Table(), Table()
         self.constants = {}
 
@@ -92,18 +101,24 @@ cdef class Express:
                 return None
             if not spec.is_composite:
                 self.specs.put(&key, 1, spec)
-        self.acquire()  # Unlike in Python, no signal handler can run between this and `try`.
+        self.lock.acquire()  # Unlike in Python, no signal handler can run between this and `try`.
         try:
             return self.start(spec, args, kwargs)
         finally:
-            self.release()
+            self.lock.release()
 
     def end(self, QuickCall call, result):
-        self.acquire()
+        self.lock.acquire()
         try:
             self.finish(call, result)
         finally:
-            self.release()
+            self.lock.release()
+
+    cdef ThreadState thread(self):
+        cdef uint64_t thread_id = PyThreadState_GetID(PyThreadState_Get())  # never used twice
+        if self.last_thread is None or thread_id != self.last_thread_id:
+            self.last_thread, self.last_thread_id = self.local.state, thread_id
+        return self.last_thread
 
     cdef QuickCall start(self, spec, tuple args, dict kwargs):
         cdef QuickCall call = self.locate(spec)
@@ -121,13 +136,24 @@ cdef class Express:
         if not (call.is_read and log is self.timeline.log and self.add_outputs(call, result)):
             return self.observer.end(call, result)
         if call.is_differentiable:
-            (<ThreadState?>self.local.state).note_autograd_nodes(call)
+            self.thread().note_autograd_nodes(call)
         log.add(call.site, call.stage, call.arguments, call.inputs, call.forward)
+
+    def read_all(self, tensors, stack):
+        cdef list values = []
+        cdef OpLog log = self.timeline.log
+        for tensor in tensors:
+            storage, value = plain_storage(tensor), None
+            memory = known_memory(storage)
+            if memory is not None and memory.serial == log.serial and self.extents.are_usable():
+                value = ready_value(memory, self.extents.find(tensor, storage))
+            values.append(self.observer.read(tensor, stack) if value is None else value)
+        return values
 
     def read_weights(self, tensors, stack):
         cdef list values = []
         cdef OpLog log = self.timeline.log
-        cdef ThreadState thread = self.local.state
+        cdef ThreadState thread = self.thread()
         cdef bint is_usable = self.extents.are_usable()
         for tensor in tensors:
             value = self.read_weight(log, tensor, stack, thread) if is_usable else None
@@ -144,8 +170,8 @@ cdef class Express:
         if memory is None or not memory.is_weight:
             return None
         cdef Extent extent = self.extents.find(tensor, storage)
-        cdef Value value = None if extent is None else memory.views.get(extent.layout)
-        if value is None or not value.ready or not is_finite(value.row):
+        cdef Value value = ready_value(memory, extent)
+        if value is None or not is_finite(value.row):
             return None
         if memory.serial == log.serial:
             return value
@@ -170,7 +196,7 @@ cdef class Express:
     cdef QuickCall locate(self, spec):
         cdef QuickCall call = QuickCall.__new__(QuickCall)
         cdef tuple stack = stack_of_op(self.stacks, self.known_stacks), related = ()
-        cdef ThreadState thread = self.local.state
+        cdef ThreadState thread = self.thread()
         cdef int stage = thread.stage
         node, scope = current_autograd_node(), thread.scope
         call.spec, call.log, call.forward = spec, self.timeline.log, -1
@@ -200,7 +226,7 @@ cdef class Express:
 
     cdef bint read_arguments(self, QuickCall call, tuple args, dict kwargs) except -1:
         """Changes nothing but the call."""
-        call.inputs, call.tensors, call.written = [], [], []
+        call.inputs, call.tensors, call.written = [], [], NOTHING
         cdef dict named = {} if kwargs else None
         if named is not None:
             for name, argument in kwargs.items():
@@ -246,8 +272,8 @@ cdef class Express:
         if memory is None or memory.serial != call.log.serial:
             return False
         cdef Extent extent = self.extents.find(tensor, storage)
-        cdef Value value = None if extent is None else memory.views.get(extent.layout)
-        if value is None or not value.ready or not value.backed:
+        cdef Value value = ready_value(memory, extent)
+        if value is None or not value.backed:
             return False
         if call.memory is None:
             call.memory, call.storage, call.extent = memory, storage, extent
@@ -257,7 +283,7 @@ cdef class Express:
 
     cdef before_write(self, QuickCall call):
         cdef Memory memory = call.memory
-        call.written.append(call.tensors[0])
+        call.written = [call.tensors[0]]
         if memory.held:
             address = call.extent.address_in(call.storage, 0)
             self.keeper.before_write(memory, call.extent.layout, True, address)
@@ -316,7 +342,7 @@ cdef class Express:
             return False
         call.memory.overwrite(call.extent.layout)
         if call.stage != OPTIMIZER:
-            (<ThreadState?>self.local.state).note_write(call)
+            self.thread().note_write(call)
         fill(call, call.memory, call.extent.layout, row)
         return True
 
@@ -325,6 +351,11 @@ cdef Memory known_memory(storage):
     """None if it may have been written unseen."""
     cdef Memory memory = getattr(storage, "_tdbg", None)
     return None if memory is None or memory.exposed_at or not is_resizable(storage) else memory
+
+
+cdef Value ready_value(Memory memory, Extent extent):
+    cdef Value value = None if extent is None else memory.views.get(extent.layout)
+    return value if value is not None and value.ready else None
 
 
 cdef fill(QuickCall call, Memory memory, layout, row):

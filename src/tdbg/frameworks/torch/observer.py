@@ -43,6 +43,7 @@ class Logger(Protocol):
 
     def begin(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Call | None: ...
     def end(self, call: Call, result: Any) -> None: ...
+    def read_all(self, tensors: Sequence[torch.Tensor], stack: Stack) -> list[Value]: ...
     def read_weights(self, tensors: Sequence[torch.Tensor], stack: Stack) -> list[Value]: ...
 
 
@@ -151,6 +152,9 @@ class Observer:
         """A tensor's value, for a hook and not for an op."""
         self.reading_at = stack
         return self.tracker.read(tensor)
+
+    def read_all(self, tensors: Sequence[torch.Tensor], stack: Stack) -> list[Value]:
+        return [self.read(tensor, stack) for tensor in tensors]
 
     def read_weights(self, tensors: Sequence[torch.Tensor], stack: Stack) -> list[Value]:
         self.reading_at = stack

@@ -66,11 +66,13 @@ class Optimizers:
         return [item for o in list(self._known.values()) for item in self._read(o, stack)]
 
     def gradients(self, weights: list[torch.Tensor], stack: Stack) -> dict[str, Value]:
-        return {
-            f"{name}.grad": self._observer.read(weight.grad, stack)
+        found = {
+            f"{name}.grad": gradient
             for name, weight in self._named(weights, stack)
-            if weight.grad is not None
+            if (gradient := weight.grad) is not None
         }
+        values = self._observer.quickly.read_all(list(found.values()), stack)
+        return dict(zip(found, values, strict=True))
 
     def read_weights(self, weights: list[torch.Tensor], stack: Stack) -> list[Watched]:
         names = [name for name, _ in self._named(weights, stack)]

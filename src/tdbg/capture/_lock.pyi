@@ -1,0 +1,1 @@
+from threading import RLock as RLock
