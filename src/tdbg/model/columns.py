@@ -14,7 +14,10 @@ from tdbg.model.op import Site
 
 @dataclass(slots=True)
 class Columns:
-    """The nodes and tensors of one block. Tensors are numbered in the order they were made."""
+    """The nodes and tensors of one block. Tensors are numbered in the order they were made.
+
+    A sink may keep the lists, so they must not change afterwards.
+    """
 
     serial: int
     step: int

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +19,9 @@ from tdbg.recording import segment
 from tdbg.recording.segment import deflate, dump_json, inflate
 
 _HEADER_BYTES_PER_BLOCK = 150
+_REMEMBERED = 4
+
+_T = TypeVar("_T")
 
 
 class Packed(NamedTuple):
@@ -35,16 +37,13 @@ class Packed(NamedTuple):
         return sum(map(len, self.sections))
 
 
-_deflate_repeated = functools.lru_cache(maxsize=8)(deflate)
-
-
 def pack(block: Columns) -> Packed:
-    wiring = (
-        block.stages + block.input_counts + block.output_counts + block.forwards
-        + block.buffers + block.inputs
-    )  # fmt: skip
+    wiring = [
+        block.stages, block.input_counts, block.output_counts, block.forwards,
+        block.buffers, block.inputs,
+    ]  # fmt: skip
     facts = {
-        "named": block.named,
+        "named": (list(block.named), list(block.named.values())),  # Their order counts.
         "losses": block.losses,
         "batches": block.batches,
         "notes": block.notes,
@@ -52,11 +51,11 @@ def pack(block: Columns) -> Packed:
         "earlier": list(block.earlier.items()),
     }
     sections = [
-        _pack_sites(tuple(block.sites)),
-        _pack_wiring(tuple(wiring)),
-        _pack_layouts(tuple(block.layouts)),
+        _pack_sites(block.sites),
+        _pack_wiring(wiring),
+        _pack_layouts(block.layouts),
         deflate(dump_json(block.arguments)),
-        _deflate_repeated(dump_json(facts)),
+        _pack_facts(facts),
         block.rows,
     ]
     return Packed(block.serial, block.step, len(block.sites), sections)
@@ -66,13 +65,34 @@ def _numbering(table: dict[Any, int], items: Any) -> list[int]:
     return [table.setdefault(item, len(table)) for item in items]
 
 
-@functools.lru_cache(maxsize=4)
-def _pack_wiring(numbers: tuple[int, ...]) -> bytes:
-    return deflate(np.array(numbers, "<i4").tobytes())
+def _remembering(encode: Callable[[_T], bytes]) -> Callable[[_T], bytes]:
+    """A cache that compares, which for a long column is much quicker than to hash."""
+    recent: list[tuple[_T, bytes]] = []
+
+    def cached(content: _T) -> bytes:
+        nonlocal recent  # It is replaced and never changed, since two threads pack.
+        for known, section in recent:
+            if known == content:
+                return section
+        section = encode(content)
+        recent = [(content, section), *recent[: _REMEMBERED - 1]]
+        return section
+
+    return cached
 
 
-@functools.lru_cache(maxsize=4)
-def _pack_sites(column: tuple[Site, ...]) -> bytes:
+@_remembering
+def _pack_wiring(columns: list[list[int]]) -> bytes:
+    return deflate(b"".join(np.array(column, "<i4").tobytes() for column in columns))
+
+
+@_remembering
+def _pack_facts(facts: dict[str, Any]) -> bytes:
+    return deflate(dump_json(facts | {"named": dict(zip(*facts["named"], strict=True))}))
+
+
+@_remembering
+def _pack_sites(column: list[Site]) -> bytes:
     sites: dict[Site, int] = {}
     frames: dict[Frame, int] = {}
     stacks: list[list[int]] = []
@@ -102,8 +122,8 @@ def _pack_sites(column: tuple[Site, ...]) -> bytes:
     return deflate(dump_json(content))
 
 
-@functools.lru_cache(maxsize=4)
-def _pack_layouts(column: tuple[Layout, ...]) -> bytes:
+@_remembering
+def _pack_layouts(column: list[Layout]) -> bytes:
     layouts: dict[Layout, int] = {}
     numbers = _numbering(layouts, column)
     return deflate(dump_json({"layouts": [row.fields() for row in layouts], "column": numbers}))

@@ -226,6 +226,8 @@ cdef class Express:
 
     cdef bint read_arguments(self, QuickCall call, tuple args, dict kwargs) except -1:
         """Changes nothing but the call."""
+        if call.place.writes and not (args and is_plain(args[0])):
+            return False
         call.inputs, call.tensors, call.written = [], [], NOTHING
         cdef dict named = {} if kwargs else None
         if named is not None:
@@ -234,7 +236,7 @@ cdef class Express:
                 if encoded is REFUSED or call.inputs:
                     return False
         cdef tuple arguments = self.encode_all(call, args, 1)
-        if arguments is None or (call.place.writes and not is_plain(args[0])):
+        if arguments is None:
             return False
         put(arguments, len(args), named)
         call.arguments, call.is_on_host = arguments, named is None and call.memory is not None

@@ -59,11 +59,7 @@ cdef class Extent:
         """As `buffers.address`. `base` is the storage's own address, or 0 if that is not known."""
         if self.is_empty or <size_t>size_of(storage) < self.stop:
             return 0
-        if not base:
-            try:
-                base = base_of(storage)
-            except RuntimeError:
-                return 0
+        base = base or address_of(storage)
         return base + self.start if base else 0
 
 
@@ -107,9 +103,9 @@ cdef class Extents:
             return self.find_slowly(tensor)
         if found.device_type != DLPACK_HOST:
             return None
-        if found.data == NULL or found.strides == NULL or found.dimensions > MOST_DIMENSIONS:
+        self.base = address_of(storage) if found.data != NULL else 0
+        if not self.base or found.strides == NULL or found.dimensions > MOST_DIMENSIONS:
             return self.find_slowly(tensor)
-        self.base = base_of(storage)
         key[0] = <size_t>found.data + found.byte_offset - self.base
         if found.bits == 8 and found.code <= DLPACK_UNSIGNED:  # Narrower ones pass for these.
             key[1] = identity(tensor.dtype)
@@ -135,6 +131,13 @@ cdef class Extents:
         if layout is not None and layout not in self.by_layout:
             self.by_layout[layout] = Extent(layout)
         return self.by_layout.get(layout)
+
+
+cdef size_t address_of(storage) except? 0:
+    try:
+        return base_of(storage)
+    except RuntimeError:  # It has a size and no memory.
+        return 0
 
 
 cdef inline bint is_plain(value) noexcept:
