@@ -5,7 +5,7 @@ from tdbg.version import VERSION as __version__
 
 TYPE_CHECKING = False  # Every recorded process imports this module, and `typing` is slow to import.
 if TYPE_CHECKING:
-    from tdbg.api.capturing import record, step
+    from tdbg.api.capturing import add_tensor_filter, record, step
     from tdbg.api.graph import Frame, Node, Step, Summary, Tensor
     from tdbg.api.recording import Origin, Recording, open
     from tdbg.api.views import View
@@ -23,13 +23,14 @@ __all__ = [
     "ValueUnavailable",
     "View",
     "__version__",
+    "add_tensor_filter",
     "open",
     "record",
     "step",
 ]
 
 _MODULES = {
-    "capturing": ("record", "step"),
+    "capturing": ("add_tensor_filter", "record", "step"),
     "graph": ("Frame", "Node", "Step", "Summary", "Tensor"),
     "recording": ("Origin", "Recording", "open"),
     "views": ("View",),

@@ -22,6 +22,7 @@ class Options:
     engine: str = "auto"
     max_disk: int = 2 * 10**9
     max_memory: int = 10**9
+    steps: tuple[int, int] = (0, 0)  # from, and up to
 
     @classmethod
     def parse(
@@ -31,6 +32,7 @@ class Options:
         engine: str = "auto",
         max_disk: int | str | None = None,
         max_memory: int | str | None = None,
+        steps: str | range | None = None,
     ) -> Options:
         """Check options as a user gave them. A budget of None is the default one."""
         if engine == "native":
@@ -44,6 +46,7 @@ class Options:
             max_memory=(
                 cls.max_memory if max_memory is None else _budget("--max-memory", max_memory)
             ),
+            steps=cls.steps if steps is None else _steps(steps),
         )
 
     def to_json(self) -> str:
@@ -51,7 +54,21 @@ class Options:
 
     @classmethod
     def from_json(cls, text: str) -> Options:
-        return cls(**json.loads(text))
+        fields = json.loads(text)
+        return cls(**fields | {"steps": tuple(fields["steps"])})
+
+
+def _steps(given: str | range) -> tuple[int, int]:
+    is_run = isinstance(given, range) and given.step == 1
+    text = f"{given.start}:{given.stop}" if isinstance(given, range) and is_run else str(given)
+    match = re.fullmatch(r"(\d{0,18})(:(\d{0,18}))?", text.strip(), re.ASCII)
+    if match is None or not match[0]:
+        raise UsageError(f"--steps takes a step or a range such as 100:110, not {given!r}.")
+    start = int(match[1] or 0)
+    stop = int(match[3] or 10**18) if match[2] else start + 1
+    if stop <= start:
+        raise UsageError(f"--steps {text} holds no step: the second number is not included.")
+    return start, stop
 
 
 def _budget(option: str, size: int | str) -> int:

@@ -15,11 +15,13 @@ from tdbg.recording.segment import MALFORMED, Damaged
 
 
 class Job:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, parts: list[Part] | None = None) -> None:
+        """With `parts`, it looks at those alone."""
         self.manifest = folder.manifest(path)
         self.path = path
-        self._had_harm = folder.harm_found(path)  # first, since the program may still be running
-        self.parts = [Part(part) for part in folder.parts(path)]
+        # First, since the program may still be running.
+        self._had_harm = parts is None and folder.harm_found(path)
+        self.parts = parts or [Part(part) for part in folder.parts(path)]
 
     @functools.cached_property
     def part(self) -> Part | None:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tdbg.notices import say
 from tdbg.options import Options
 from tdbg.recording import folder
 from tdbg.session import current
 from tdbg.session.plan import Plan
+
+if TYPE_CHECKING:
+    from tdbg.api.graph import Tensor
 
 
 @contextlib.contextmanager
@@ -23,6 +27,7 @@ def record(
     engine: str = "auto",
     max_disk: int | str | None = None,
     max_memory: int | str | None = None,
+    steps: str | range | None = None,
 ) -> Iterator[Path | None]:
     """Record the block, as `tdbg run` records a program. Gives the recording's folder.
 
@@ -30,7 +35,7 @@ def record(
     is full, the block runs unrecorded and the folder is None.
     """
     options = Options.parse(
-        keep_going=keep_going, engine=engine, max_disk=max_disk, max_memory=max_memory
+        keep_going=keep_going, engine=engine, max_disk=max_disk, max_memory=max_memory, steps=steps
     )
     try:
         path = folder.create(out, [sys.executable, *sys.argv])
@@ -43,6 +48,14 @@ def record(
     say(f"recording to {folder.shown(path)}")
     with current.instead(Plan(path, options, "main", role_after_fork="bystander")):
         yield path
+
+
+def add_tensor_filter(name: str, predicate: Callable[[Tensor], object]) -> None:
+    """Name a test of tensors, for `run -f`, `break -f` and `lt -f` at a prompt on this program."""
+    from tdbg.api import extensions  # They load the commands, which most programs never need.
+    from tdbg.session.debugging import filters
+
+    filters.OWN[name] = extensions.filter_in_program(name, predicate)
 
 
 def step() -> None:

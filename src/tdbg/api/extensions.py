@@ -5,15 +5,21 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import cast
 
+import numpy as np
+
+from tdbg.analysis.index import StepIndex
 from tdbg.api.graph import Node, Step, Tensor
 from tdbg.api.views import View
 from tdbg.commands import views
 from tdbg.commands.command import Argument, Command, Completer
 from tdbg.commands.cursor import Cursor, TensorFilter
 from tdbg.commands.linking import with_links
+from tdbg.commands.registry import check_name
 from tdbg.errors import UsageError
 from tdbg.model import graph
+from tdbg.model.dtypes import Array
 
 Words = Iterable[str] | Callable[[str], Iterable[str]]
 
@@ -54,6 +60,31 @@ def tensor_filter(name: str, predicate: Callable[[Tensor], object]) -> TensorFil
     return passes
 
 
+def filter_in_program(
+    name: str, predicate: Callable[[Tensor], object]
+) -> Callable[[graph.Tensor, Callable[[], Array]], bool]:
+    check_name(name, "tensor filter")
+    _check(predicate, "a tensor filter")
+
+    def passes(tensor: graph.Tensor, read: Callable[[], Array]) -> bool:
+        with _failure_named(f"the filter {name}, given {tensor.name},"):
+            return bool(predicate(_Arriving(tensor, read)))
+
+    return passes
+
+
+class _Arriving(Tensor):
+    """A tensor of a running program. Its node has no neighbours and no source yet."""
+
+    def __init__(self, tensor: graph.Tensor, read: Callable[[], Array]) -> None:
+        step = graph.Step(tensor.node.block.step, [])
+        super().__init__(Step(cast(Cursor, None), StepIndex(step)), tensor)
+        self._read = read
+
+    def values(self) -> Array:
+        return np.array(self._read())
+
+
 def _check(function: object, role: str) -> None:
     if not callable(function):
         raise UsageError(f"{role} must be a function, not {type(function).__name__}.")
@@ -61,9 +92,14 @@ def _check(function: object, role: str) -> None:
 
 @contextlib.contextmanager
 def _users_code(cursor: Cursor, what: str) -> Iterator[None]:
+    with _failure_named(what), cursor.progress.interruptible():
+        yield
+
+
+@contextlib.contextmanager
+def _failure_named(what: str) -> Iterator[None]:
     try:
-        with cursor.progress.interruptible():
-            yield
+        yield
     except UsageError:
         raise
     except (Exception, SystemExit) as error:

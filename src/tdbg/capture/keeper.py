@@ -185,12 +185,14 @@ class Keeper:
         if source is None:
             return None
         array: Array | None
-        if layout.device != "cpu":
+        if not layout.count:
+            array = self._view(source, layout)
+        elif layout.device != "cpu":
             array = self._buffers.fetch(source, layout)
         elif kept.copy is None:
             array = self._view(source, layout)
         else:
-            array = _elements(source, layout) if layout.dense and layout.count else source
+            array = _elements(source, layout) if layout.dense else source
         if array is None:
             return None
         # A write that capture did not see shows in the summary.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Sequence
 
 from tdbg.cli.arguments import Parser, add_out_option
@@ -31,7 +32,15 @@ examples:
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = _parser()
+    given, options, program = parse(Parser("tdbg run", _USAGE, _DESCRIPTION, _EPILOG), arguments)
+    return launcher.run(program, given.out, options)
+
+
+def parse(
+    parser: Parser, arguments: Sequence[str]
+) -> tuple[argparse.Namespace, Options, programs.Program]:
+    """Adds the options of a recording to those that the parser has."""
+    _add_options(parser)
     start = _program_start(parser, arguments)
     given = parser.parse(arguments[:start])
     options = Options.parse(
@@ -39,12 +48,12 @@ def main(arguments: Sequence[str]) -> int:
         engine=given.engine,
         max_disk=given.max_disk,
         max_memory=given.max_memory,
+        steps=given.steps,
     )
-    return launcher.run(_program(parser, arguments[start:]), given.out, options)
+    return given, options, _program(parser, arguments[start:])
 
 
-def _parser() -> Parser:
-    parser = Parser("tdbg run", _USAGE, _DESCRIPTION, _EPILOG)
+def _add_options(parser: Parser) -> None:
     add_out_option(parser)
     parser.add_argument(
         "--keep-going",
@@ -63,7 +72,11 @@ def _parser() -> Parser:
     parser.add_argument(
         "--max-memory", metavar="SIZE", help="memory for tdbg in each process (default: 1GB)"
     )
-    return parser
+    parser.add_argument(
+        "--steps",
+        metavar="A:B",
+        help="also keep the ops and values of steps A up to, but not including, B",
+    )
 
 
 def _program_start(parser: Parser, arguments: Sequence[str]) -> int:
@@ -80,7 +93,7 @@ def _program_start(parser: Parser, arguments: Sequence[str]) -> int:
 def _program(parser: Parser, words: Sequence[str]) -> programs.Program:
     match words:
         case []:
-            parser.error("name a script to run, as in `tdbg run train.py`")
+            parser.error(f"name a script to run, as in `{parser.prog} train.py`")
         case ["--"]:
             parser.error("a command must follow `--`")
         case ["-m"]:

@@ -6,6 +6,7 @@ from tdbg.commands import (
     code,
     filters,
     ir,
+    live,
     nodes,
     overview,
     prompt,
@@ -30,6 +31,7 @@ def registry() -> Registry:
         *(nodes.node_info, walks.list_inputs, walks.list_outputs, ir.readable_ir, tree.tree),
         *(code.print_source, code.list_source),
         *stepping.COMMANDS,
+        *live.COMMANDS,
         *(HELP, *prompt.COMMANDS),
     ]
     return Registry(commands, filters.BUILT_IN)

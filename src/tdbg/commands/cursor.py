@@ -138,10 +138,13 @@ class Cursor:
         """Read the recording again, and stay at the same step if it is still there."""
         self.close_stepper()
         self.job, self._indexes = Job(self.job.path), {}
-        for cached in ("values", "excerpts"):
-            self.__dict__.pop(cached, None)
+        self.forget_values()
         if self.job.part is None or self._chosen not in self.job.part.kept_steps:
             self._chosen = None
+
+    def forget_values(self) -> None:
+        for cached in ("values", "excerpts"):
+            self.__dict__.pop(cached, None)
 
     def find_tensor(self, name: str) -> Tensor | None:
         """A node's name stands for its first output. tfdbg's `:DebugIdentity` may follow."""

@@ -27,7 +27,7 @@ def report(cursor: Cursor, full: bool) -> View:
     parts = with_links(cursor, step, view.parts)
     # An error's links come early, since its message can fill the screen.
     at = 2 if cursor.job.status == "error" else len(parts)
-    parts.insert(at, _suggested(list(_suggestions(cursor, node))))
+    parts.insert(at, suggested(list(_suggestions(cursor, node))))
     return View(view.data, parts, cursor.links_in(step).menu(node) if node else [])
 
 
@@ -70,6 +70,6 @@ def _suggestions(cursor: Cursor, node: Node | None) -> Iterator[tuple[str, str]]
             yield f"trend {LOSS}", "the loss, plotted"
 
 
-def _suggested(lines: list[tuple[str, str]]) -> ViewPart:
+def suggested(lines: list[tuple[str, str]]) -> ViewPart:
     rows = [(Phrase(line, "command", line), Phrase(purpose, "faint")) for line, purpose in lines]
     return Section("Next", [Table(rows)])

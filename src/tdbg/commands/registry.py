@@ -34,7 +34,7 @@ class Registry:
         One of theirs with the same first name is replaced, as when a notebook's cell runs again.
         """
         for name in command.names:
-            _check(name, "command")
+            check_name(name, "command")
         known = self.by_name.get(command.name)
         if known is not None and known.name == command.name and known not in self._built_in:
             self.by_name = {name: c for name, c in self.by_name.items() if c is not known}
@@ -45,10 +45,10 @@ class Registry:
         return [name for name in command.names if self.by_name.get(name) is command]
 
     def add_filter(self, name: str, tensor_filter: TensorFilter) -> None:
-        _check(name, "tensor filter")
+        check_name(name, "tensor filter")
         self.filters[name] = tensor_filter
 
 
-def _check(name: str, kind: str) -> None:
+def check_name(name: str, kind: str) -> None:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise UsageError(f"{name!r} cannot name a {kind}: use letters, digits, _, . and -.")

@@ -92,6 +92,12 @@ _SORTS_BY_TITLE = {
             help="leave out the nodes whose name has a match",
         ),
         Argument(
+            "--tensor_dtype_filter",
+            value="REGEX",
+            parse=regex,
+            help="only those whose dtype has a match",
+        ),
+        Argument(
             "-s",
             "--sort_by",
             value="COLUMN",
@@ -115,6 +121,7 @@ def list_tensors(
     op_type_filter: re.Pattern[str] | None,
     tensor_filter: str | None,
     filter_exclude_node_names: re.Pattern[str] | None,
+    tensor_dtype_filter: re.Pattern[str] | None,
     sort_by: str,
     reverse: bool,
 ) -> View:
@@ -130,6 +137,8 @@ def list_tensors(
     """
     index, links = cursor.index, cursor.links
     tensors = _matching(cursor, node_name_filter, op_type_filter, filter_exclude_node_names)
+    if tensor_dtype_filter is not None:
+        tensors = [t for t in tensors if tensor_dtype_filter.search(t.layout.dtype)]
     if tensor_filter is not None:
         tensors = filters.select(cursor, tensor_filter, tensors)
     sort_by = _SORTS_BY_TITLE.get(sort_by, sort_by)
@@ -137,6 +146,7 @@ def list_tensors(
     tensors = sorted(tensors, key=key, reverse=reverse) if key else tensors[:: -1 if reverse else 1]
 
     patterns = {"-n": node_name_filter, "-t": op_type_filter, "-fenn": filter_exclude_node_names}
+    patterns["--tensor_dtype_filter"] = tensor_dtype_filter
     given = {flag: pattern.pattern for flag, pattern in patterns.items() if pattern}
     given |= {} if tensor_filter is None else {"-f": tensor_filter}
     options = [word for pair in given.items() for word in pair]

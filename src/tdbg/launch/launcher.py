@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from tdbg.errors import UsageError
@@ -19,22 +20,38 @@ from tdbg.session import closing
 
 def run(program: Program, out: str | None, options: Options) -> int:
     """Run the program and return the exit status. A Python program replaces this process."""
+    with prepared(program, out, options) as (recording, environment):
+        if program.is_python:
+            os.execve(sys.executable, program.command, environment)
+        returncode = child.run(program.command, environment)
+    return exit_status(recording, returncode)
+
+
+@contextlib.contextmanager
+def prepared(
+    program: Program, out: str | None, options: Options
+) -> Iterator[tuple[Path | None, dict[str, str]]]:
+    """A new recording, and the environment that leads to it. It is undone if the start fails."""
     environment = _environment_as_given()
     out_existed = out is not None and os.path.isdir(out)
     recording = _create(out, program)
     if recording is not None:
         environment |= Settings(str(recording), options.to_json(), os.getpid()).variables()
     try:
-        if program.is_python:
-            os.execve(sys.executable, program.command, environment)
-        returncode = child.run(program.command, environment)
-    except OSError as error:
+        yield recording, environment
+    except (OSError, UsageError) as error:
         if recording is not None:
             folder.discard(recording, keep_folder=out_existed)
+        if isinstance(error, UsageError):
+            raise
         raise UsageError(
             f"cannot run {program.command[0]}: {error.strerror}. If it is a script, check its "
             "#! line."
         ) from None
+
+
+def exit_status(recording: Path | None, returncode: int) -> int:
+    """Once a child has ended: say the last word on the recording, and give the status."""
     if recording is not None:
         closing.close(recording, quietly=returncode < 0 and not folder.parts(recording))
         if folder.harm_found(recording):

@@ -12,6 +12,7 @@ def names(text: str) -> frozenset[str]:
 # Nodes that stand for more than one op.
 COMPILED = "compiled_region"
 BATCH = "next_batch"
+INJECTION = "inject"
 EXTERNAL_WRITE = "external_write"
 
 # Bring a value that Python holds into the framework.

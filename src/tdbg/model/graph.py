@@ -179,9 +179,8 @@ class Step:
             if node.kind is Kind.LEAF and node.outputs[0].own_name:
                 node.name = node.outputs[0].own_name
             else:
-                stem = _stem(node)
-                counts[stem] += 1
-                node.name = f"{stem}_{counts[stem]}"
+                counts[name := stem(node.site, node.stage)] += 1
+                node.name = f"{name}_{counts[name]}"
             for tensor in node.outputs:
                 by_slot = f"{node.name}:{tensor.slot}"
                 self.tensors[by_slot], tensor.name = tensor, tensor.own_name or by_slot
@@ -191,8 +190,8 @@ class Step:
             yield from block.nodes
 
 
-def _stem(node: Node) -> str:
-    if node.kind is Kind.LEAF:
-        return Stage.LOADING.prefix + node.op
-    scope = node.site.scope
-    return f"{node.stage.prefix}{scope}/{node.op}" if scope else node.stage.prefix + node.op
+def stem(site: Site, stage: Stage) -> str:
+    """A node's name without its number."""
+    if site.kind is Kind.LEAF:
+        return Stage.LOADING.prefix + site.op
+    return f"{stage.prefix}{site.scope}/{site.op}" if site.scope else stage.prefix + site.op

@@ -140,6 +140,11 @@ def mailbox(path: Path) -> Path:
     return path / _PARTS / _MAILBOX
 
 
+def control_socket(path: Path, rank: int) -> Path:
+    """Where a prompt listens for that rank of the running program."""
+    return path / _PARTS / f".control-{rank}"
+
+
 def size(path: Path) -> int:
     """The bytes in all parts, which may be changing meanwhile."""
     total = 0

@@ -106,8 +106,19 @@ class Part:
 
     @functools.cached_property
     def steps_with_values(self) -> list[int]:
+        serials = self._serials_with_values()
+        return sorted({self._step_of(b) for b in self._packed.values() if b.serial in serials})
+
+    def put(self, block: blocks.Packed) -> None:
+        """Take a later state of a block, from a program that is paused in it."""
+        self._packed[block.serial] = block
+        self._steps.pop(self._step_of(block), None)
+        for cached in ("kept_steps", "steps_with_values", "sources"):
+            self.__dict__.pop(cached, None)
+
+    def _serials_with_values(self) -> set[int]:
         serials = {key.partition("/")[0] for key in self._value_files}
-        return sorted({self._step_of(b) for b in self._packed.values() if str(b.serial) in serials})
+        return {int(serial) for serial in serials if serial.isdecimal()}
 
     @functools.cached_property
     def _value_files(self) -> dict[str, Path]:

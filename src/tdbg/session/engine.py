@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from tdbg.capture.gate import Gate
 from tdbg.capture.recorder import Listener, Recorder
 from tdbg.capture.timeline import Sink
 from tdbg.model.outcome import Failure
@@ -35,6 +36,11 @@ class Engine(Protocol):
     @property
     def explain(self) -> Callable[[BaseException], Failure | None]:
         """Describe the exception that ended the program. This may find harm."""
+
+    def set_gate(self, gate: Gate | None) -> None:
+        """Show each op to this from now on, before and after it runs."""
+
+    def read_summaries(self) -> None: ...
 
     def install(self, *, is_late: bool) -> None:
         """`is_late` says that the program has been using the framework already."""

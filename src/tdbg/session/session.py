@@ -10,12 +10,15 @@ from collections.abc import Callable, Iterator
 
 from tdbg.errors import Harm
 from tdbg.imports import when_imported
+from tdbg.model.columns import Leaves
 from tdbg.model.outcome import Concern, Failure, Harmed
 from tdbg.notices import say
 from tdbg.recording import folder
 from tdbg.recording.status import Ending
 from tdbg.session import aftermath, engine, telling
+from tdbg.session.debugging.steering import Steering
 from tdbg.session.plan import Plan
+from tdbg.session.tap import Tap
 from tdbg.session.writer import Writer
 from tdbg.sinks.file import FileSink
 
@@ -33,6 +36,8 @@ class Session:
         self._status = plan.new_status()
         self._sink = FileSink(plan.recording, self._status, plan.options.max_disk)
         self._lock = threading.RLock()  # gives way to the recorder's
+        self._steering = Steering(plan.recording, self._status.rank)
+        self._tap = Tap(self._sink, self._steering, range(*plan.options.steps), self._leaves_of)
         self._engine: engine.Engine | None = None
         self._writer: Writer | None = None
         self._stop_waiting: Callable[[], None] = lambda: None
@@ -90,6 +95,7 @@ class Session:
         """Take the hooks out. It takes no lock, as after a fork their holders may be gone."""
         self.is_over = True
         self._stop_waiting()
+        self._steering.on_detach()
         if self._engine is not None:
             self._engine.hooks.remove()
 
@@ -100,6 +106,7 @@ class Session:
     def on_training(self) -> None:
         self._status.threads = self._attached.threads()
         self._open()
+        self._steering.on_training()
 
     def on_loader_worker(self) -> None:
         with self._lock:
@@ -151,10 +158,13 @@ class Session:
         assert self._engine is not None
         return self._engine
 
+    def _leaves_of(self, serial: int) -> Leaves:
+        return self._attached.recorder.keeper.leaves(serial)
+
     def _attach(self, is_late: bool) -> None:
         with self._guard():
             mailbox = folder.mailbox(self.plan.recording)
-            loaded = engine.load(_FRAMEWORK, self._sink, self, self._status.max_memory, mailbox)
+            loaded = engine.load(_FRAMEWORK, self._tap, self, self._status.max_memory, mailbox)
             self._engine, self._lock = loaded, loaded.recorder.lock
             self._status.framework = _FRAMEWORK
             self._status.versions[_FRAMEWORK] = loaded.version
@@ -166,13 +176,16 @@ class Session:
                 self._stop()
                 return None
             self._sink.open()
-            self._writer = Writer(self._attached.recorder, self._sink, self.on_bug)
+            self._writer = Writer(
+                self._attached.recorder, self._sink, self.on_bug, self._steering.look_for_prompt
+            )
+            self._steering.begin(self._attached, self._writer.write_progress)
             self._writer.start()
             self.plan.on_open()
         return self._writer
 
     def _finish(self, error: BaseException | None) -> None:
-        ending = _ending(error)
+        ending = "interrupted" if self._steering.is_terminated else _ending(error)
         if error is not None and ending == "failed":
             self._status.failure = (
                 Failure(type(error).__name__, str(error), (), 0)
@@ -199,6 +212,7 @@ class Session:
             self._writer.stop()
         with contextlib.suppress(Exception):
             self._sink.close()
+        self._steering.on_detach()
         if self._engine is not None:
             self._engine.hooks.stop()
             with contextlib.suppress(Exception):

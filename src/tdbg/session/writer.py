@@ -12,6 +12,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from tdbg.capture.recorder import Recorder
 from tdbg.sinks.file import FileSink
@@ -22,9 +23,14 @@ _OPEN_BLOCK_SECONDS = 0.5  # from which age on the block in progress is written 
 
 class Writer:
     def __init__(
-        self, recorder: Recorder, sink: FileSink, on_error: Callable[[Exception], None]
+        self,
+        recorder: Recorder,
+        sink: FileSink,
+        on_error: Callable[[Exception], None],
+        on_tick: Callable[[], None],
     ) -> None:
         self._recorder, self._sink, self._on_error = recorder, sink, on_error
+        self._on_tick = on_tick
         self._last_queued = (-1, 0)
         self._stopped = threading.Event()
 
@@ -49,6 +55,13 @@ class Writer:
             status.steps, status.first_serial = timeline.step_count, timeline.first_serial
             status.over_memory = recorder.keeper.fell_short
 
+    def write_progress(self) -> Path:
+        """Write the blocks that are over, and give the part's folder."""
+        self.queue_progress(with_open_block=False)
+        with self._sink.writing() as files:
+            self._sink.flush()
+            return files.path
+
     def save_values(self) -> None:
         """Write all there is, and the values of the last steps. Needs the recorder's lock."""
         self._recorder.settle_quietly()
@@ -64,6 +77,7 @@ class Writer:
         try:
             while not self._stopped.wait(_FLUSH_SECONDS):
                 self._tick()
+                self._on_tick()
         except Exception as error:
             self._on_error(error)
 

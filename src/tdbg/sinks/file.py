@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tdbg.model.columns import Columns
+from tdbg.model.columns import Columns, Leaves
 from tdbg.model.location import SourceFile
 from tdbg.recording import blocks, folder, history, sources
 from tdbg.recording.blocks import Packed
@@ -83,6 +83,26 @@ class FileSink:
             if pinned.keys() != self._pins.keys():
                 self._pins = queue.pins = pinned
         self._limit_queue()
+
+    def keep_latest(self, leaves: Leaves) -> None:
+        """Put the block that was just added, and its values, out of thinning's way."""
+        if self._files is not None:
+            with self.writing() as files:
+                room = (
+                    files.room_for_values() - self.status.max_disk // 8
+                )  # The rest is for the end.
+                block = self._latest[-1]
+                fitted = block.size < room and files.keep_for_good([block])
+                fitted = fitted and files.add_values(leaves, room - block.size)
+                self.status.over_disk |= not fitted
+
+    def drop_block(self, serial: int) -> None:
+        """It is not to be recorded, so what was written of it while it was open goes too."""
+        with self._lock, self._queue_lock:
+            self._queue.open_block = None
+            if self._files and self._open_block and self._open_block.serial == serial:
+                self._open_block = None
+                self._files.set_open_block(None)
 
     def add_history(self, step: int, rows: Mapping[str, bytes | bytearray]) -> None:
         entry = StepRows(step, tuple(rows), b"".join(rows.values()))

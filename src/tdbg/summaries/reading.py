@@ -6,12 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tdbg.model.dtypes import NUMPY_DTYPES, Array
+from tdbg.model.dtypes import ITEMSIZES, Array
 from tdbg.model.summary import Summary
 from tdbg.summaries import fallback, kernels
 from tdbg.summaries.layout import simplify
-
-_NAMES = {dtype: name for name, dtype in NUMPY_DTYPES.items()}
 
 
 def reader(
@@ -22,9 +20,9 @@ def reader(
     `strides` are in elements. The function can be reused and shared between threads. It trusts the
     address: the caller keeps the memory alive during the call.
     """
-    if dtype not in NUMPY_DTYPES:
+    if dtype not in ITEMSIZES:
         raise ValueError(f"cannot summarize elements of type {dtype!r}")
-    itemsize = NUMPY_DTYPES[dtype].itemsize
+    itemsize = ITEMSIZES[dtype]
     layout = simplify(shape, [stride * itemsize for stride in strides], itemsize)
     return kernels.plan(_kernel, dtype, layout)
 
@@ -33,8 +31,8 @@ def summarize(array: Array, *, _kernel: str = kernels.KERNEL) -> Summary:
     """The summary of an array of numbers."""
     array = np.asarray(array)
     layout = simplify(array.shape, array.strides, array.itemsize)
-    if array.dtype in _NAMES:
-        read = kernels.plan(_kernel, _NAMES[array.dtype], layout)
+    if array.dtype.isnative and (name := array.dtype.name) in ITEMSIZES:
+        read = kernels.plan(_kernel, name, layout)
     elif np.can_cast(array.dtype, np.complex128, "same_kind"):
         # Swapped bytes, long double and the rarer ml_dtypes: NumPy knows how to convert them.
         read = fallback.Plan(array.dtype, layout).read

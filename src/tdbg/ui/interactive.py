@@ -13,7 +13,7 @@ def run(
     shell: Shell, *, title: str | None = None, command: str = OPENING, is_plain: bool = False
 ) -> None:
     """Returns when the user leaves."""
-    if is_plain or not _has_screen():
+    if is_plain or not has_screen():
         prompt.run(shell, title, command)
     else:
         from tdbg.ui.terminal import launch  # Textual takes a while to import.
@@ -21,7 +21,7 @@ def run(
         launch.run(shell, title, command)
 
 
-def _has_screen() -> bool:
+def has_screen() -> bool:
     if os.name != "posix" or os.environ.get("TERM") == "dumb" or not prompt.is_on_terminal():
         return False
     return sys.stdout.encoding.lower().startswith("utf")

@@ -10,6 +10,7 @@ from pathlib import Path
 from tdbg.commands import arguments, builtin, completion, words
 from tdbg.commands.completion import Completions
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.live.cursor import LiveCursor
 from tdbg.commands.progress import Progress
 from tdbg.commands.views import Phrase, Request, View
 from tdbg.errors import UsageError
@@ -35,8 +36,12 @@ class Output:
 class Shell:
     """One line runs at a time. Any thread may call it."""
 
-    def __init__(self, path: Path) -> None:
-        self.cursor = Cursor(path, builtin.registry())
+    def __init__(self, subject: Path | Cursor) -> None:
+        self.cursor = (
+            subject if isinstance(subject, Cursor) else Cursor(subject, builtin.registry())
+        )
+        self.live = subject if isinstance(subject, LiveCursor) else None
+        self.opening = "where" if self.live else OPENING
         self._outputs: list[Output] = []
         self._at = -1
         self._lock = threading.RLock()
@@ -44,6 +49,12 @@ class Shell:
     @property
     def title(self) -> str:
         return folder.shown(self.cursor.job.path)
+
+    @property
+    def status(self) -> str:
+        """The recording's, or "paused" or "running" for a program that the prompt steers."""
+        state = self.live.program.state if self.live else ""
+        return state if state in ("paused", "running") else self.cursor.job.status
 
     @property
     def step(self) -> int | None:
@@ -71,7 +82,8 @@ class Shell:
         """What belongs to the output that is shown comes first."""
         own = self.output.view.menu if self.output else []
         taken = {item.text for item in own} | {item.command for item in own}
-        usual = [item for item in _MENU.items() if taken.isdisjoint(item)]
+        items = {"where": "where"} | _MENU if self.status == "paused" else _MENU
+        usual = [item for item in items.items() if taken.isdisjoint(item)]
         return [*own, *(Phrase(text, "", line) for text, line in [*usual, ("help", "help")])]
 
     def run(self, line: str, progress: Progress | None = None) -> View:
@@ -96,6 +108,8 @@ class Shell:
             self.cursor.progress = progress or before
             try:
                 self.cursor.progress.report("")
+                if self.live is not None:
+                    self.live.catch_up()
                 return self._execute(line.strip())
             except Exception as error:
                 if isinstance(error, UsageError | BrokenPipeError) or os.environ.get("TDBG_DEBUG"):

@@ -21,6 +21,8 @@ def of_origin(scene: Scene, trail: Trail) -> Cause | None:
     if node.op == families.COMPILED:
         text = f"The {value} was born inside a compiled region."
         return _cause(text, "To see the op and its line, run again with TORCHDYNAMO_DISABLE=1.")
+    if node.op == families.INJECTION:
+        return _cause(f"The {value} was injected at the prompt.", "Run without that injection.")
     if node.op == families.EXTERNAL_WRITE:
         return _cause(
             f"The {value} was written by code outside PyTorch's ops (a kernel, or NumPy), or is "

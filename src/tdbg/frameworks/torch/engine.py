@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from tdbg.capture import numpy_warnings
+from tdbg.capture.gate import Gate
 from tdbg.capture.judge import Watched
 from tdbg.capture.log import Value
 from tdbg.capture.recorder import Listener, Recorder
@@ -23,6 +24,7 @@ from tdbg.frameworks.torch.mode import RecordingMode
 from tdbg.frameworks.torch.modules import Modules
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.optimizers import Optimizers
+from tdbg.frameworks.torch.pausing import Pausing
 from tdbg.frameworks.torch.regions import Regions
 
 
@@ -57,6 +59,9 @@ class Engine:
             part.install()
         self.hooks.wrap(torch.Tensor, "data_ptr", self._data_ptr)
         self.hooks.on_removal(numpy_warnings.watch_shown(self._note_warning))
+
+    def set_gate(self, gate: Gate | None) -> None:
+        self._mode.pausing = None if gate is None else Pausing(self._observer, gate)
 
     def state(self) -> Sequence[Watched]:
         stack = self.recorder.stacks.here()

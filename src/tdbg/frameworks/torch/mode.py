@@ -11,6 +11,7 @@ from tdbg.frameworks.torch.calls import LOADING, Call
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import known_spec
+from tdbg.frameworks.torch.pausing import Pausing
 from tdbg.imports import hide_frame
 
 OnFailure = Callable[[Call, Exception, Any, Any], None]
@@ -23,6 +24,7 @@ class RecordingMode(internals.TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self._observer, self._hooks, self._on_failure = observer, hooks, on_failure
         self._begin, self._end = observer.quickly.begin, observer.quickly.end
+        self.pausing: Pausing | None = None  # while a prompt steers the program
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -40,6 +42,8 @@ class RecordingMode(internals.TorchDispatchMode):
         if hooks.is_active:
             try:
                 call = self._begin(func, types, args, kwargs)
+                if self.pausing is not None and call is not None and self.pausing.before(call):
+                    call = self._begin(func, types, args, kwargs)  # Its inputs have changed.
             except Exception as error:
                 hooks.on_bug(error)
         try:
@@ -57,6 +61,8 @@ class RecordingMode(internals.TorchDispatchMode):
         if hooks.is_active:
             try:
                 self._end(call, result)
+                if self.pausing is not None:
+                    result = self.pausing.after(call, result)
             except Exception as error:
                 hooks.on_bug(error)
         return result

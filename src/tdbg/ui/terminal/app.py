@@ -245,6 +245,10 @@ class TerminalApp(App[None], inherit_bindings=False):
         internals.follow_size(self)
         if prints := self._new_prints():
             self.frame.messages.printed(prints)
+        if (live := self._shell.live) is not None:
+            self.frame.show_running(live.program.state == "running")
+            if live.output is not None:
+                self.frame.printed.follow(live.output)
         self.frame.draw_bottom()
 
     def _job_ended(self, job: Job, error: BaseException | None) -> None:

@@ -15,6 +15,8 @@ _STATUSES = {
     "nonfinite": Phrase("● harmful NaN or Inf", "bad", "report"),
     "error": Phrase("● the program raised", "bad", "report"),
     "incomplete": Phrase("● incomplete", "warn", "report"),
+    "paused": Phrase("● paused", "warn", "where"),
+    "running": Phrase("● running", "good", "where"),
     "ok": Phrase("● no harm", "good", "report"),
 }
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

@@ -16,6 +16,7 @@ from tdbg.ui.terminal.lines import OutputLines
 from tdbg.ui.terminal.messages import Messages
 from tdbg.ui.terminal.palette import Palette
 from tdbg.ui.terminal.pane import Pane
+from tdbg.ui.terminal.printed import Printed
 from tdbg.ui.terminal.scene import Scene
 from tdbg.ui.terminal.selection import Selection
 from tdbg.ui.terminal.sheet import Bar, Sheet
@@ -65,7 +66,8 @@ class Frame:
         self.sign, self.line, self.hints = Bar("sign"), CommandLine(), Bar("hints")
         self.selection = Selection([self.title, self.menu, self.navigation], self.menu, self.pane)
         self._above: list[Sheet] = [self.title, self.menu, self.navigation, self.pane]
-        self._between: list[Sheet] = [self.rule, self.messages, self.candidates]
+        self.printed = Printed(page)
+        self._between: list[Sheet] = [self.printed, self.rule, self.messages, self.candidates]
 
     def compose(self) -> ComposeResult:
         yield from (*self._above, *self._between)
@@ -88,6 +90,7 @@ class Frame:
         self.page = self.page._replace(width=max(size.width - _MARGINS, _NARROWEST))
         self.selection.clear()
         self.pane.lay_out(self.page)
+        self.printed.lay_out(self.page, max(size.height // 7, 2))
         self.messages.lay_out(self.page, max(size.height // 3, 1))
         self.candidates.lay_out(self.page, max(size.height // 4, 1))
         self._draw_top()
@@ -99,6 +102,11 @@ class Frame:
         if lines is not None:
             self._show_output(scene.output, lines)
         self._draw_top()
+
+    def show_running(self, is_running: bool) -> None:
+        """The scene is read only when a command ends, and one that runs the program takes long."""
+        if is_running and self.scene.status != "running":
+            self.show(self.scene._replace(status="running"), None)
 
     def toggle_keys(self) -> None:
         """Their page lies over the output, and is no part of what prev and next go through."""

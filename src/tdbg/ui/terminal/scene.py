@@ -23,7 +23,7 @@ def scene_of(shell: Shell, title: str | None) -> Scene:
     job = shell.cursor.job
     return Scene(
         title or shell.title,
-        job.status,
+        shell.status,
         shell.step,
         job.steps,
         tuple(shell.menu),

@@ -1,0 +1,41 @@
+"""What stands between a framework's ops while a prompt steers the program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from tdbg.capture.log import Value
+from tdbg.model.dtypes import Array
+from tdbg.model.op import Site
+
+
+class Op(Protocol):
+    """An op that is about to run, or has just run. Its methods need the recorder's lock."""
+
+    @property
+    def site(self) -> Site: ...
+
+    @property
+    def stage(self) -> int: ...
+
+    @property
+    def is_differentiable(self) -> bool: ...
+
+    @property
+    def at_hand(self) -> Sequence[Value]:
+        """Its inputs before it runs, and its outputs afterwards."""
+
+    def read(self, value: Value) -> Array | None:
+        """A copy of what a value at hand holds now."""
+
+    def replace(self, value: Value, array: Array) -> Value:
+        """Give the program this in place of a value at hand, and log a node for it."""
+
+
+class Gate(Protocol):
+    """Each call may take as long as the user does. The recorder's lock is not held."""
+
+    def before_op(self, op: Op) -> None: ...
+
+    def after_op(self, op: Op) -> None: ...

@@ -1,0 +1,42 @@
+"""`tdbg attach`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from tdbg.cli import prompting
+from tdbg.cli.arguments import Parser, add_recording_argument, recording
+from tdbg.errors import USAGE_STATUS
+
+SUMMARY = "pause a program that is being recorded, and open the prompt on it"
+
+_DESCRIPTION = """\
+Pause the program that is writing a recording, at its next op, and open the
+prompt. When you leave, or after the last -c, it goes on. The program must run
+on this machine, as the same user."""
+
+_EPILOG = """\
+examples:
+  tdbg attach                  the latest recording's program
+  tdbg attach runs/a -c run -c tree"""
+
+
+def main(arguments: Sequence[str]) -> int:
+    usage = "tdbg attach [REC] [-c COMMAND]... [--json] [--plain] [--rank N]"
+    parser = Parser("tdbg attach", usage, _DESCRIPTION, _EPILOG)
+    add_recording_argument(parser)
+    prompting.add_options(parser)
+    parser.add_argument(
+        "--rank", type=int, default=0, metavar="N", help="pause this rank (default: 0)"
+    )
+    given = parser.parse(arguments)
+    path = recording(given).absolute()
+
+    from tdbg.control.program import Program
+    from tdbg.control.rendezvous import Listener
+    from tdbg.launch.debugged import Attached
+
+    process = Attached(path, given.rank)
+    program = Program(Listener(path, given.rank), process)
+    return 0 if prompting.steer(path, program, given, sys.stdout) else USAGE_STATUS

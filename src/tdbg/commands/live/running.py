@@ -1,0 +1,189 @@
+"""`run`, `continue` and the other commands that let a program go or stop it."""
+
+from __future__ import annotations
+
+import re
+import signal
+import time
+
+from tdbg.commands import filters
+from tdbg.commands.arguments import node_names, op_names, positive, regex
+from tdbg.commands.command import Argument, command
+from tdbg.commands.cursor import Cursor
+from tdbg.commands.live.cursor import LiveCursor, live
+from tdbg.commands.live.screens import MENU, screen
+from tdbg.commands.tensors import list_tensors
+from tdbg.commands.views import Lines, Paragraph, Request, View
+from tdbg.control.orders import Order, Watch
+from tdbg.errors import UsageError
+
+GROUP = "A running program"
+_GRACE = 10.0  # seconds to end, before the next and firmer way is tried
+_MOST_OUTPUT = 4 * 10**6  # bytes
+
+Pattern = re.Pattern[str] | None
+
+
+@command(
+    "run",
+    "r",
+    group=GROUP,
+    arguments=[
+        Argument("-t", "--times", value="T", parse=positive, help="run this many steps"),
+        Argument("-n", "--no_debug", help="leave the steps' ops out of the recording"),
+        Argument(
+            "-f",
+            "--till_filter_pass",
+            value="FILTER",
+            complete=filters.complete,
+            help="run until a tensor passes this filter or expression, as `lt -f` takes them",
+        ),
+        Argument(
+            "-fenn",
+            "--filter_exclude_node_names",
+            value="REGEX",
+            parse=regex,
+            complete=node_names,
+            help="do not watch the nodes whose name has a match",
+        ),
+        Argument(
+            "--node_name_filter",
+            value="REGEX",
+            parse=regex,
+            complete=node_names,
+            help="watch only the nodes whose name has a match",
+        ),
+        Argument(
+            "--op_type_filter",
+            value="REGEX",
+            parse=regex,
+            complete=op_names,
+            help="watch only the ops that have a match",
+        ),
+        Argument(
+            "--tensor_dtype_filter",
+            value="REGEX",
+            parse=regex,
+            help="watch only the tensors whose dtype has a match",
+        ),
+    ],
+    examples=[
+        ("run -t 3", "from the start, pause before step 3"),
+        ("run --op_type_filter mm", "one step, and list its products"),
+        ("run -f has_inf_or_nan", "pause right after the first op that makes a NaN or Inf"),
+    ],
+)
+def run(
+    cursor: Cursor,
+    times: int | None,
+    no_debug: bool,
+    till_filter_pass: str | None,
+    filter_exclude_node_names: Pattern,
+    node_name_filter: Pattern,
+    op_type_filter: Pattern,
+    tensor_dtype_filter: Pattern,
+) -> View:
+    """Run a step, or the rest of this one, and pause before the next.
+
+    The watched tensors are those that -f tests. Without -f, they are listed after the step. A
+    breakpoint pauses earlier, and so does Ctrl-C. With -n there are no breakpoints, but harm still
+    stops the program.
+    """
+    steered = live(cursor)
+    patterns = node_name_filter, op_type_filter, tensor_dtype_filter, filter_exclude_node_names
+    watch = Watch(till_filter_pass, *(p and p.pattern for p in patterns))
+    if no_debug and watch != Watch():
+        raise UsageError("-n records nothing, so it takes no filter.")
+    check_filter(steered, till_filter_pass)
+    if till_filter_pass is None:
+        order = Order(steps=times or 1, is_recorded=not no_debug)
+    else:
+        order = Order(steps=times, watch=watch)
+    steered.resume(order, "running; Ctrl-C pauses")
+    view = screen(steered)
+    if till_filter_pass is None and any(patterns) and steered.pause is not None:
+        listed = _watched(steered, patterns)
+        return View(
+            view.data | {"tensors": listed.data["tensors"]}, [view.parts[0], *listed.parts], MENU
+        )
+    return view
+
+
+@command("continue", group=GROUP, examples=[("continue", "")])
+def go_on(cursor: Cursor) -> View:
+    """Run until a breakpoint, harm or the end. Ctrl-C pauses."""
+    live(cursor).resume(Order(), "running; Ctrl-C pauses")
+    return screen(live(cursor))
+
+
+@command("where", "pause", group=GROUP, examples=[("where", "")])
+def where(cursor: Cursor) -> View:
+    """Show where the program is paused, and wait for that if it is still on its way."""
+    steered = live(cursor)
+    steered.wait("waiting for the program to come to an op")
+    if steered.pause is not None:
+        steered.go_to(steered.first_step)
+    return screen(steered)
+
+
+@command("output", group=GROUP, examples=[("output", "")])
+def output(cursor: Cursor) -> View:
+    """Show what the program has printed. The terminal UI has only its last lines in sight."""
+    if (printed := live(cursor).output) is None:
+        return View({"lines": []}, [Paragraph("The program prints straight to its own output.")])
+    lines = printed.last_lines(_MOST_OUTPUT) or ["It has printed nothing."]
+    return View({"lines": lines}, [Lines(lines, len(lines) - 1)], MENU)
+
+
+@command("detach", group=GROUP, examples=[("detach", "")])
+def detach(cursor: Cursor) -> View:
+    """Let the program run on by itself, and leave the prompt. So does `exit`."""
+    live(cursor).program.detach()
+    return View({"state": live(cursor).program.state}, request=Request("exit"))
+
+
+@command("terminate", "kill", group=GROUP, examples=[("terminate", "")])
+def terminate(cursor: Cursor) -> View:
+    """End the program, and stay at the prompt with its recording.
+
+    SystemExit is raised in it, so its `finally` blocks run and its values are saved. If it has not
+    ended after ten seconds it gets SIGTERM, and ten seconds later SIGKILL.
+    """
+    steered = live(cursor)
+    program = steered.program
+    if program.state not in ("paused", "running"):
+        raise UsageError(program.why_not_paused)
+    is_at_an_op = program.state == "paused"
+    program.tell("terminate")
+    for number in (None, signal.SIGTERM, signal.SIGKILL)[not is_at_an_op :]:
+        if number is not None and not program.process.has_ended():
+            program.process.send_signal(number)
+        _wait_for_end(steered, time.monotonic() + _GRACE)
+    steered.catch_up()
+    return screen(steered)
+
+
+def check_filter(cursor: LiveCursor, text: str | None) -> None:
+    cursor.paused()  # The program's own filters are known from then on.
+    if text is not None and text not in cursor.registry.filters:
+        filters.expression(text, cursor.registry.filters)
+
+
+def _wait_for_end(cursor: LiveCursor, deadline: float) -> None:
+    program = cursor.program
+    while program.state != "ended" and time.monotonic() < deadline:
+        cursor.progress.report("waiting for the program to end")
+        program.poll(0.05)
+        if program.state == "paused":  # A process that it started has called.
+            program.tell("terminate")
+
+
+def _watched(cursor: LiveCursor, patterns: tuple[Pattern, ...]) -> View:
+    flags = ("-n", "-t", "--tensor_dtype_filter", "-fenn")
+    given = [word for f, p in zip(flags, patterns, strict=True) if p for word in (f, p.pattern)]
+    values = list_tensors.parse(given)
+    del values["step"]
+    return list_tensors.handler(cursor, **values)
+
+
+COMMANDS = [run, go_on, where, output, terminate, detach]

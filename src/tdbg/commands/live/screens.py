@@ -1,0 +1,149 @@
+"""What the prompt shows when the program has paused or ended."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from tdbg.commands import cells, overview
+from tdbg.commands.linking import with_links
+from tdbg.commands.live.cursor import LiveCursor
+from tdbg.commands.views import Headline, Paragraph, Phrase, Section, Text, View, ViewPart
+from tdbg.control.orders import TERMINATED_STATUS, Pause
+from tdbg.model.graph import Tensor
+
+_MOST_TENSORS = 8
+MENU = [
+    Phrase(text, "", line)
+    for text, line in (("run", "run"), ("step", "step"), ("continue", "continue"))
+]
+
+
+def screen(cursor: LiveCursor) -> View:
+    if (pause := cursor.pause) is not None:
+        return _paused(cursor, pause)
+    if cursor.program.state == "running":
+        text = "the program has not come to an op yet. It pauses at its next one"
+        wait = overview.suggested([("pause", "wait for that"), ("terminate", "end the program")])
+        return View(state(cursor), [Headline(text, "warn"), wait])
+    return _ended(cursor)
+
+
+def state(cursor: LiveCursor) -> dict[str, Any]:
+    data: dict[str, Any] = {"state": cursor.program.state}
+    if (pause := cursor.pause) is None:
+        return data | {
+            "exit_status": cursor.program.process.exit_status,
+            "status": cursor.job.status,
+        }
+    return data | {
+        "step": pause.step,
+        "reason": pause.reason,
+        "before_step": pause.is_before_step,
+        "before" if pause.is_before_op else "after": pause.node,
+        "tensor": pause.tensor,
+        "breakpoint": pause.breakpoint,
+        "file": pause.frame and pause.frame.file,
+        "line": pause.frame and pause.frame.line,
+        "notes": pause.notes,
+    }
+
+
+def why_paused(pause: Pause) -> str:
+    """Such as "paused in step 3, after relu_1, at breakpoint 2"."""
+    if pause.is_before_step:
+        return f"paused before step {pause.step}"
+    reasons = {
+        "breakpoint": f", at breakpoint {pause.breakpoint}",
+        "filter": f": {pause.tensor} passes the filter",
+        "request": ", as you asked",
+    }
+    side = "before" if pause.is_before_op else "after"
+    return f"paused in step {pause.step}, {side} {pause.node}{reasons.get(pause.reason, '')}"
+
+
+def how_it_ended(cursor: LiveCursor) -> str:
+    status = cursor.program.process.exit_status
+    if cursor.program.state == "detached":
+        return "the program runs on by itself"
+    if status is None:
+        return "the program has ended, or stopped recording"
+    if status == TERMINATED_STATUS:
+        return "the program was terminated"
+    return f"the program ended {f'by signal {-status}' if status < 0 else f'with status {status}'}"
+
+
+def _paused(cursor: LiveCursor, pause: Pause) -> View:
+    index = cursor.index_of(pause.step)
+    tensor = index.step.tensors.get(pause.tensor or "")
+    is_bad = tensor is not None and tensor.is_nonfinite
+    parts: list[ViewPart] = [Headline(why_paused(pause), "bad" if is_bad else "strong")]
+    parts += map(Paragraph, pause.notes)
+    if pause.frame is not None:
+        label = f"next: {pause.node}" if pause.is_before_op else pause.node
+        parts.append(cursor.excerpts.of(pause.frame, label, "warn", context=2))
+    parts = with_links(cursor, pause.step, parts)
+    node = None if pause.is_before_op else index.nodes_by_name.get(pause.node)
+    if pause.is_before_step:
+        parts += _ends_of_step(cursor, pause)
+    elif made := [tensor] if tensor else node.outputs if node else []:
+        parts.append(_tensors(cursor, "Made", made))
+    parts.append(
+        overview.suggested(
+            list(_choices(cursor, pause, tensor or next(iter(node.outputs if node else []), None)))
+        )
+    )
+    known = cursor.expected if pause.is_before_step and cursor.expected else index
+    data = {"feeds": [t.name for t in known.feeds], "filters": list(cursor.registry.filters)}
+    data["fetches"] = [t.name for t in known.fetches] if known is not index else []
+    return View(state(cursor) | data, parts, MENU)
+
+
+def _ends_of_step(cursor: LiveCursor, pause: Pause) -> Iterator[ViewPart]:
+    if (known := cursor.expected) is None:
+        fed = cursor.index_of(pause.step).arrived
+        yield (
+            _tensors(cursor, "Inputs", fed)
+            if fed
+            else Section("Inputs", [Paragraph("none so far")])
+        )
+        yield Section("Outputs", [Paragraph("not known until a step has run")])
+        return
+    lead = Paragraph(
+        Phrase(f"Its inputs and outputs should be like those of step {known.number}:", "faint")
+    )
+    yield Section(
+        "",
+        [lead, _tensors(cursor, "Inputs", known.feeds), _tensors(cursor, "Outputs", known.fetches)],
+    )
+
+
+def _tensors(cursor: LiveCursor, title: str, tensors: list[Tensor]) -> Section:
+    rows: list[list[Text]] = [
+        [cells.tensor_link(cursor.links_in(t.node.block.step), t), str(t.layout), cells.content(t)]
+        for t in tensors[:_MOST_TENSORS]
+    ]
+    return cells.cut_table(title, rows, len(tensors), "lt")
+
+
+def _choices(cursor: LiveCursor, pause: Pause, tensor: Tensor | None) -> Iterator[tuple[str, str]]:
+    if tensor is not None and tensor.summary is not None:
+        yield cursor.links.command("pt", target=tensor.name), "its values"
+        if tensor.is_nonfinite:
+            yield cursor.links.command("why", target=tensor.name), "where they come from"
+    yield "run", "one step, recorded" if pause.is_before_step else "to the end of this step"
+    if pause.is_before_step:
+        yield "run -n", "one step, not recorded"
+        yield "run -t 10", "ten steps"
+    for name in cursor.registry.filters:
+        yield f"run -f {name}", "until a tensor passes that filter"
+    yield "invoke_stepper", "op by op"
+    yield "continue", "until a breakpoint, harm or the end"
+
+
+def _ended(cursor: LiveCursor) -> View:
+    """On a shared terminal, the program has printed the report itself."""
+    report = overview.report.handler(cursor, full=False)
+    first = Headline(how_it_ended(cursor), "strong")
+    verdict = report.parts if cursor.output is not None else report.parts[:1]
+    return View(report.data | state(cursor), [first, *verdict], report.menu)

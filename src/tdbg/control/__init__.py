@@ -1,0 +1,1 @@
+"""The channel between a paused program and the prompt that steers it."""

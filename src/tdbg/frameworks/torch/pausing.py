@@ -1,0 +1,114 @@
+"""Shows each op to a gate, which may read and replace its tensors."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from tdbg.capture.gate import Gate
+from tdbg.capture.log import Value
+from tdbg.errors import UsageError
+from tdbg.frameworks.torch import buffers, internals
+from tdbg.frameworks.torch.calls import Call
+from tdbg.frameworks.torch.observer import Observer
+from tdbg.frameworks.torch.ops import outputs_of
+from tdbg.model import families
+from tdbg.model.dtypes import Array
+from tdbg.model.op import Kind, Trait
+
+
+class Pausing:
+    def __init__(self, observer: Observer, gate: Gate) -> None:
+        self._observer, self._gate = observer, gate
+
+    def before(self, call: Call) -> bool:
+        """Whether any of the op's inputs was replaced."""
+        op = _Op(self._observer, call, call.inputs, call.tensors)
+        self._gate.before_op(op)
+        return op.has_changed
+
+    def after(self, call: Call, result: Any) -> Any:
+        """Returns what the program gets as the op's result."""
+        log, written = call.log, call.written
+        tensors = written if written and result is written[0] else outputs_of(result, written)
+        with self._observer.recorder.lock:
+            # Another thread may have logged ops since.
+            nodes = (n for n in range(len(log.sites) - 1, -1, -1) if log.sites[n] is call.site)
+            values = [] if (node := next(nodes, None)) is None else log.outputs_of(node)
+        is_paired = len(values) == len(tensors)
+        op = _Op(self._observer, call, values if is_paired else [], tensors if is_paired else [])
+        op.may_substitute = call.site.kind is Kind.VIEW
+        self._gate.after_op(op)
+        if not op.substitutes:
+            return result
+        if isinstance(result, torch.Tensor):
+            return op.substitutes[id(result)]
+        return type(result)(op.substitutes.get(id(item), item) for item in result)
+
+
+class _Op:
+    def __init__(
+        self, observer: Observer, call: Call, values: list[Value], tensors: Sequence[torch.Tensor]
+    ) -> None:
+        self.site, self.stage = call.site, call.stage
+        self.is_differentiable = call.is_differentiable
+        self.has_changed = self.may_substitute = False
+        self.substitutes: dict[int, torch.Tensor] = {}  # by id of the tensor that the op gave
+        self._observer, self._log = observer, call.log
+        self._tensors = dict(zip(values, tensors, strict=False))
+
+    @property
+    def at_hand(self) -> list[Value]:
+        if self._observer.recorder.log is not self._log:
+            return []
+        return [value for value in self._tensors if not value.layout.form]
+
+    def read(self, value: Value) -> Array | None:
+        tensor = self._tensors[value]
+        storage, layout = self._observer.tracker.locate(self.substitutes.get(id(tensor), tensor))
+        if storage is None or not value.ready:
+            return None
+        return np.array(np.broadcast_to(buffers.fetch(storage, layout), layout.shape))
+
+    def replace(self, value: Value, array: Array) -> Value:
+        tracker, given = self._observer.tracker, self._tensors[value]
+        tensor = self.substitutes.get(id(given), given)
+        is_repeated = value.layout.stored_shape != value.layout.shape
+        is_lasting = self._log.memories[value.buffer].written_in != self._log.serial
+        if tensor is given and self.may_substitute and (is_repeated or is_lasting):
+            # A write through this view would spoil a data set or a weight for good.
+            with internals.unobserved():
+                tensor = self.substitutes[id(given)] = torch.empty_like(given)
+        elif tensor is given and is_repeated:
+            raise UsageError("its elements share memory, as those of an expanded tensor do.")
+        storage, layout = tracker.locate(tensor)
+        tracker.before_write(tensor)
+        with internals.unobserved():  # Through another tensor, so that autograd sees no write.
+            buffers.tensor_of(storage, layout).copy_(_to_torch(array, tensor.dtype))
+        new = tracker.result(tensor, self.site.stack, True)
+        tracker.keep(tensor, new, copy=True)
+        site = dataclasses.replace(
+            self.site,
+            op=families.INJECTION,
+            target="",
+            kind=Kind.OPAQUE,
+            traits=Trait.NONE,
+            parameters=(),
+        )
+        self._log.add(site, self.stage, (None,), [value])
+        self.has_changed = True
+        return new
+
+
+def _to_torch(array: Array, dtype: torch.dtype) -> torch.Tensor:
+    """By its bytes, since PyTorch takes no array of bfloat16 or float8."""
+    raw = np.array(array, order="C").reshape(-1).view(np.uint8)
+    return (
+        torch.from_numpy(raw).view(dtype).reshape(array.shape)
+        if raw.size
+        else torch.empty(array.shape, dtype=dtype)
+    )

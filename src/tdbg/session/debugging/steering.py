@@ -1,0 +1,81 @@
+"""A session's link to a prompt: when it is made, and when it ends."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tdbg.model.columns import Columns
+from tdbg.recording import folder
+from tdbg.session.engine import Engine
+
+if TYPE_CHECKING:
+    from tdbg.session.debugging.controller import Controller
+
+
+class Steering:
+    """Until a prompt asks, this costs a look at a file's name now and then."""
+
+    write_progress: Callable[[], Path]
+    _engine: Engine
+
+    def __init__(self, recording: Path, rank: int) -> None:
+        self.is_attached_late = self.is_terminated = False
+        self._recording, self._rank = recording, rank
+        self._socket = folder.control_socket(recording, rank)
+        self._controller: Controller | None = None
+        self._refused: tuple[int, int] | None = None
+        self._pid = os.getpid()
+
+    def begin(self, engine: Engine, write_progress: Callable[[], Path]) -> None:
+        """The process is recorded. A prompt that listens already wants it before step 0."""
+        self._engine, self.write_progress = engine, write_progress
+        self.look_for_prompt(is_late=False)
+
+    @property
+    def is_recording(self) -> bool:
+        return self._controller is None or self._controller.is_recording
+
+    def look_for_prompt(self, *, is_late: bool = True) -> None:
+        """A socket that a killed prompt left behind is tried only once."""
+        if self._controller is not None or (found := self._socket_now()) in (None, self._refused):
+            return
+        from tdbg.control import rendezvous
+        from tdbg.session.debugging.controller import Controller
+
+        self._refused, self.is_attached_late = found, is_late
+        call = functools.partial(rendezvous.call, self._recording, self._rank)
+        with self._engine.recorder.lock:
+            self._controller = Controller(self._engine.recorder, self, call)
+            self._engine.set_gate(self._controller)
+
+    def on_training(self) -> None:
+        if self._controller is not None:
+            self._controller.on_model_call()
+
+    def on_block(self, block: Columns) -> None:
+        if self._controller is not None:
+            self._controller.on_block(block)
+
+    def read_summaries(self) -> None:
+        self._engine.read_summaries()
+
+    def on_detach(self) -> None:
+        controller, self._controller = self._controller, None
+        if controller is not None:
+            self._engine.set_gate(None)
+            controller.close(is_forked=os.getpid() != self._pid)
+
+    def on_terminate(self) -> None:
+        self.is_terminated = True
+        self._engine.set_gate(None)
+
+    def _socket_now(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self._socket)
+        except OSError:
+            return None
+        return status.st_ino, status.st_ctime_ns
