@@ -48,3 +48,17 @@ def test_only_the_python_engine_exists():
 def test_options_survive_json():
     options = Options.parse(keep_going=True, engine="python", max_disk="5MB", max_memory="7MB")
     assert Options.from_json(options.to_json()) == options
+
+
+@pytest.mark.parametrize(
+    ("given", "steps"), [("7", (7, 8)), (":3", (0, 3)), (" 2:5 ", (2, 5)), (range(2, 5), (2, 5))]
+)
+def test_steps_are_a_number_or_a_range(given, steps):
+    options = Options.parse(steps=given)
+    assert options.steps == steps == Options.from_json(options.to_json()).steps
+
+
+@pytest.mark.parametrize("given", ["", "5:5", "3-5", "-1:", "1:9:2", range(0, 9, 2)])
+def test_other_steps_are_refused(given):
+    with pytest.raises(UsageError, match="--steps"):
+        Options.parse(steps=given)

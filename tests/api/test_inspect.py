@@ -72,9 +72,17 @@ def test_run_gives_data_and_text_and_keeps_its_step(rec, tmp_path):
     assert math.isnan(view.data["steps"][-1]["loss"])
     assert "origin, harm" in str(view)
     rec.run("goto 2")
-    assert rec.step().number == rec.run("lt").data["step"] == 2
+    assert (rec.step().number, rec.run("lt").data["step"]) == (10, 2)
+    assert (
+        rec.tensor(rec.step(9).tensor("head.bias")).tolist() == rec.tensor("head.bias", 9).tolist()
+    )
     assert "Wrote" in str(rec.run(f"lt > {tmp_path}/list"))
-    for line, cause in [("lz", "no command lz"), ("exit", "only at a prompt"), (" ", "no command")]:
+    for line, cause in [
+        ("lz", "no command lz"),
+        ("exit", "only at a prompt"),
+        (" ", "no command"),
+        (None, "a string"),
+    ]:
         with pytest.raises(tdbg.UsageError, match=cause):
             rec.run(line)
 

@@ -137,6 +137,20 @@ def test_the_tree_tells_where_a_nan_is_born_from_where_it_passes(demo, links_of)
     assert all("head" in tensor["name"] for tensor in listed)
 
 
+def test_a_tied_weight_has_each_name_and_counts_once(record_script):
+    run = record_script("""
+        import torch
+        def main():
+            model = torch.nn.Sequential(*[torch.nn.Linear(2, 2, bias=False) for _ in range(2)])
+            model[1].weight = model[0].weight
+            model(torch.ones(1, 2)).sum().backward()
+        main()
+    """)
+    assert run.data("pt 1.weight.grad")["name"] == "0.weight.grad"
+    weights = {module["scope"]: module["weights"] for module in run.data("tree")["modules"]}
+    assert weights == {"": 4, "0": 4, "1": 4}
+
+
 def test_a_mistyped_name_gets_the_nearest(demo, error_of):
     assert "Did you mean standardize/div_1" in error_of(demo, "ni standardise/div_1")
     assert "standardize/div_1" in error_of(demo, "li div_1")

@@ -34,7 +34,7 @@ def test_filters_by_name_op_and_content_add_up(demo):
     ("expression", "predicate"),
     [
         ("nan>0", lambda t: t.summary.nan),
-        ("'nan / count > 0.9'", lambda t: t.summary.nan == np_size(t)),
+        ("'nan / count > 0.9'", lambda t: t.summary.nan == t.summary.count),
         ("'zero and not nonfinite'", lambda t: t.summary.zero and not t.summary.nonfinite),
         ("\"dtype == 'int64'\"", lambda t: t.dtype == "int64"),
         ("\"'head' in name and ndim == 1\"", lambda t: "head" in t.name and len(t.shape) == 1),
@@ -48,11 +48,6 @@ def test_an_expression_selects_what_the_same_predicate_does(demo, expression, pr
     expected = [tensor.name for tensor in demo.recording.find(predicate)]
     assert expected
     assert names(demo, f"lt -f {expression}") == expected
-
-
-def np_size(tensor):
-    summary = tensor.summary
-    return summary.nonfinite + summary.negative + summary.zero + summary.positive
 
 
 @pytest.mark.parametrize(
@@ -69,6 +64,8 @@ def np_size(tensor):
         ("lt -f 'nan & inf'", "write and, or, not"),
         ('lt -f "name * 10 ** 9"', "failed"),
         ("lt -f max > 3", "Put an expression in quotes"),
+        ("lt -f negative > positive", "Put an expression in quotes"),
+        ("lt -f 'min == -inf'", "inf counts elements"),
         ("lt -s sise", "Did you mean size"),
         ("lt -n", "-n needs REGEX"),
         ("lt --revers", "Did you mean --reverse"),
@@ -115,6 +112,19 @@ def test_a_screen_drops_columns_but_not_the_faults_or_the_sorted_one(demo, colum
     assert max(map(width, lines)) <= columns
     assert "size ^" in plain(lines[2])
     assert any("416 NaN" in plain(line) for line in lines)
+
+
+def test_names_that_are_cut_still_differ_by_their_layer(record_script):
+    run = record_script("""
+        import torch
+        layers = torch.nn.Sequential(*[torch.nn.LayerNorm(2) for _ in range(3)])
+        inner = torch.nn.Sequential()
+        inner.add_module("a_rather_long_name_for_the_layers_of_this_encoder", layers)
+        inner(torch.ones(2, 2))
+    """)
+    rows = [plain(line) for line in Document(run.shell.run("lt -t norm").parts, Page(80))][3:]
+    names = [next(word for word in row.split() if "…" in word) for row in rows]
+    assert len(set(names)) == len(names) == 9
 
 
 def test_a_mask_is_not_shown_as_a_fault(healthy):

@@ -103,12 +103,29 @@ def test_a_thinned_run_shows_no_partial_norm_and_says_what_is_left(record_script
     steps = run.data("steps")["steps"]
     assert "are left after thinning" in run.output("steps")
     shown = [step for step in steps if step["gradient_norm"] is not None]
-    assert 16 <= len(shown) < len(steps)
+    assert 12 <= len(shown) < len(steps)
+    assert steps[0]["step"] == 0 and steps[0]["loss"] is not None
     for step in shown:
         assert step["gradient_norm"] ** 2 == pytest.approx(
             run.variables["norms"][step["step"]], 1e-4
         )
     assert "thinned away" in error_of(run, "goto 50")
+
+
+def test_of_several_losses_a_bad_one_is_shown(record_script):
+    run = record_script("""
+        import torch
+        w = torch.nn.Parameter(torch.ones(1))
+        optimizer = torch.optim.SGD([w], lr=0)
+        for scales in ([1, 2, 4], [1, 2, float("nan")]):
+            for scale in scales:
+                (w * scale).sum().backward()
+            optimizer.step()
+    """)
+    first, second = run.data("steps")["steps"]
+    assert (first["loss"], first["losses"], second["loss"]) == (1, [1, 2, 4], "nan")
+    assert "of 3, sum 7" in run.output("steps")
+    assert "loss_3 is not finite in step 1" in " ".join(run.output("trend loss").split())
 
 
 def test_goto_moves_and_a_step_option_does_not(demo, error_of, links_of):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tdbg.commands import words
 from tdbg.commands.history import History
+from tdbg.commands.live import running
 from tdbg.commands.progress import Cancelled, Progress
 from tdbg.ui.shell import Shell
 
@@ -84,8 +85,9 @@ def test_help_lists_every_command_and_every_example_works(demo, tmp_path, monkey
         assert each["examples"] and all(argument["help"] for argument in each["arguments"])
         for line in each["examples"]:
             assert line in page
-            demo.shell.execute("goto origin")
-            demo.shell.execute(line)
+            if demo.shell.cursor.registry.find(each["name"]).group != running.GROUP:
+                demo.shell.execute("goto origin")
+                demo.shell.execute(line)
     assert demo.output("lt --help") == demo.output("h list_tensors")
 
 
@@ -152,6 +154,24 @@ def test_a_redirect_writes_or_adds_the_whole_plain_output(demo, tmp_path, monkey
     demo.shell.run("tree >'my list'")
     assert (tmp_path / "my list").read_text() == demo.output("tree")
     assert os.listdir(tmp_path) == ["my list"]
+
+
+@pytest.mark.parametrize(
+    "operand", ["1E-3", "2**-3", "1_000", "abs(-1)", "np.pi", "1 / 3", "`head.bias`.min()"]
+)
+def test_a_comparison_writes_no_file(demo, tmp_path, monkeypatch, operand):
+    monkeypatch.chdir(tmp_path)
+    assert demo.data(f"eval `head.weight`.max() > {operand}")["dtype"] == "bool"
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_redirect_needs_no_space_before_a_plain_file_name(demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    demo.shell.run("lt -t relu>a.txt")
+    demo.shell.run("eval 1 + 1 > max")
+    assert (tmp_path / "a.txt").read_text() == demo.output("lt -t relu")
+    assert demo.data("lt -f max>.5")["tensors"] == demo.data("lt -f 'max > 0.5'")["tensors"]
+    assert sorted(os.listdir(tmp_path)) == ["a.txt", "max"]
 
 
 def test_a_bad_redirect_names_its_cause_and_loses_nothing(demo, tmp_path, monkeypatch, error_of):

@@ -121,3 +121,24 @@ def test_keep_going_reports_once_and_the_origin_outlives_thousands_of_steps(reco
     assert np.isnan(run.recording.tensor(origin.tensor, 5))
     assert run.recording.tensor("2/addmm_1:0", 5).shape == (7, 1)
     assert disk_used(run) <= 10**6
+
+
+def test_chosen_steps_keep_their_ops_and_values(record_script):
+    source = """
+        import torch
+        model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Dropout(0.5))
+        optimizer, outputs = torch.optim.SGD(model.parameters(), lr=0.01), []
+        for step in range(400):
+            optimizer.zero_grad()
+            out = model(torch.randn(4, 3))
+            out.square().mean().backward()
+            outputs.append(out.tolist())
+            optimizer.step()
+    """
+    run = record_script(source, steps="20:22", max_disk="2MB")
+    recording = run.recording
+    assert [step for step in recording.kept_steps if 0 < step < 100] == [20, 21]
+    for step in (20, 21):
+        assert recording.tensor("1/mul_1:0", step).tolist() == run.variables["outputs"][step]
+    with pytest.raises(tdbg.ValueUnavailable, match="--steps 390:391"):
+        recording.tensor("1/mul_1:0", 390)

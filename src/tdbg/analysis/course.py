@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -20,18 +22,33 @@ class StepFigures(NamedTuple):
     loss: float | None
     gradient_norm: float | None
     learning_rate: float | None
+    losses: list[float]  # one for each backward pass. `loss` is the first, or a non-finite one.
 
 
 def course(part: Part) -> list[StepFigures]:
     """Each step of which anything is left."""
     history = part.history
-    losses, rates = (
-        {step: _mean(summary) for step, summary in history.series(name).items()}
-        for name in (LOSS, LEARNING_RATE)
-    )
+    losses: dict[int, list[float]] = {}
+    for name in loss_names(history):
+        for step, summary in history.series(name).items():
+            losses.setdefault(step, []).append(_mean(summary))
+    rates = {step: _mean(summary) for step, summary in history.series(LEARNING_RATE).items()}
     norms = _gradient_norms(history)
-    steps = sorted({*losses, *norms, *part.kept_steps} & set(range(part.step_count)))
-    return [StepFigures(n, losses.get(n), norms.get(n), rates.get(n)) for n in steps]
+    steps = sorted(n for n in {*losses, *norms, *part.kept_steps} if 0 <= n < part.step_count)
+    return [
+        StepFigures(n, _telling(losses.get(n, [])), norms.get(n), rates.get(n), losses.get(n, []))
+        for n in steps
+    ]
+
+
+def loss_names(history: History) -> list[str]:
+    """A step's first loss is `loss`, and the others are `loss_2` and so on."""
+    names = [name for name in history.names if re.fullmatch(rf"{LOSS}(_\d+)?", name)]
+    return sorted(names, key=lambda name: (len(name), name))
+
+
+def _telling(losses: list[float]) -> float | None:
+    return min(losses, key=math.isfinite, default=None)
 
 
 def _mean(summary: Summary) -> float:

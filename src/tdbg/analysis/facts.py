@@ -58,7 +58,9 @@ def where(trail: Trail, samples: Samples | None, goal: str) -> str:
         return f"{text} All {samples.size} samples of the batch have some."
     if not at or (summary.nonfinite == summary.count and not samples):
         return text
-    which = f"The one traced to {goal}" if trail.is_traced else "One of them"
+    which = (
+        f"The one traced to {goal}" if trail.is_traced and goal != tensor.name else "One of them"
+    )
     text += f" {which} is {wording.index(at)}{sample}."
     others = [row for row in samples.rows if row != samples.chosen] if samples else []
     if others:

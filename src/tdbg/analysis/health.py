@@ -44,8 +44,11 @@ def modules(index: StepIndex) -> dict[str, ModuleHealth]:
     for node in index.nodes:
         if node.kind is not Kind.LEAF:
             _add_node(chains[node.site.scope], node)
+    holders: dict[Tensor, dict[ModuleHealth, None]] = {}  # A tied weight counts once in each.
     for name, weight in weights.items():
-        _add_weight(chains[name.rpartition(".")[0]], weight, named.get(f"{name}.grad"))
+        holders.setdefault(weight, {}).update(dict.fromkeys(chains[name.rpartition(".")[0]]))
+    for weight, holding in holders.items():
+        _add_weight([*holding], weight, named.get(f"{weight.name}.grad"))
     return found
 
 

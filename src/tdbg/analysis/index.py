@@ -61,14 +61,6 @@ class StepIndex:
         return list(dict.fromkeys(part for tensor in fed for part in self._taken_from(tensor)))
 
     @property
-    def arrived(self) -> list[Tensor]:
-        """In a step that has only begun: what has come from outside, whether or not it is used."""
-        outside = (
-            t for t in self.tensors if t.node.is_from_outside and t.node.stage is not Stage.SETUP
-        )
-        return self.feeds or [tensor for tensor in outside if not tensor.own_name]
-
-    @property
     def fetches(self) -> list[Tensor]:
         """The losses or, with none, the last result of the forward pass."""
         losses = [loss for block in self.step.blocks for loss in block.losses]

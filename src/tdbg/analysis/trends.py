@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from tdbg.analysis.course import loss_names
 from tdbg.model.graph import LOSS, Step, Tensor
 from tdbg.model.summary import Summary
 from tdbg.recording.part import Part
@@ -69,7 +69,7 @@ def _loss_name(part: Part, tensor: Tensor) -> str | None:
     block = tensor.node.block
     if tensor not in block.losses:
         return None
-    names = [name for name in part.history.names if re.fullmatch(rf"{LOSS}(_\d+)?", name)]
+    names = loss_names(part.history)
     names.sort(key=lambda name: name != f"{LOSS}_{block.losses.index(tensor) + 1}")
     for name in names:
         recorded = part.history.series(name).get(block.step)

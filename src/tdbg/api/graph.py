@@ -45,6 +45,14 @@ class Summary:
         return self.nan + self.neg_inf + self.pos_inf
 
     @property
+    def count(self) -> int:
+        return self.nonfinite + self.negative + self.zero + self.positive
+
+    @property
+    def max_abs(self) -> float:
+        return max(abs(self.min), abs(self.max))
+
+    @property
     def std(self) -> float:
         return math.sqrt(self.variance)
 
@@ -85,11 +93,11 @@ class Step:
 
     def node(self, name: str) -> Node:
         with self._cursor.visiting(self.number):
-            return Node(self, self._cursor.node(name))
+            return Node(self, self._cursor.node(str(name)))
 
     def tensor(self, name: str) -> Tensor:
         with self._cursor.visiting(self.number):
-            return Tensor(self, self._cursor.tensor(name))
+            return Tensor(self, self._cursor.tensor(str(name)))
 
     def nodes_at(self, file: str, line: int) -> list[Node]:
         """Those that a line made, as `ps` shows them. `file` may be the end of a path."""

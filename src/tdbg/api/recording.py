@@ -21,17 +21,17 @@ __all__ = ["Origin", "Recording", "open"]
 
 def open(path: str | os.PathLike[str] | None = None) -> Recording:
     """Open a recording, by default the latest. It shows the run as it is at this moment."""
-    return Recording(folder.latest() if path is None else Path(path))
+    return Recording(folder.latest() if path is None else path)
 
 
 class Recording:
     """A recording, as `tdbg.open` gives it.
 
-    A `step` that is left out is the origin's, or else the last, until `goto` is run.
+    A `step` that is left out is the origin's, or else the last.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._shell = Shell(path)
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._shell = Shell(Path(path))
         self._cursor = self._shell.cursor
 
     @property
@@ -67,17 +67,19 @@ class Recording:
     def step(self, number: int | None = None) -> Step:
         """A negative number counts from the end."""
         cursor = self._cursor
-        return Step(cursor, cursor.index if number is None else cursor.index_of(number))
+        return Step(cursor, cursor.index_of(cursor.first_step if number is None else number))
 
     def tensor_names(self, step: int | None = None) -> list[str]:
         """The tensors of a step in the order they were made, by the names that `tensor` takes."""
         return [tensor.name for tensor in self.step(step).tensors]
 
-    def tensor(self, name: str, step: int | None = None) -> Array:
+    def tensor(self, name: str | Tensor, step: int | None = None) -> Array:
         """A tensor's values, recomputed if need be, and checked against its recorded summary.
 
         A weight is as the step found it, and a gradient as the optimizer got it.
         """
+        if isinstance(name, Tensor):
+            name, step = name.name, name.step if step is None else step
         return self.step(step).tensor(name).values()
 
     def find(self, test: str | Callable[[Tensor], object], step: int | None = None) -> list[Tensor]:
@@ -86,6 +88,8 @@ class Recording:
 
     def run(self, command: str) -> View:
         """Run a command of the prompt. It raises UsageError where the prompt would show one."""
+        if not isinstance(command, str):
+            raise UsageError(f"a command is a string, not {type(command).__name__}.")
         view = self._shell.execute(command)
         if view.request is None:
             return View(view)

@@ -98,6 +98,15 @@ class _Fields(ast.NodeTransformer):
             raise UsageError(f"there is no tensor filter or field {node.id}.{near}")
         return ast.parse(FIELDS[node.id], mode="eval").body
 
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        if (counts := names & {"nan", "inf"}) and names & {*MOMENTS, "std", "max_abs"}:
+            raise UsageError(
+                f"in a filter, {min(counts)} counts elements, and statistics are of the finite ones. "
+                "Write such as `nan > 0` or `neg_inf > 0`."
+            )
+        return self.generic_visit(node)
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if not (isinstance(node.func, ast.Name) and node.func.id in _FUNCTIONS) or node.keywords:
             raise UsageError(f"a filter can call only {', '.join(_FUNCTIONS)}.")

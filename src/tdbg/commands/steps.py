@@ -35,6 +35,7 @@ _COLUMNS = [
     Column("", 1),
     Column("step", 0, is_number=True),
     Column("loss", 9, is_number=True),
+    Column("", 0),
     Column("grad norm", 0, is_number=True, rank=1),
     Column("lr", 0, is_number=True, rank=2),
     Column("kept", len("ops, values")),
@@ -46,6 +47,8 @@ _COLUMNS = [
 def steps(cursor: Cursor) -> View:
     """List the steps, with their loss, gradient norm and learning rate, and what is kept of each.
 
+    Of several losses in a step it shows the first, or one that is not finite, with their number
+    and sum. The rate is that of the first group of weights, and the norm that of all gradients.
     In a long run, early steps are thinned. Those with the highest and lowest loss stay.
     """
     part, position, events = cursor.part, cursor.position, _events(cursor)
@@ -61,7 +64,10 @@ def steps(cursor: Cursor) -> View:
         return [
             Phrase(">", "strong") if step == position else "",
             Phrase(str(step), "strong" if step == position else "", link),
-            *map(_figure, each[1:]),
+            _figure(each.loss),
+            _other_losses(each.losses),
+            _figure(each.gradient_norm),
+            _figure(each.learning_rate),
             Phrase(kept(step), "" if step in with_ops else "faint"),
             Phrase(", ".join(events.get(step, [])), "bad", "report" if step in events else ""),
         ]
@@ -162,6 +168,11 @@ def _figure(value: float | None) -> Text:
     if value is None:
         return ""
     return Phrase(wording.figure(value), "" if math.isfinite(value) else "bad")
+
+
+def _other_losses(losses: list[float]) -> Text:
+    text = f"of {len(losses)}, sum {wording.figure(sum(losses))}"
+    return Phrase(text, "faint") if losses[1:] else ""
 
 
 def _step_parts(cursor: Cursor) -> Iterator[ViewPart]:

@@ -105,7 +105,7 @@ class _Walk:
         width = self._outline.width([len(edge.name) for edge in self._outline.items])
         return [
             Column("depth", 0, is_number=True, rank=0 if self._deepest > 1 else 9),
-            Column("name", width),
+            Column("name", width, narrowest=48),
             *[Column("op", 0)] * has_ops,
             Column("type", 0, rank=2),
             Column("line", 0, rank=3),

@@ -74,7 +74,7 @@ def why(cursor: Cursor, full: bool, name: str | None) -> View:
     with np.errstate(all="ignore"):
         if tensor.is_nonfinite if value is None else not np.isfinite(value):
             verdict = explain(cursor.part, replayer, None, tensor, at).verdict
-            return _of_verdict(cursor, verdict, _caveat(tensor), full)
+            return _of_verdict(cursor, verdict, _caveat(cursor, tensor), full)
         if value is None:
             offence: Offence = "large" if tensor.summary.magnitude else "zero"
         else:
@@ -96,8 +96,9 @@ def _element(cursor: Cursor, name: str) -> Element:
     return Element(tensor, tuple(i % size for i, size in zip(at, shape, strict=True)))
 
 
-def _caveat(tensor: Tensor) -> list[ViewPart]:
-    text = f"The non-finite values in {tensor.name} look deliberate, as those of a mask are."
+def _caveat(cursor: Cursor, tensor: Tensor) -> list[ViewPart]:
+    link = Links(tensor.node.block.step).tensor(tensor.name)
+    text: Text = ["The non-finite values in ", link, " look deliberate, as those of a mask are."]
     return [Paragraph(text)] if tensor.deliberate else []
 
 

@@ -41,7 +41,7 @@ class Child:
             env={**environment, **({} if output is None else {"PYTHONUNBUFFERED": "1"})},
             stdin=None if shares_input else subprocess.DEVNULL,
             stdout=stream,
-            stderr=stream if os.isatty(2) else None,
+            stderr=stream,
             close_fds=False,
             start_new_session=self._is_apart,
         )

@@ -174,6 +174,12 @@ class Step:
                 self.tensors.setdefault(name, tensor)
                 if self.tensors[name] is tensor and not tensor.own_name:
                     tensor.own_name = name
+        for name, tensor in list(self.tensors.items()):
+            # A tied weight's gradient goes by each of the weight's names too.
+            if name != tensor.own_name and (
+                gradient := self.tensors.get(f"{tensor.own_name}.grad")
+            ):
+                self.tensors.setdefault(f"{name}.grad", gradient)
         counts: Counter[str] = Counter()
         for node in self.nodes():
             if node.kind is Kind.LEAF and node.outputs[0].own_name:

@@ -72,7 +72,8 @@ def thin(history: History, size: int) -> History:
     """Shrink to about `size` bytes. The latest entries take half of that, and stay whole.
 
     Older ones are grouped into equal spans of steps. Of each span, each tensor keeps the entry
-    with its lowest minimum, and the one with its highest maximum or with a non-finite element.
+    with its lowest minimum, and the one with its highest maximum or with a non-finite element. The
+    first step stays too.
     """
     if history.size <= size:
         return history
@@ -87,7 +88,7 @@ def thin(history: History, size: int) -> History:
     group = span * len(history.names) + old["name"]
     summary = old["summary"]
     broken = summary["nan"] + summary["neg_inf"] + summary["pos_inf"] > 0
-    keep = np.zeros(len(old), bool)
+    keep = old["step"] == old["step"].min()
     for rank in (summary["min"], np.where(broken, -np.inf, -summary["max"])):
         order = np.lexsort((rank, group))
         keep[order[np.unique(group[order], return_index=True)[1]]] = True

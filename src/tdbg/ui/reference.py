@@ -15,7 +15,7 @@ _HEAD = """\
 
 These work at the prompt of `tdbg open`, after its `-c`, and in `Recording.run`.
 [Inspecting a recording](open.md) says how a line is read. The examples work on the recording of
-`tdbg demo`."""
+`tdbg demo`, or on its model under `tdbg debug`."""
 
 
 def markdown() -> str:

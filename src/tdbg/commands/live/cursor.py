@@ -33,7 +33,7 @@ class LiveCursor(Cursor):
         self.program, self.output = program, output
         self.breakpoints: dict[int, Breakpoint] = {}
         self.last_number = 0  # of a breakpoint
-        self.at_hand: set[Ref] = set()  # the outputs of the op that has just run
+        self.at_hand: list[Ref] = []  # the inputs of the next op, or the outputs of the last
         self.waiting: list[str] = []  # the names of injections whose op has not run
         self._shown: tuple[str, Pause | None] = "running", None
 
@@ -105,7 +105,7 @@ class LiveCursor(Cursor):
             self.job = Job(self.job.path, [PausedPart(self.program, snapshot)])
             self._indexes = {}
         self.forget_values()
-        self.at_hand = {Ref(*ref) for ref in snapshot.fields["at_hand"]}
+        self.at_hand = [Ref(*ref) for ref in snapshot.fields["at_hand"]]
         self.waiting = snapshot.fields["waiting"]
         for name in pause.filters:
             self.registry.filters[name] = functools.partial(_passes, name)

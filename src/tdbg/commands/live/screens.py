@@ -32,10 +32,7 @@ def screen(cursor: LiveCursor) -> View:
 def state(cursor: LiveCursor) -> dict[str, Any]:
     data: dict[str, Any] = {"state": cursor.program.state}
     if (pause := cursor.pause) is None:
-        return data | {
-            "exit_status": cursor.program.process.exit_status,
-            "status": cursor.job.status,
-        }
+        return data | {"status": cursor.job.status}
     return data | {
         "step": pause.step,
         "reason": pause.reason,
@@ -66,6 +63,8 @@ def how_it_ended(cursor: LiveCursor) -> str:
     status = cursor.program.process.exit_status
     if cursor.program.state == "detached":
         return "the program runs on by itself"
+    if cursor.job.status == "nonfinite" and not cursor.part.status.keep_going:
+        return "the program was stopped by harm"
     if status is None:
         return "the program has ended, or stopped recording"
     if status == TERMINATED_STATUS:
@@ -101,7 +100,7 @@ def _paused(cursor: LiveCursor, pause: Pause) -> View:
 
 def _ends_of_step(cursor: LiveCursor, pause: Pause) -> Iterator[ViewPart]:
     if (known := cursor.expected) is None:
-        fed = cursor.index_of(pause.step).arrived
+        fed = [t for ref in cursor.at_hand if (t := cursor.part.tensor(ref)) and not t.own_name]
         yield (
             _tensors(cursor, "Inputs", fed)
             if fed

@@ -66,9 +66,11 @@ class LiveStepper:
     def cont(self, name: str, *, restore: bool, invalidate: bool) -> Move:
         if restore:
             raise UsageError(_ONLY_FORWARDS.format("restore its weights"))
-        step = self._cursor.paused().step
+        start = self._cursor.paused()
+        step = start.step
         if (done := self._find(self._index, name)) is not None:
-            if done.ref in self._cursor.at_hand or self._is_unread_input(done):
+            is_just_made = done.ref in self._cursor.at_hand and not start.is_before_op
+            if is_just_made or self._is_unread_input(done):
                 return self._arrival(done.node, done)
             raise UsageError(
                 f"{name} is already past in step {step}. `pt` shows it; `run` goes to the next."

@@ -33,6 +33,7 @@ class _Root:
         self.takes_part = _is_model(module)  # as against a metric, whose buffers may well be NaN
         self.serial = -1  # the block in which its tensors were last read
         self.names: dict[int, str] = {}  # by id of the tensor
+        self.aliases: dict[str, str] = {}  # the other names of tied weights, and their first
 
 
 class Modules:
@@ -191,15 +192,20 @@ class Modules:
             if (key := id(child)) not in paths:
                 paths[key] = path, root, weakref.ref(child, lambda _, key=key: paths.pop(key, 0))  # type: ignore[misc]
         self._recorder.see(self._read(root, children, stack), is_new=is_new)
+        named = self._recorder.log.named
+        for alias, name in root.aliases.items():
+            named.setdefault(alias, named[name])
 
     def _read(self, root: _Root, children: _Children, stack: Stack) -> list[Watched]:
-        root.names = {}
+        root.names, root.aliases = {}, {}
         kinds, tensors = [], []
         for kind, name, tensor in _tensors(children):
             if id(tensor) not in root.names:
                 root.names[id(tensor)] = name
                 kinds.append(kind)
                 tensors.append(tensor)
+            else:
+                root.aliases[name] = root.names[id(tensor)]
         values = self._observer.quickly.read_weights(tensors, stack)
         return list(zip(kinds, root.names.values(), values, strict=True))
 

@@ -87,9 +87,16 @@ class Optimizers:
             if id(weight) not in names and id(weight) not in loose:
                 if len(loose) > 10_000:  # A program may make new leaves in each step.
                     loose.clear()
-                name = self._modules.name_from_globals(weight, stack)
+                name = self._modules.name_from_globals(weight, stack) or self._logged_name(weight)
                 loose[id(weight)] = name or f"weight_{len(loose) + 1}"
             yield names.get(id(weight)) or loose[id(weight)], weight
+
+    def _logged_name(self, weight: torch.Tensor) -> str | None:
+        """What the step calls it. Its module may be gone by now, if that was a local variable."""
+        memory, log = self._observer.tracker.find_memory(weight), self._recorder.log
+        layout = self._observer.tracker.locate(weight)[1]
+        value = memory.views.get(layout) if memory and memory.serial == log.serial else None
+        return next((name for name, named in log.named.items() if named is value), None)
 
     def _construct(self, construct: Any, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
         construct(optimizer, *args, **kwargs)

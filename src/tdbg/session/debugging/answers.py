@@ -93,7 +93,7 @@ class Answers:
             "part": str(self._host.write_progress()),
             "block": packed[:3],
             "tensors": [(each.serial, at) for each in leaves for at in each.tensors] + at_hand,
-            "at_hand": at_hand if not self._is_before else [],
+            "at_hand": [(names.log.serial, value.position) for value in self._op.at_hand],
             "waiting": list(self._injections.waiting),
         }
         return Message("snapshot", fields, packed.sections)

@@ -38,7 +38,7 @@ class Injections:
 
     def remove(self, name: str) -> None:
         if self.waiting.pop(name, None) is None:
-            raise UsageError(f"no injection into {name} is waiting, and none can be undone.")
+            raise UsageError(f"no injection into {name} is waiting; none can be undone.")
 
     def apply(self, op: Op, *, is_before: bool) -> bool:
         """Whether all that were due fitted."""

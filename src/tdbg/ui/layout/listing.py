@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tdbg.commands.views import Column, Lazy, Listing, Phrase, Text
+from tdbg.commands.views import Column, Lazy, Listing, Text
 from tdbg.ui.layout.document import Laid, lay_out
 from tdbg.ui.text import Line, Page, head, spaces, tail, width
 
 _GAP = 2
+_SHORTEST, _KEPT_AT_START = 12, 4
 
 
 @lay_out.register
@@ -56,7 +57,11 @@ def _total(widths: dict[int, int]) -> int:
 
 
 def _shortened(cell: Line, room: int, page: Page) -> Line:
-    """Both ends of a name tell more than its middle."""
-    dots = Phrase(page.visible("…"), "", cell[-1].command)
-    start = head(cell, (room - 1) // 3)
-    return [*start, dots, *tail(cell, room - 1 - width(start))]
+    """Cuts its longest phrase near the start, since layers' names differ at their end."""
+    at = max(range(len(cell)), key=lambda at: len(cell[at].text))
+    before, name, after = cell[:at], cell[at : at + 1], cell[at + 1 :]
+    if (left := room - width(before) - width(after)) < _SHORTEST:
+        before, name, after, left = [], cell, [], room
+    dots = cell[at]._replace(text=page.visible("…"))
+    start = head(name, min(_KEPT_AT_START, (left - 1) // 3))
+    return [*before, *start, dots, *tail(name, left - 1 - width(start)), *after]
