@@ -85,7 +85,8 @@ def test_only_the_same_user_gets_through(monkeypatch, capfd, demo_recording):
         assert folder.control_socket(Path(name), 0).stat().st_mode & 0o077 == 0
         assert rendezvous.call(Path(name), 0) and listener.accept(5)
         # From here on, the kernel's word on the other side names another user than ours.
-        monkeypatch.setattr(os, "geteuid", lambda own=os.geteuid(): own + 1)
+        other = os.geteuid() + 1
+        monkeypatch.setattr(os, "geteuid", lambda: other)
         with socket.socket(socket.AF_UNIX) as caller:
             caller.connect(str(folder.control_socket(Path(name), 0)))
             assert listener.accept(5) is None

@@ -93,9 +93,9 @@ def test_analyzer_commands_work_on_the_step_so_far(debug, training):
 
 def test_a_filter_pauses_right_after_the_first_tensor_that_passes(debug, training):
     own = """
-        import tdbg
-        tdbg.add_tensor_filter("saturated", lambda t: t.node.op == "tanh" and t.values().max() > 0.9)
-        tdbg.add_tensor_filter("broken", lambda t: 1 / 0)
+      import tdbg
+      tdbg.add_tensor_filter("saturated", lambda t: "tanh" in t.name and t.values().max() > 0.9)
+      tdbg.add_tensor_filter("broken", lambda t: 1 / 0)
     """
     script = training(forward="hidden = hidden + (hidden * 0 + (step != 4)).log()")
     script.write_text("if True:" + own + "\n" + script.read_text())

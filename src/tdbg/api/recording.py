@@ -79,7 +79,7 @@ class Recording:
         A weight is as the step found it, and a gradient as the optimizer got it.
         """
         if isinstance(name, Tensor):
-            name, step = name.name, name.step if step is None else step
+            return self.tensor(name.name, name.step if step is None else step)
         return self.step(step).tensor(name).values()
 
     def find(self, test: str | Callable[[Tensor], object], step: int | None = None) -> list[Tensor]:

@@ -102,7 +102,7 @@ class _Fields(ast.NodeTransformer):
         names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
         if (counts := names & {"nan", "inf"}) and names & {*MOMENTS, "std", "max_abs"}:
             raise UsageError(
-                f"in a filter, {min(counts)} counts elements, and statistics are of the finite ones. "
+                f"in a filter, {min(counts)} counts elements; statistics are of the finite ones. "
                 "Write such as `nan > 0` or `neg_inf > 0`."
             )
         return self.generic_visit(node)

@@ -93,10 +93,12 @@ class Optimizers:
 
     def _logged_name(self, weight: torch.Tensor) -> str | None:
         """What the step calls it. Its module may be gone by now, if that was a local variable."""
-        memory, log = self._observer.tracker.find_memory(weight), self._recorder.log
-        layout = self._observer.tracker.locate(weight)[1]
-        value = memory.views.get(layout) if memory and memory.serial == log.serial else None
-        return next((name for name, named in log.named.items() if named is value), None)
+        tracker, log = self._observer.tracker, self._recorder.log
+        memory, layout = tracker.find_memory(weight), tracker.locate(weight)[1]
+        if memory is None or memory.serial != log.serial:
+            return None
+        place = memory.buffer, layout
+        return next((name for name, v in log.named.items() if (v.buffer, v.layout) == place), None)
 
     def _construct(self, construct: Any, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
         construct(optimizer, *args, **kwargs)
