@@ -47,6 +47,7 @@ def test_it_pauses_and_goes_on_again_and_again(running, start, beats, until, tmp
     until(lambda: beats() > step + 10)
 
     killed = start("attach", out, "--json")
+    killed("run")
     killed("cont tanh_1")
     paused_at = beats()
     killed.process.send_signal(signal.SIGKILL)

@@ -99,7 +99,7 @@ def test_bad_input_leaves_the_program_untouched(debug, training, plain_result):
     prompt("cont tanh_1")
     for line, cause in [
         ("inject tanh_1 [1, 2]", "has shape [4, 4]"),
-        ("inject tanh_1 'text'.upper", "only numbers"),
+        ("inject tanh_1 str(1)", "only numbers"),
         ("inject tanh_1 1j", "complex"),
         ("inject body/addmm_1 0", "already past"),
         ("inject body.weight 0", "already past"),

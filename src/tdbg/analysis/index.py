@@ -32,6 +32,11 @@ class StepIndex:
         counts = itertools.accumulate((len(block.tensors) for block in step.blocks), initial=0)
         self._tensors_before = dict(zip(step.blocks, counts, strict=False))
 
+    def find(self, name: str) -> Tensor | None:
+        """A node's name stands for its first output. tfdbg's `:DebugIdentity` may follow."""
+        tensors, name = self.step.tensors, name.removesuffix(":DebugIdentity")
+        return tensors.get(name) or tensors.get(f"{name}:0")
+
     def order(self, tensor: Tensor) -> int:
         """Its position in `tensors`."""
         return self._tensors_before[tensor.node.block] + tensor.position

@@ -147,9 +147,7 @@ class Cursor:
             self.__dict__.pop(cached, None)
 
     def find_tensor(self, name: str) -> Tensor | None:
-        """A node's name stands for its first output. tfdbg's `:DebugIdentity` may follow."""
-        tensors, name = self.index.step.tensors, name.removesuffix(":DebugIdentity")
-        return tensors.get(name) or tensors.get(f"{name}:0")
+        return self.index.find(name)
 
     def tensor(self, name: str) -> Tensor:
         if (tensor := self.find_tensor(name)) is not None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from tdbg.analysis.index import StepIndex
 from tdbg.analysis.job import Job
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.live.standing import replacement
 from tdbg.commands.registry import Registry
 from tdbg.control.channel import Message, with_array
 from tdbg.control.facts import facts_of
@@ -18,7 +19,6 @@ from tdbg.control.output import Output
 from tdbg.control.part import PausedPart
 from tdbg.control.program import Program
 from tdbg.errors import UsageError
-from tdbg.model.families import INJECTION
 from tdbg.model.graph import Ref, Tensor
 from tdbg.model.stepping import Present, Stepper
 
@@ -63,12 +63,12 @@ class LiveCursor(Cursor):
             raise UsageError(self.program.why_not_paused)
         return pause
 
-    def resume(self, order: Order, task: str) -> None:
+    def resume(self, order: Order) -> None:
         """Returns at the next pause or at the end. Cancelling asks the program to pause."""
         self.paused()
         points = list(self.breakpoints.values()) if order.is_recorded else []
         self.program.resume(replace(order, breakpoints=points))
-        self.wait(task)
+        self.wait("running; Ctrl-C pauses")
 
     def wait(self, task: str) -> None:
         program, progress = self.program, self.progress
@@ -92,7 +92,7 @@ class LiveCursor(Cursor):
             self.refresh()
 
     def refresh(self) -> None:
-        self._chosen = None
+        self._chosen = self.stepper = None
         if (pause := self.pause) is None:
             super().reload()
             return
@@ -120,16 +120,13 @@ class LiveCursor(Cursor):
             raise UsageError(
                 f"{self.program.why_not_paused} `tdbg open` steps through its recording."
             )
-        self.paused()
         return LiveStepper(self)
 
     def present(self, tensor: Tensor) -> Present | None:
         """An injection is a node of its own, but the user knows it by the name that it replaced."""
-        index = self.index_of(tensor.node.block.step)
-        injections = [node for node in index.consumers(tensor) if node.op == INJECTION]
-        if not injections:
+        injected = replacement(self.index_of(tensor.node.block.step), tensor)
+        if injected is None:
             return None
-        injected = injections[-1].outputs[0]
         note = f"This is the injected value, which the recording calls {injected.name}."
         return Present(self.values.of(injected), note)
 

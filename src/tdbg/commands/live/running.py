@@ -99,7 +99,7 @@ def run(
         order = Order(steps=times or 1, is_recorded=not no_debug)
     else:
         order = Order(steps=times, watch=watch)
-    steered.resume(order, "running; Ctrl-C pauses")
+    steered.resume(order)
     view = screen(steered)
     if till_filter_pass is None and any(patterns) and steered.pause is not None:
         listed = _watched(steered, patterns)
@@ -112,7 +112,7 @@ def run(
 @command("continue", group=GROUP, examples=[("continue", "")])
 def go_on(cursor: Cursor) -> View:
     """Run until a breakpoint, harm or the end. Ctrl-C pauses."""
-    live(cursor).resume(Order(), "running; Ctrl-C pauses")
+    live(cursor).resume(Order())
     return screen(live(cursor))
 
 

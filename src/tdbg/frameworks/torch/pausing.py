@@ -100,6 +100,7 @@ class _Op:
             parameters=(),
         )
         self._log.add(site, self.stage, (None,), [value])
+        self._tensors[new] = self._tensors.pop(value)
         self.has_changed = True
         return new
 

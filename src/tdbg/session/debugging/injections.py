@@ -6,6 +6,7 @@ from tdbg.capture.gate import Op
 from tdbg.capture.log import Value
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
+from tdbg.model.families import INJECTION
 from tdbg.model.injection import fitted
 from tdbg.model.op import Kind
 from tdbg.session.debugging.names import Names
@@ -49,9 +50,8 @@ class Injections:
                 continue
             try:
                 array = fitted(self.waiting.pop(name), name, value.layout.dtype, value.layout.shape)
-                self.notes.append(
-                    f"{name} got the injected value. {self._replace(op, value, name, array)}".strip()
-                )
+                remark = self._replace(op, value, name, array)
+                self.notes.append(f"{name} got the injected value. {remark}".strip())
             except UsageError as error:
                 self.notes.append(f"Nothing was injected: {error}")
                 is_ok = False
@@ -71,4 +71,7 @@ class Injections:
 
     def _is_unread_leaf(self, value: Value) -> bool:
         log = self._names.log
-        return log.sites[value.node].kind is Kind.LEAF and value not in log.inputs
+        first = value
+        while log.sites[first.node].op == INJECTION:
+            (first,) = log.inputs_of(first.node)
+        return log.sites[first.node].kind is Kind.LEAF and value not in log.inputs
