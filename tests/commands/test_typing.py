@@ -45,7 +45,13 @@ def offered(run, line):
 def test_completion_follows_the_context(demo, tmp_path, monkeypatch):
     (tmp_path / "out put").mkdir()
     monkeypatch.chdir(tmp_path)
-    assert offered(demo, "list_") == ["list_inputs", "list_outputs", "list_source", "list_tensors"]
+    assert offered(demo, "list_") == [
+        "list_inputs",
+        "list_outputs",
+        "list_sorted_nodes",
+        "list_source",
+        "list_tensors",
+    ]
     assert offered(demo, "lt --r") == ["--reverse"]
     assert offered(demo, "lt -f has") == ["has_inf_or_nan"]
     assert offered(demo, "lt -r -s d") == ["dtype", "dump_size"]

@@ -46,7 +46,10 @@ class Stacks:
     def here(self, depth: int = 1) -> Stack:
         """The current stack. `depth` frames are known to be tdbg's, and skipped unseen."""
         boundary = self.boundary
-        frame: FrameType | None = sys._getframe(depth)
+        try:
+            frame: FrameType | None = sys._getframe(depth)
+        except ValueError:  # A thread of the framework's own has no frame beneath ours.
+            return ()
         key = []
         while frame is not None and (code := frame.f_code) is not boundary:
             key.append(id(code))

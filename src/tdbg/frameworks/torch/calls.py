@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from tdbg.capture.log import OpLog, Value
+from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.makers import Maker, Makers
 from tdbg.frameworks.torch.ops import OpSpec
 from tdbg.model.location import Stack
@@ -22,7 +23,8 @@ class ThreadState:
     """Where one thread is in the program."""
 
     def __init__(self) -> None:
-        self.stage = FORWARD
+        # A thread that is first seen in an autograd node is a device's, and runs nothing else.
+        self.stage = FORWARD if internals.current_autograd_node() is None else BACKWARD
         self.is_fetching = False  # A new thread is taken to load data, until it runs a model.
         self.scope = ""
         self.modules: list[tuple[int, str]] = []  # those being called: id, and the scope outside

@@ -43,7 +43,7 @@ class Engine:
         self._observer = observer = Observer(self.recorder, listener.on_first_op)
         failures = Failures(observer)
         self.explain = failures.explain
-        self._mode = RecordingMode(observer, hooks, failures.op_failed)  # type: ignore[arg-type]
+        self._mode = RecordingMode(observer, hooks, failures.op_failed)
         self._modules = Modules(observer, hooks)
         self._optimizers = Optimizers(observer, hooks, self._modules)
         self._regions = Regions(observer, hooks, self._mode)

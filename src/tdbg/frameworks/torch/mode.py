@@ -14,7 +14,7 @@ from tdbg.frameworks.torch.ops import known_spec
 from tdbg.frameworks.torch.pausing import Pausing
 from tdbg.imports import hide_frame
 
-OnFailure = Callable[[Call, Exception, Any, Any], None]
+OnFailure = Callable[[Call, Exception, Any, Any], bool]  # says whether to run the op again
 
 
 class RecordingMode(internals.TorchDispatchMode):
@@ -54,18 +54,19 @@ class RecordingMode(internals.TorchDispatchMode):
             else:
                 return func(*args, **kwargs)
         except Exception as error:
-            if call is not None:
-                hooks.safely(self._on_failure, call, error, args, kwargs)
-            hide_frame(error)
-            raise
-        if hooks.is_active:
-            try:
-                self._end(call, result)
-                if self.pausing is not None:
-                    result = self.pausing.after(call, result)
-            except Exception as error:
-                hooks.on_bug(error)
-        return result
+            if call is None or not hooks.safely(self._on_failure, call, error, args, kwargs):
+                hide_frame(error)
+                raise
+        else:
+            if hooks.is_active:
+                try:
+                    self._end(call, result)
+                    if self.pausing is not None:
+                        result = self.pausing.after(call, result)
+                except Exception as error:
+                    hooks.on_bug(error)
+            return result
+        return self.__torch_dispatch__(func, types, args, kwargs)
 
     def install(self) -> None:
         """Enter the mode in this thread, and in each that starts from now on."""

@@ -251,7 +251,9 @@ class Observer:
         if can_run and not call.spec.is_impure:
             if not call.spec.is_random:
                 return
-            if state is not None and sum(v.layout.nbytes for v in values) > state.numel():
+            # One that reads a tensor must be able to run again, on an injected value.
+            is_large = state is not None and sum(v.layout.nbytes for v in values) > state.numel()
+            if state is not None and (is_large or call.inputs):
                 self.recorder.keeper.keep_random_state(len(call.log.sites), bytes_of(state))
                 return
         is_table = call.spec.is_indexed and bool(call.written)
