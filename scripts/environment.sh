@@ -20,7 +20,7 @@ install_once() {
         {
             pwd
             cat pyproject.toml setup.py
-            find src \( -path '*/csrc/*' -o -name '*.pyx' \) -type f | sort | xargs cat
+            find src \( -path '*/csrc/*' -o -name '*.pyx' -o -name '*.pxi' \) -type f | sort | xargs cat
             # A module with a .pxd file is compiled, and a stale build would hide changes to it.
             for types in $(find src -name '*.pxd' | sort); do cat "$types" "${types%.pxd}.py"; done
         } | cksum

@@ -73,48 +73,47 @@ def how_it_ended(cursor: LiveCursor) -> str:
 
 
 def _paused(cursor: LiveCursor, pause: Pause) -> View:
-    index = cursor.index_of(pause.step)
-    tensor = index.step.tensors.get(pause.tensor or "")
-    is_bad = tensor is not None and tensor.is_nonfinite
+    made = _made(cursor, pause)
+    is_bad = pause.tensor is not None and any(tensor.is_nonfinite for tensor in made)
     parts: list[ViewPart] = [Headline(why_paused(pause), "bad" if is_bad else "strong")]
     parts += map(Paragraph, pause.notes)
     if pause.frame is not None:
         label = f"next: {pause.node}" if pause.is_before_op else pause.node
-        parts.append(cursor.excerpts.of(pause.frame, label, "warn", context=2))
+        context = 0 if pause.is_before_step else 2
+        parts.append(cursor.excerpts.of(pause.frame, label, "warn", context))
     parts = with_links(cursor, pause.step, parts)
-    node = None if pause.is_before_op else index.nodes_by_name.get(pause.node)
+    parts += [_tensors(cursor, "Made", made)] if made else []
+    parts.append(overview.suggested(list(_choices(cursor, pause, next(iter(made), None)))))
+    known = cursor.expected
+    feeds, fetches = (known.feeds, known.fetches) if known else (_first_inputs(cursor, pause), [])
     if pause.is_before_step:
-        parts += _ends_of_step(cursor, pause)
-    elif made := [tensor] if tensor else node.outputs if node else []:
-        parts.append(_tensors(cursor, "Made", made))
-    parts.append(
-        overview.suggested(
-            list(_choices(cursor, pause, tensor or next(iter(node.outputs if node else []), None)))
-        )
-    )
-    known = cursor.expected if pause.is_before_step and cursor.expected else index
-    data = {"feeds": [t.name for t in known.feeds], "filters": list(cursor.registry.filters)}
-    data["fetches"] = [t.name for t in known.fetches] if known is not index else []
-    return View(state(cursor) | data, parts, MENU)
+        parts.append(_ends_of_step(cursor, feeds, fetches))
+    names = {"feeds": [t.name for t in feeds], "fetches": [t.name for t in fetches]}
+    return View(state(cursor) | names | {"filters": list(cursor.registry.filters)}, parts, MENU)
 
 
-def _ends_of_step(cursor: LiveCursor, pause: Pause) -> Iterator[ViewPart]:
+def _made(cursor: LiveCursor, pause: Pause) -> list[Tensor]:
+    """What the pause is about, or else the outputs of the op that has just run."""
+    index = cursor.index_of(pause.step)
+    if pause.tensor is not None and (tensor := index.find(pause.tensor)) is not None:
+        return [tensor]
+    node = None if pause.is_before_op else index.nodes_by_name.get(pause.node)
+    return node.outputs if node else []
+
+
+def _first_inputs(cursor: LiveCursor, pause: Pause) -> list[Tensor]:
+    if not pause.is_before_step:
+        return cursor.index_of(pause.step).feeds
+    return [t for ref in cursor.at_hand if (t := cursor.part.tensor(ref)) and not t.own_name]
+
+
+def _ends_of_step(cursor: LiveCursor, feeds: list[Tensor], fetches: list[Tensor]) -> Section:
     if (known := cursor.expected) is None:
-        fed = [t for ref in cursor.at_hand if (t := cursor.part.tensor(ref)) and not t.own_name]
-        yield (
-            _tensors(cursor, "Inputs", fed)
-            if fed
-            else Section("Inputs", [Paragraph("none so far")])
-        )
-        yield Section("Outputs", [Paragraph("not known until a step has run")])
-        return
-    lead = Paragraph(
-        Phrase(f"Its inputs and outputs should be like those of step {known.number}:", "faint")
-    )
-    yield Section(
-        "",
-        [lead, _tensors(cursor, "Inputs", known.feeds), _tensors(cursor, "Outputs", known.fetches)],
-    )
+        outputs = Section("Outputs", [Paragraph("not known until a step has run")])
+        return Section("", [_tensors(cursor, "Inputs", feeds), outputs])
+    lead = Phrase(f"Its inputs and outputs should be like those of step {known.number}:", "faint")
+    ends = [_tensors(cursor, "Inputs", feeds), _tensors(cursor, "Outputs", fetches)]
+    return Section("", [Paragraph(lead), *ends])
 
 
 def _tensors(cursor: LiveCursor, title: str, tensors: list[Tensor]) -> Section:
