@@ -92,7 +92,17 @@ def test_an_epsilon_that_the_type_cannot_hold_is_named(train):
 
 def test_float64_is_said_to_avoid_a_zero_that_comes_of_rounding(train):
     run = train("y = (1 - (x * 0 + 20).sigmoid()).log()")
-    assert "In float64, the last few ops give -20 instead." in run.words
+    assert "In float64, the last few ops give -20 instead. The harm is then gone." in run.words
+
+
+def test_float64_finds_an_underflow_far_before_the_origin(train):
+    run = train("y = x * 1e-30 * 1e-30\nfor _ in range(9):\n    y = y * 1\ny = y.log()")
+    assert "In float64, the step up to here gives -13" in run.words
+
+
+def test_float64_is_said_only_to_move_the_harm(train):
+    run = train("y = (1 - (x * 0 + 20).sigmoid()).log().sqrt()")
+    assert "But the harm is then born at sqrt_1." in run.words
 
 
 def test_float64_is_said_not_to_help_with_a_true_zero(train):

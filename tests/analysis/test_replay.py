@@ -1,6 +1,7 @@
 """Replay gives what the program computed, says when it does not, and runs only pure ops."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from tdbg.analysis.job import Job
 from tdbg.analysis.replay import Replayer
 from tdbg.errors import ValueUnavailable
+from tdbg.recording import blocks
+from tdbg.recording.segment import deflate, dump_json, inflate
 
 BODIES = {
     "dropout": "z = F.dropout(h, 0.5)",
@@ -43,6 +46,31 @@ def test_a_replay_that_differs_from_the_record_is_refused_and_placed(train):
     cosine.site = dataclasses.replace(cosine.site, target="aten::sin.default")
     with pytest.raises(ValueUnavailable, match=r"other values for mul_1:0 .* beginning at cos_1:0"):
         Replayer(part, part.status).value(tensor)
+
+
+@pytest.mark.parametrize("line", ["pt clone_1", "cont clone_1", "whatif addmm_1 0"])
+def test_a_forged_recording_cannot_make_replay_touch_a_file(train, tmp_path, line):
+    run, victim = train("y = h.clone()"), tmp_path / "victim"
+    for path in run.folder.rglob("ops-*.seg"):
+        blocks.write(path, [forged(block, victim) for block in blocks.read(path)])
+    try:
+        said = str(run.data(line))
+    except ValueUnavailable as error:
+        said = str(error)
+    assert "clone_1 is not a pure tensor op" in said
+    assert not victim.exists()
+
+
+def forged(block, victim):
+    """Its `clone` becomes a call that makes a file, and still claims to be pure."""
+    sections = list(block.sections)
+    sites, arguments = (json.loads(inflate(sections[at])) for at in (0, 3))
+    for at, number in enumerate(sites["column"]):
+        if (site := sites["sites"][number])[0] == "clone":
+            site[1] = "aten::from_file.default"
+            arguments[at] = [str(victim), True, 24, {}]
+    sections[0], sections[3] = deflate(dump_json(sites)), deflate(dump_json(arguments))
+    return block._replace(sections=sections)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 from collections.abc import Callable
 
 from tdbg.analysis.spans import Span
@@ -42,6 +44,10 @@ class Pool:
             self.size -= span.data.size
 
     def shrink(self, room: int, urgency: Urgency) -> None:
+        self._evict(room, urgency)
+        _release_freed_memory()
+
+    def _evict(self, room: int, urgency: Urgency) -> None:
         """First goes what is not needed, the longest unused first, then what is needed last."""
         needed: list[tuple[int, list[Tensor]]] = []
         for sharers in list(self._sharers.values()):
@@ -60,3 +66,9 @@ class Pool:
     def _drop(self, sharers: list[Tensor]) -> None:
         for tensor in sharers.copy():
             self.remove(tensor)
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps the holes that tensors leave, which came to half as much again as the pool."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)

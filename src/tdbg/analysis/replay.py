@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tdbg.analysis.pool import Pool
+from tdbg.analysis.pool import Pool, Urgency
 from tdbg.analysis.schedule import Schedule, urgency
 from tdbg.analysis.spans import Span
 from tdbg.analysis.variants import Variant
@@ -21,17 +21,16 @@ from tdbg.errors import ValueUnavailable
 from tdbg.model.columns import Leaves
 from tdbg.model.dtypes import FLOATS, Array
 from tdbg.model.graph import Node, Tensor
-from tdbg.model.op import OUTPUT, Kind, Trait, flatten
+from tdbg.model.op import OUTPUT, Kind, Trait
 from tdbg.recording.status import Status
-from tdbg.summaries import summarize
 
 _FRAMEWORKS = ("torch",)
 _ROUNDING = {"float64": 1e-9, "float32": 1e-3}
 _COARSE_ROUNDING = 3e-2
 _RUN = (Kind.COMPUTE, Kind.VIEW, Kind.REREAD)
-_WITHOUT_INPUTS = Trait.SHAPE_ONLY | Trait.IMPURE
 # Of --max-memory. The rest is for the op that runs, and for what is shown.
-_POOL_SHARE, _PINNED_SHARE = 0.7, 0.5
+_POOL_SHARE, _PINNED_SHARE = 0.65, 0.5
+_MUCH_LATER = 2**40
 _MOST_REWORK = 10  # times the ops that were asked for
 
 
@@ -76,6 +75,10 @@ class Replayer:
         self._failures: dict[Tensor, ValueUnavailable] = {}
         self._differing: dict[Tensor, Tensor] = {}  # and the first of its ancestors that differs
 
+    @property
+    def bytes_held(self) -> int:
+        return self._pool.size
+
     def value(self, tensor: Tensor) -> Array:
         """A view of the tensor's elements, which the caller must not change."""
         was_at_hand = tensor in self._pool.spans
@@ -119,11 +122,14 @@ class Replayer:
         self._compute(chosen, chosen, keep=False)
         self._pinned |= {t: size for t, size in chosen.items() if t in self._pool.spans}
 
-    def sweep(self, tensors: Iterable[Tensor], *, keep: bool = False) -> None:
-        """Compute and check these in one pass. With `keep`, all that fits stays at hand."""
-        if keep:
-            self._pinned.clear()
-        self._compute(tensors, (), keep=keep)
+    def sweep(self, tensors: Iterable[Tensor]) -> None:
+        """Compute and check these in one pass, and hold none of them."""
+        self._compute(tensors, (), keep=False)
+
+    def advance(self, tensors: Iterable[Tensor], later: Urgency) -> None:
+        """As `sweep`, but what fits stays at hand. `later` says what later calls will need."""
+        self._pinned.clear()
+        self._compute(tensors, (), keep=True, later=later)
 
     def forget(self, tensors: Iterable[Tensor]) -> None:
         for tensor in tensors:
@@ -137,7 +143,7 @@ class Replayer:
         """Run one op on other inputs. With `widen`, in float64."""
         inputs = []
         for tensor in node.inputs:
-            if node.site.traits & Trait.SHAPE_ONLY:
+            if Trait.SHAPE_ONLY in node.site.traits:
                 array = _placeholder(tensor)
             else:
                 array = changed[tensor] if tensor in changed else self.value(tensor)
@@ -152,7 +158,14 @@ class Replayer:
             raise failure
         return self._pool.use(tensor).array(tensor.layout)
 
-    def _compute(self, wanted: Iterable[Tensor], held: Container[Tensor], *, keep: bool) -> None:
+    def _compute(
+        self,
+        wanted: Iterable[Tensor],
+        held: Container[Tensor],
+        *,
+        keep: bool,
+        later: Urgency | None = None,
+    ) -> None:
         """Leaves those `held` in the pool. An input that had to go meanwhile is made again."""
         first = Schedule(wanted, self._sources)
         schedules, pool, room = [first], self._pool, int(self.memory * _POOL_SHARE)
@@ -160,7 +173,11 @@ class Replayer:
         rework = 0
 
         def wait(tensor: Tensor) -> int | None:
-            return 0 if tensor in held or tensor in self._pinned else urgency(schedules, tensor)
+            if tensor in held or tensor in self._pinned:
+                return 0
+            if (soon := urgency(schedules, tensor)) is not None or later is None:
+                return soon
+            return (after := later(tensor)) and _MUCH_LATER + after
 
         while first.left:
             if not (schedule := schedules[-1]).left:
@@ -188,9 +205,10 @@ class Replayer:
         if tensor in self._pool.spans or tensor in self._failures:
             return None
         site = tensor.node.site
-        if site.kind not in _RUN or site.traits & _WITHOUT_INPUTS or self._is_given(tensor):
-            return []
-        return tensor.node.inputs
+        is_read = site.kind in _RUN and not (
+            Trait.SHAPE_ONLY in site.traits or Trait.IMPURE in site.traits
+        )
+        return tensor.node.inputs if is_read and not self._is_given(tensor) else []
 
     def _is_given(self, tensor: Tensor) -> bool:
         if isinstance(tensor.node, Variant):  # Even what was empty may not be so any more.
@@ -223,7 +241,7 @@ class Replayer:
         kind = node.site.kind
         if kind is Kind.ALLOCATE:
             raise ValueUnavailable(f"{missing[0].name} is memory that nothing had written yet.")
-        if kind not in _RUN or node.site.traits & Trait.IMPURE:
+        if kind not in _RUN or Trait.IMPURE in node.site.traits:
             raise NotKept(f"{missing[0].name} was not kept.")
         for tensor in inputs:
             if tensor in self._failures:
@@ -253,13 +271,13 @@ class Replayer:
         inherited = next(filter(None, map(differing.get, tensor.node.inputs)), None)
         if recorded is None:
             if isinstance(tensor.node, Variant):
-                tensor.summary = summarize(span.array(tensor.layout))
+                tensor.summary = span.summary(tensor.layout)
             if inherited is not None:
                 differing[tensor] = inherited
             return
         if isinstance(tensor.node, Variant) or (not inherited and self._is_mere_alias(tensor)):
             return
-        summary = summarize(span.array(tensor.layout))
+        summary = span.summary(tensor.layout)
         if summary == recorded or summary.agrees_with(recorded):
             return
         if summary.agrees_with(recorded, _ROUNDING.get(tensor.layout.dtype, _COARSE_ROUNDING)):
@@ -280,7 +298,7 @@ class Replayer:
         self, node: Node, inputs: list[Array], destinations: list[Array], widen: bool
     ) -> list[Array]:
         state = self._store.random_state(node)
-        if state is None and node.site.traits & Trait.RANDOM:
+        if state is None and draws_numbers(node):
             is_drawn_anew = isinstance(node, Variant) and any(map(self._store.has, node.outputs))
             kind = ValueUnavailable if is_drawn_anew else NotKept  # No budget would have kept it.
             raise kind(f"the random state of {node.name} was not kept.")
@@ -290,6 +308,13 @@ class Replayer:
             node, inputs, destinations, state, threads=threads, widen=widen
         )
         return arrays
+
+
+def draws_numbers(node: Node) -> bool:
+    """Attention counts as random, but is so only with dropout."""
+    if Trait.RANDOM not in node.site.traits:
+        return False
+    return "attention" not in node.op or bool(dict(node.operands()).get("dropout_p"))
 
 
 def _size(tensor: Tensor) -> int:
@@ -310,7 +335,7 @@ def _runner(framework: str) -> Any:
 
 
 def _inputs(node: Node, spans: Mapping[Tensor, Span]) -> list[Array]:
-    if node.site.traits & Trait.SHAPE_ONLY:
+    if Trait.SHAPE_ONLY in node.site.traits:
         return [_placeholder(tensor) for tensor in node.inputs]
     written = {tensor.buffer for tensor in node.outputs}
     arrays = {}
@@ -328,7 +353,8 @@ def _placeholder(tensor: Tensor) -> Array:
 
 
 def _destinations(node: Node) -> list[Array]:
-    count = sum(argument == OUTPUT for argument in flatten([node.args, node.kwargs]))
+    arguments = (*node.args, *node.kwargs.values())
+    count = sum(x.count(OUTPUT) if isinstance(x, list) else x == OUTPUT for x in arguments)
     return [_placeholder(tensor) for tensor in node.outputs[:count]]
 
 

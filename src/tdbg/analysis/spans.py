@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdbg.model.dtypes import NUMPY_DTYPES, Array
-from tdbg.model.layout import Layout
+from tdbg.model.layout import Index, Layout
+from tdbg.model.summary import Summary
+from tdbg.summaries import reader
 
 _ALIGNMENT = 64  # Vector kernels may round differently at another alignment.
+_LAYOUTS = 4096  # A step's tensors share a few hundred.
 
 
 class Span(NamedTuple):
@@ -18,15 +22,15 @@ class Span(NamedTuple):
     start: int  # the position in the buffer of the first byte of `data`
 
     @classmethod
-    def blank(cls, start: int, stop: int) -> Span:
-        raw = np.zeros(stop - start + _ALIGNMENT, np.uint8)
+    def blank(cls, start: int, stop: int, allocate: Callable[..., Array] = np.zeros) -> Span:
+        raw = allocate(stop - start + _ALIGNMENT, np.uint8)
         skip = (start - raw.ctypes.data) % _ALIGNMENT
         return cls(raw[skip : skip + stop - start], start)
 
     @classmethod
     def of(cls, array: Array, layout: Layout) -> Span:
         """A copy of `array`, which has the layout's shape or its stored shape."""
-        span = cls.blank(layout.start, layout.stop)
+        span = cls.blank(layout.start, layout.stop, np.empty if layout.dense else np.zeros)
         span.put(array, layout)
         return span
 
@@ -36,8 +40,7 @@ class Span(NamedTuple):
         lies_right = (
             layout.dense
             and layout.count > 1
-            and array.strides == layout.byte_strides
-            and array.dtype == NUMPY_DTYPES[layout.dtype]
+            and (array.dtype, array.strides) == _in_numpy(layout)
             and (array.ctypes.data - layout.start) % _ALIGNMENT == 0
         )
         if not lies_right:
@@ -59,12 +62,24 @@ class Span(NamedTuple):
         return self.start <= layout.start and layout.stop <= self.start + self.data.size
 
     def array(self, layout: Layout) -> Array:
-        dtype = NUMPY_DTYPES[layout.dtype]
+        dtype, strides = _in_numpy(layout)
         if not layout.count:
             return np.empty(layout.shape, dtype)
-        offset = layout.start - self.start
-        return np.ndarray(layout.shape, dtype, self.data, offset, layout.byte_strides)
+        return np.ndarray(layout.shape, dtype, self.data, layout.start - self.start, strides)
 
     def put(self, array: Array, layout: Layout) -> None:
-        unrepeated: tuple[Any, ...] = (*(slice(size) for size in layout.stored_shape), ...)
+        unrepeated: Any = ... if layout.dense else (*map(slice, layout.stored_shape), ...)
         self.array(layout)[unrepeated] = array[unrepeated]
+
+    def summary(self, layout: Layout) -> Summary:
+        return Summary.unpack(_reader(layout)(self.array(layout).ctypes.data))
+
+
+@functools.lru_cache(maxsize=_LAYOUTS)
+def _in_numpy(layout: Layout) -> tuple[np.dtype[Any], Index]:
+    return NUMPY_DTYPES[layout.dtype], layout.byte_strides
+
+
+@functools.lru_cache(maxsize=_LAYOUTS)
+def _reader(layout: Layout) -> Callable[[int], bytes]:
+    return reader(layout.dtype, layout.shape, layout.strides)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -38,6 +40,7 @@ class RecordedStepper:
         self._carries_updates = False
         self._handles: set[Tensor] = set()  # as the branch has them, so a change drops them
         self._branch = Branch((), {})
+        self._has_frozen = False
 
     def labels(self, at: int) -> str:
         node, branch = self.nodes[at], self._branch
@@ -120,6 +123,14 @@ class RecordedStepper:
 
     def close(self) -> None:
         self._values.replayer.forget(self._branch.variants())
+        if self._has_frozen:
+            gc.unfreeze()
+
+    def _spare_the_collector(self) -> None:
+        """Each scan of the framework's own objects would stall a move for 100 ms."""
+        if self._values.replayer.ops_run and not self._has_frozen and not gc.get_freeze_count():
+            gc.freeze()
+            self._has_frozen = True
 
     def _move(self, stop: int, tensor: Tensor | None = None) -> Move:
         """Runs the nodes on the way too, so that a step back from there finds them done."""
@@ -128,7 +139,11 @@ class RecordedStepper:
         passed = [t for each in self.nodes[start:stop] for t in each.outputs]
         wanted = [self._branch[t] for t in (*passed, *filter(None, [tensor]))]
         feeds = dict(self._feeds(node)) if node else {}
-        self._values.replayer.sweep(wanted, keep=True)
+        later = functools.partial(
+            self._distance_ahead if stop > start else self._distance_back, stop
+        )
+        self._values.replayer.advance(wanted, later)
+        self._spare_the_collector()
         self.next_at = stop
         if tensor is not None and self._values.is_at_hand(self._branch[tensor]):
             self._handles.add(self._branch[tensor])
@@ -136,6 +151,16 @@ class RecordedStepper:
         if stop < start:
             return Move(node, tensor, feeds, restored=written)
         return Move(node, tensor, feeds, updated=written)
+
+    def _distance_ahead(self, at: int, tensor: Tensor) -> int | None:
+        """In nodes, to its next reader. What was just made is about to be shown."""
+        recorded = tensor.node.block.tensors[tensor.position]
+        places = map(self._places.__getitem__, (recorded.node, *self._index.consumers(recorded)))
+        return next((place - at + 2 for place in places if place >= at - 1), None)
+
+    def _distance_back(self, at: int, tensor: Tensor) -> int | None:
+        place = self._places.get(tensor.node.block.nodes[tensor.node.position], at)
+        return at - place if place < at else None
 
     def _feeds(self, node: Node) -> Iterator[tuple[str, FeedType]]:
         for tensor in () if node.site.traits & Trait.SHAPE_ONLY else node.inputs:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tdbg.analysis import variants
+from tdbg.analysis.replay import draws_numbers
 from tdbg.model import families
 from tdbg.model.dtypes import FLOATS, ITEMSIZES
 from tdbg.model.graph import Node, Tensor
@@ -23,7 +24,7 @@ def can_widen(node: Node, dtype: str) -> bool:
     """A random op would draw other numbers in another type, so it stays as it is."""
     if node.kind is not Kind.COMPUTE or node.site.traits & Trait.IMPURE or not node.outputs:
         return False
-    if node.site.traits & Trait.RANDOM and not _is_attention_without_dropout(node):
+    if draws_numbers(node):
         return False
     layouts = [tensor.layout for tensor in (*node.inputs, *node.outputs)]
     is_plain = not any(layout.form or layout.dtype.startswith("complex") for layout in layouts)
@@ -97,7 +98,3 @@ class Widening:
 
 def _is_narrower(dtype: str, wide: str) -> bool:
     return dtype in FLOATS and ITEMSIZES[dtype] < ITEMSIZES[wide]
-
-
-def _is_attention_without_dropout(node: Node) -> bool:
-    return "attention" in node.op and not dict(node.operands()).get("dropout_p")
