@@ -124,7 +124,7 @@ def _effects(links: Links, move: Move) -> list[ViewPart]:
         [links.tensor(name), Phrase(source, "warn" if source == "override" else "faint")]
         for name, source in move.feeds.items()
     ]
-    tables = {
+    tables: dict[str, list[list[Text]]] = {
         "Inputs": feeds,
         "Updated": [[links.tensor(name)] for name in move.updated],
         "Restored": [[links.tensor(name)] for name in move.restored],
