@@ -113,9 +113,9 @@ class BlindSpots:
 
 
 def _holds_data(node: Node) -> bool:
-    """As against a constant in the code, such as the 0 that an optimizer counts from."""
-    summary = node.outputs[0].summary
-    return summary is None or summary.count != 1 or not summary.min.is_integer()
+    """As against a constant in the code: an empty cache, or the 0 that an optimizer counts from."""
+    summary, count = node.outputs[0].summary, node.outputs[0].layout.count
+    return count > 1 or (count == 1 and not (summary and summary.min.is_integer()))
 
 
 def _listed(names: list[str]) -> str:
