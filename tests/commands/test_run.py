@@ -128,6 +128,22 @@ def test_of_several_losses_a_bad_one_is_shown(record_script):
     assert "loss_3 is not finite in step 1" in " ".join(run.output("trend loss").split())
 
 
+def test_a_value_lost_to_the_memory_budget_names_that_option(record_script, error_of):
+    run = record_script(
+        """
+        import torch
+        model = torch.nn.Sequential(*[torch.nn.Linear(64, 64) for _ in range(12)])
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for micro_batch in range(90):
+            model(torch.from_numpy(torch.randn(512, 64).numpy())).mean().backward()
+        optimizer.step()
+        """,
+        max_memory="8MB",
+    )
+    assert "--max-memory" in error_of(run, "pt 0.bias")
+    assert run.data("ni 0.bias")["dumps"][0]["values"] == "not kept"
+
+
 def test_goto_moves_and_a_step_option_does_not(demo, error_of, links_of):
     for where, step in [
         ("3", 3),

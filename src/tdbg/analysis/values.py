@@ -12,6 +12,7 @@ from tdbg.analysis.variants import Variant
 from tdbg.errors import ValueUnavailable
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Tensor
+from tdbg.model.op import Kind
 from tdbg.recording.part import Part, describe_steps
 
 _STORED_HELD = 2
@@ -59,7 +60,9 @@ class Values:
             return "not readable"
         if self._part.has(tensor):
             return "stored"
-        return "by replay" if tensor.node.block.step in self._part.steps_with_values else "not kept"
+        has_leaves = tensor.node.block.step in self._part.steps_with_values
+        is_computed = tensor.node.kind in (Kind.COMPUTE, Kind.VIEW, Kind.REREAD)
+        return "by replay" if has_leaves and is_computed else "not kept"
 
     def _is_stored(self, tensor: Tensor) -> bool:
         return not isinstance(tensor.node, Variant) and self._part.has(tensor)
@@ -69,10 +72,12 @@ class Values:
         if step in part.steps_with_values:
             if budget := "memory" if status.over_memory else "disk" if status.over_disk else "":
                 return f"{error} A larger --max-{budget} keeps more."
+            if len(part.packed(step)) > 1:
+                return f"{error} Of a long step, a larger --max-memory keeps more."
             return f"{error} Of a large table, only the rows that the step read are kept."
         if status.ending == "running":
             return "values are written on harm, at exit and on SIGTERM, and none of these has come."
         kept = f"this recording keeps values for {describe_steps(part.steps_with_values)}."
-        if step >= part.step_count - 2 and (status.over_disk or status.over_memory):
+        if step >= part.step_count - 2:
             return f"{kept} A larger --max-{'disk' if status.over_disk else 'memory'} keeps more."
         return f"{kept} To keep this one, record again with --steps {step}:{step + 1}."

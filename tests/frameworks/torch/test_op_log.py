@@ -239,3 +239,16 @@ def test_the_gradients_of_an_lstm_replay(record_script):
     """)
     expected = run.variables["model"].weight_ih_l0.grad
     np.testing.assert_array_equal(run.recording.tensor("weight_ih_l0.grad"), expected)
+
+
+def test_an_empty_leaf_that_was_copied_can_be_read(record_script):
+    run = record_script("""
+        import numpy as np, torch
+        model = torch.nn.Linear(3, 1)
+        model.register_buffer("none", torch.from_numpy(np.zeros((0, 3), "f4")))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(2):
+            model(torch.cat([model.none.clone(), torch.ones(1, 3)])).sum().backward()
+            optimizer.step()
+    """)
+    assert run.recording.tensor("none").shape == (0, 3)

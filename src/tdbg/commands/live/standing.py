@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tdbg.analysis import updates
 from tdbg.analysis.index import StepIndex
 from tdbg.model.families import INJECTION
-from tdbg.model.graph import Node, Tensor
+from tdbg.model.graph import Tensor
 from tdbg.model.op import Kind, Stage
 from tdbg.recording.part import Part
 

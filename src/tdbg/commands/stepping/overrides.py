@@ -40,7 +40,8 @@ def inject(cursor: Cursor, name: str, expression: str) -> View:
 
     The value is cast to the tensor's dtype, and has its shape or is one number. It is written into
     the tensor's memory, so views of that memory show it too. On a recording, only what depends on
-    it is recomputed, and nothing that is stored changes.
+    it is recomputed, and nothing that is stored changes. In a running program, a view of a weight
+    or of a data set is replaced instead, and what it was a view of stays as it was.
     """
     stepper = cursor.open_stepper()
     target = stepper.target(name)

@@ -12,6 +12,7 @@ from tdbg.commands.values.options import Options
 from tdbg.commands.views import (
     Column,
     Lazy,
+    Lines,
     Listing,
     Paragraph,
     Phrase,
@@ -28,18 +29,18 @@ from tdbg.model.stepping import LABELS, Move, Stepper
 GROUP = "Stepping"
 
 _POINTER = "-->"
+_LEGEND = {_POINTER: "next", **LABELS}
 _BEFORE, _AFTER = 3, 3  # nodes that a move shows around the pointer
-_MOST_NAMES = 12
+_MOST_NAMES, _MOST_ELEMENTS = 12, 64
 _MENU = {"step": "step", "back": "back", "nodes": "lsn", "leave": "exit_stepper"}
 
 
 def nodes_view(cursor: Cursor, stepper: Stepper, lower: int = 0, upper: int | None = None) -> View:
     places = range(len(stepper.nodes))[lower:upper]
     rows = _Rows(stepper)
-    legend: list[str | Phrase] = [Phrase(f"{_POINTER} next", "faint")]
-    for letter, meaning in LABELS.items():
-        legend += ["  ", Phrase(letter, "strong"), Phrase(f" {meaning}", "faint")]
-    parts: list[ViewPart] = [Section("", [_title(cursor, stepper), Paragraph(legend)])]
+    entries = [Phrase(f"{sign} {meaning}  ", "faint") for sign, meaning in _LEGEND.items()]
+    legend = Lines([[*entries[:4]], [*entries[4:]]])
+    parts: list[ViewPart] = [Section("", [_title(cursor, stepper), legend])]
     parts += [rows.listing(places)] if places else []
     data = _position(cursor, stepper) | {"nodes": Lazy(places, rows.data), "legend": LABELS}
     return View(data, parts, _menu())
@@ -149,7 +150,7 @@ def _value(cursor: Cursor, tensor: Tensor | None) -> View:
         data = {"name": tensor.name, "dtype": layout.dtype, "shape": layout.shape}
         text = why if why.startswith(tensor.name) else why[0].upper() + why[1:]
         return View(blank | data | {"why_no_values": why}, [Paragraph(Phrase(text, "warn"))])
-    return printing.tensor_view(cursor, "pt", tensor, "", Options())
+    return printing.tensor_view(cursor, "pt", tensor, "", Options(glance=_MOST_ELEMENTS))
 
 
 def _menu() -> list[Phrase]:

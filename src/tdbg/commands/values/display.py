@@ -93,15 +93,16 @@ class _Display:
     def __init__(self, cursor: Cursor, subject: Subject, options: Options) -> None:
         self._cursor, self._subject, self._options = cursor, subject, options
         values, summary = subject.values, subject.summary
-        self._most = values.size if options.all else cursor.settings.print_threshold
+        most = values.size if options.all else cursor.settings.print_threshold
+        self._most = min(most, options.glance or most)
         self._is_cut = values.size > self._most
         self._first_bad = scans.first_bad(values, summary, reporter(cursor, "finding NaN and Inf"))
         self._limits = ranges.limits(options.ranges or [], values.dtype)
         self._data: dict[str, Any] = {
             "dtype": values.dtype.name,
             "shape": values.shape,
-            **(_edges(values, self._most) if self._is_cut else {"values": values}),
-            "is_cut": self._is_cut,
+            **(_edges(values, most) if values.size > most else {"values": values}),
+            "is_cut": values.size > most,
             "summary": summary_data(summary),
             "first_bad": None,
         }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 
 import numpy as np
 
@@ -14,7 +15,11 @@ from tdbg.model.dtypes import Array
 
 
 def save(cursor: Cursor, array: Array, path: str) -> str:
-    """Returns what to tell the user. A type that only ml_dtypes has is widened."""
+    """Returns what to tell the user. A type that only ml_dtypes has is widened.
+
+    A new file with no extension gets `.npy`, as from `numpy.save`.
+    """
+    path += "" if os.path.splitext(path)[1] or os.path.exists(path) else ".npy"
     dtype = computable(np.empty(0, array.dtype)).dtype
     header = {"descr": dtype.str, "fortran_order": False, "shape": array.shape}
     report = functools.partial(cursor.progress.report, f"writing {path}")

@@ -48,6 +48,7 @@ class Options:
     histogram: bool = False
     heat_map: bool = False
     write_path: str | None = None
+    glance: int | None = None  # the most elements to show, where they are not the main thing
 
     @property
     def wants_elements(self) -> bool:

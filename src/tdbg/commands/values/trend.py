@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tdbg.analysis import trends, wording
+from tdbg.analysis.course import loss_names
 from tdbg.analysis.trends import STATISTICS, Trend
 from tdbg.commands import cells, words
 from tdbg.commands.arguments import STEP
@@ -30,7 +31,7 @@ from tdbg.commands.views import (
     unstyled,
 )
 from tdbg.errors import UsageError
-from tdbg.model.graph import Tensor
+from tdbg.model.graph import LOSS, Tensor
 from tdbg.recording.part import describe_steps
 
 _LOG_RATIO = 100  # of the highest value to the lowest, from which a log scale reads better
@@ -186,9 +187,24 @@ def _notes(cursor: Cursor, found: Trend, series: _Series, plot: Plot) -> Text:
     if bad := series.nonfinite_steps:
         where = f"step {bad[0]}" if len(bad) == 1 else f"{len(bad):,} steps, first in {bad[0]}"
         notes += [" ", Phrase(f"NaN or Inf (!) in {where}.", series.tone)]
+    if found.history_name == LOSS:
+        notes += _other_losses(cursor)
     if plot.is_log and (hidden := sum(value <= 0 for value in plot.values)):
         notes.append(f" Left out, as not above 0: {cells.counted(hidden, 'step')}.")
     return notes
+
+
+def _other_losses(cursor: Cursor) -> Iterator[str | Phrase]:
+    """Micro-batches, and models that take turns, give a step several losses."""
+    history = cursor.part.history
+    if others := loss_names(history)[1:]:
+        yield f" This is the first of up to {len(others) + 1} losses in a step. The next is "
+        yield from (Phrase(others[0], "", f"trend {others[0]}"), ".")
+    for name in others:
+        if bad := [step for step, summary in history.series(name).items() if summary.nonfinite]:
+            yield from (" ", Phrase(name, "bad", f"trend {name}"))
+            yield Phrase(f" is not finite in step {bad[0]}.", "bad")
+            return
 
 
 def _notable(cursor: Cursor, series: _Series) -> dict[int, list[str]]:
