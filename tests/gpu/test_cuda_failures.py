@@ -55,6 +55,7 @@ def test_a_program_that_only_just_fits_still_does(run_script):
             scale = torch.rand(150_000_000, device="cuda")[:100].sum()
             (weight.sum() * scale).backward()
             optimizer.step()
+        optimizer.zero_grad()
         torch.manual_seed(0)
         draws = sum(torch.rand(150_000_000, device="cuda")[:100].sum().item() for _ in range(5))
         assert abs(weight[0].item() - (1 - 0.1 * draws)) < 1e-3

@@ -9,9 +9,15 @@ import pytest
 import torch
 
 OWN, COMMON = Path(__file__).parent / "programs", Path(__file__).parents[1] / "programs"
+# They use NumPy, a loader's shuffle, or "cpu" by name.
 NEED_THE_CPU = {
     "advantages_pass_through_numpy",
+    "batch_norm_with_accumulation_and_scaler",
+    "bfloat16_autocast_rounds_to_one",
+    "constant_column_normalised_before_loop",
     "ctypes_writes_into_tensor",
+    "mask_from_numpy_hides_a_row",
+    "meta_and_sparse_tensors",
     "numpy_writes_into_tensor",
 }
 # A device-side assert leaves the process with no GPU.

@@ -122,7 +122,7 @@ def test_tensors_of_many_programs_and_of_more_than_two_billion_elements(dtype, r
         import torch
         x = torch.ones(2**31 + 4099, dtype={dtype}, device="cuda")
         x[2**31 + 5], x[77] = 3, 0
-        y = x[1:]
+        y = x.neg().neg()[1:]
         z = (torch.randn(3000, 4099, device="cuda") * 3 + 50).to({dtype})[:, 7:].clone()
     """)
     tensors = {t.node.op: t.summary for t in Job(run.folder).part.step(0).tensors.values()}

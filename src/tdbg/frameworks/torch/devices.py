@@ -64,7 +64,7 @@ class DeviceSummaries:
 
     def wait(self) -> None:
         """Fill in the rows so far."""
-        if self._gpus is not None and internals.is_capturing_graph():
+        if self._is_capturing():
             return
         by_ops, self._by_ops = self._by_ops, []
         try:
@@ -83,7 +83,7 @@ class DeviceSummaries:
 
     def read(self) -> None:
         """Fill in the rows, and flag the values that are non-finite."""
-        if not self.has_unread or (self._gpus is not None and internals.is_capturing_graph()):
+        if not self.has_unread or self._is_capturing():
             return
         self.wait()
         for log, values in self._values.items():
@@ -92,3 +92,9 @@ class DeviceSummaries:
                 self.first_lost = next(((log, v) for v in values if v.row == NO_ROW), None)
         self._values.clear()
         self.has_unread = self.is_urgent = False
+
+    def _is_capturing(self) -> bool:
+        try:
+            return self._gpus is not None and internals.is_capturing_graph()
+        except RuntimeError:  # A device that has failed refuses even this question.
+            return False
