@@ -35,3 +35,13 @@ def test_it_computes_the_same_and_a_fault_in_it_is_reported_at_the_region(run_sc
     assert run.stdout.splitlines() == plain.stdout.splitlines()[:4]
     assert (run.exit_code, run.origin.step, run.origin.op) == (3, 4, "compiled_region")
     assert "global hooks" not in run.stderr
+
+
+def test_its_first_call_is_one_node_too(record_script, step_of):
+    run = record_script("""
+        import torch
+        result = torch.compile(lambda x: x @ x)(torch.ones(3, 3))
+    """)
+    ops = [node.op for node in step_of(run, 0).nodes()]
+    assert "compiled_region" in ops
+    assert "mm" not in ops

@@ -90,7 +90,7 @@ class Engine:
 
     def _data_ptr(self, data_ptr: Callable[[torch.Tensor], int], tensor: torch.Tensor) -> Any:
         """How Triton and ctypes get at a tensor, for a kernel that may write it."""
-        if internals.count_modes():  # A compiled region has none, and is one node anyway.
+        if internals.modes_above(self._mode) is not None:  # A compiled region is one node anyway.
             self.hooks.safely(self._observer.expose, tensor)
         return data_ptr(tensor)
 

@@ -25,7 +25,6 @@ without_subclass_functions: Callable[[], Any] = _C.DisableTorchFunctionSubclass
 without_modes: Callable[[], Any] = _C._DisableTorchDispatch
 is_compiling: Callable[[], bool] = torch.compiler.is_compiling
 push_mode: Callable[[Any], None] = _C._push_on_torch_dispatch_stack
-count_modes: Callable[[], int] = _C._len_torch_dispatch_stack
 
 # Only a build with CUDA has these. The public functions take several times as long.
 current_gpu: Any = getattr(_C, "_cuda_getDevice", None)
@@ -49,6 +48,12 @@ def remove_mode(mode: object) -> bool:
 def is_on_top(mode: object) -> bool:
     depth = _C._len_torch_dispatch_stack()
     return bool(depth) and _C._get_dispatch_stack_at(depth - 1) is mode
+
+
+def modes_above(mode: object) -> list[Any] | None:
+    """None if the mode is not on this thread's stack."""
+    stack = [_C._get_dispatch_stack_at(i) for i in range(_C._len_torch_dispatch_stack())]
+    return next((stack[at + 1 :] for at, entry in enumerate(stack) if entry is mode), None)
 
 
 def pop_mode_if_on_top(mode: object) -> bool:

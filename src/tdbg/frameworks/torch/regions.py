@@ -95,8 +95,25 @@ class Regions:
         written = [inputs[index] for index in getattr(graph, "mutated_input_idxs", ())]
         # CUDA graphs watch which of their outputs are still held, so we must hold none.
         is_lent = getattr(graph, "cudagraph_info", None) is not None
-        call = functools.partial(run, graph, inputs)
-        return self.run(families.COMPILED, call, inputs, written, is_lent=is_lent)
+        # A graph's first call runs under a mode of PyTorch's own, which must not keep ours in.
+        above = internals.modes_above(self._mode) or []
+
+        def call() -> Any:
+            for mode in above:
+                internals.push_mode(mode)
+            try:
+                return run(graph, inputs)
+            finally:
+                for mode in above:
+                    internals.remove_mode(mode)
+
+        for mode in above:
+            internals.remove_mode(mode)
+        try:
+            return self.run(families.COMPILED, call, inputs, written, is_lent=is_lent)
+        finally:
+            for mode in above:
+                internals.push_mode(mode)
 
     def _silence_compiler(self) -> None:
         """`torch.compile` warns of global module hooks, but ours are safe with it."""
