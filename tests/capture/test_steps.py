@@ -150,3 +150,29 @@ def test_what_precedes_the_training_loop_is_setup_also_inside_a_loop_over_seeds(
     """
     run = record_script(PRELUDE + textwrap.dedent(loop))
     assert (run.origin.step, run.origin.phase, run.origin.node) == (3, "input", "setup/log_1")
+
+
+def test_explicit_steps_count_in_a_loop_with_no_model(record_script):
+    run = record_script("""
+        import torch, tdbg
+        x = torch.ones(3)
+        for _ in range(5):
+            x = (x * 2).sqrt()
+            tdbg.step()
+    """)
+    assert run.report["steps"] == 5
+    assert all("sqrt_2:0" not in run.recording.tensor_names(step) for step in range(5))
+
+
+def test_the_scaling_of_a_later_micro_batch_is_forward(record_script):
+    run = record_script("""
+        import torch
+        w = torch.nn.Parameter(torch.ones(2))
+        optimizer, scaler = torch.optim.SGD([w], lr=0.1), torch.amp.GradScaler("cpu")
+        for _ in range(2):
+            scaler.scale(w.sum()).backward()
+        scaler.step(optimizer)
+    """)
+    assert [
+        node.phase for node in run.recording.step().nodes if node.op == "mul" and not node.forward
+    ] == ["forward"] * 2

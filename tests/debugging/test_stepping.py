@@ -24,6 +24,7 @@ def test_moves_follow_the_program_and_the_previous_step(debug, training):
     assert prompt("cont optimizer/add_2")["updated"] == ["body.weight", "body.bias"]
     labels = {node["name"]: node["labels"] for node in prompt("lsn")["nodes"]}
     assert "D" in labels["body.bias"] and "D" not in labels["head.bias"]
+    assert "updated by optimizer/add_2" in prompt("pt body.bias")["changed"]
     assert "paused before step 2" in " ".join(prompt("step -t 99")["notes"])
 
 
@@ -84,6 +85,60 @@ def test_a_harmful_value_that_was_replaced_is_no_harm(debug, training, tmp_path)
     assert recording.tensor("mean_1", 4) == losses[4]  # Replay goes through the injected value.
 
 
+def test_weights_gradients_and_new_ops_are_found_whatever_the_step_before_did(debug):
+    prompt = debug("""
+        import json, torch
+        a, b, c = (torch.nn.Parameter(torch.ones(1)) for _ in range(3))
+        optimizer, seen = torch.optim.SGD([a, b, c], lr=0), []
+        for step in range(3):
+            optimizer.zero_grad()
+            loss = (a * 2).sum() + (b * 3).sum()
+            if step == 2:
+                loss = loss + (c * 7).abs().sum()
+            loss.backward()
+            optimizer.step()
+            seen.append([loss.item(), b.grad.item(), c.grad is not None and c.grad.item()])
+        print("result", json.dumps(seen))
+    """)
+    prompt("run")
+    prompt("inject b 5")
+    prompt("run")
+    assert prompt("cont abs_1")["values"] == [7]
+    assert prompt("cont b.grad")["values"] == [3]
+    assert prompt("inject b.grad 0")["values"] == [0]
+    assert prompt.finish() == [[5, 3, False], [17, 3, False], [24, 0, 7]]
+
+
+def test_a_workers_batch_and_a_region_can_be_replaced(debug):
+    prompt = debug("""
+        import json, torch
+        model = torch.nn.Linear(2, 1, bias=False)
+        torch.nn.init.ones_(model.weight)
+        optimizer, seen = torch.optim.SGD(model.parameters(), lr=0), []
+        data = torch.tensor([[1, 1], [torch.nan, 1], [1, 1]])
+        for x in torch.utils.data.DataLoader(data, num_workers=1):
+            loss = model(x).sum() + torch.linalg.svdvals(torch.eye(1)).sum()
+            loss.backward()
+            optimizer.step()
+            seen.append(loss.item())
+        print("result", json.dumps(seen))
+    """)
+    prompt("run")
+    prompt("cont input/tensor_1:0")
+    prompt("inject input/tensor_1:0 4")
+    prompt("run")
+    assert prompt("cont linalg_svdvals_1")["values"] == [1]
+    prompt("inject linalg_svdvals_1 10")
+    assert (prompt.finish(), prompt.status) == ([3, 9, 12], 0)
+
+
+def test_a_script_with_no_loop_or_model_pauses_at_its_first_op(debug):
+    prompt = debug("import torch\nprint('result', torch.zeros(2).log().sum().item())")
+    assert prompt("where")["before"] == "zeros_1"
+    prompt("inject zeros_1 1")
+    assert prompt.finish() == 0
+
+
 def test_an_injected_nan_is_reported_as_that(debug, training, tmp_path):
     prompt = debug(training())
     prompt("inject_value head/addmm_1 np.nan")
@@ -93,9 +148,10 @@ def test_an_injected_nan_is_reported_as_that(debug, training, tmp_path):
 
 def test_bad_input_leaves_the_program_untouched(debug, training, plain_result):
     prompt = debug(training())
+    assert "nothing called" in prompt.error("cont nosuch:0")
     prompt("inject head/addmm_1 [1, 2]")  # In step 0, its shape shows only when it runs.
     assert "has shape [4, 1]" in prompt("run")["notes"][0]
-    assert "never ran in step 0" in prompt.error("cont nothing_1")
+    assert "never ran in step 0" in prompt.error("cont relu_1")
     prompt("cont tanh_1")
     for line, cause in [
         ("inject tanh_1 [1, 2]", "has shape [4, 4]"),
@@ -106,7 +162,8 @@ def test_bad_input_leaves_the_program_untouched(debug, training, plain_result):
         ("inject head/addmm_1 [1, 2]", "has shape [4, 1]"),
         ("inject head/adm_1 0", "Did you mean head/addmm_1:0"),
         ("cont body/addmm_1", "already past"),
-        ("cont nothing_1", "did not run in step 0"),
+        ("cont nothing_1", "nothing called"),
+        ("cont tail/relu_1", "nothing called"),
         ("back", "cannot go back"),
     ]:
         assert cause in prompt.error(line), line

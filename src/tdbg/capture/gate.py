@@ -26,6 +26,9 @@ class Op(Protocol):
     def at_hand(self) -> Sequence[Value]:
         """Its inputs before it runs, and its outputs afterwards."""
 
+    def own_names(self) -> dict[str, Value]:
+        """The weights and gradients at hand. The log may learn their names only at the update."""
+
     def read(self, value: Value) -> Array | None:
         """A copy of what a value at hand holds now."""
 

@@ -31,6 +31,12 @@ def _loops(code: CodeType) -> list[range]:
     return [range(start, end + 1) for start, end in sorted(ends.items())]
 
 
+@functools.lru_cache(maxsize=64)
+def _has_loop(code: CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return bool(_loops(code)) or any(map(_has_loop, inner))
+
+
 class Loops:
     def __init__(self, instructions: Mapping[Frame, tuple[CodeType, int]]) -> None:
         self._instructions = instructions
@@ -56,6 +62,10 @@ class Loops:
                 if not holds(setup):
                     return holds
         return None
+
+    def has_any(self, frame: Frame) -> bool:
+        """Whether the frame's code, or any that it defines, has a loop."""
+        return _has_loop(self._instructions[frame][0])
 
     def _holds(self, code: CodeType, loop: range, stack: Stack) -> bool:
         places = (self._instructions.get(frame) for frame in stack)

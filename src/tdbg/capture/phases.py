@@ -29,7 +29,8 @@ def as_step(log: OpLog, *, is_complete: bool) -> list[int]:
     certain.update(range(begins, log.first_backward) if evaluates else ())
     if not is_complete:
         certain |= log.differentiable
-    needed = {loss.node for loss in log.losses}
+    # What scales a loss leads to none, but backward has passed through it.
+    needed = {loss.node for loss in log.losses}.union(log.forwards)
     for node in range(len(stages) - 1, first - 1, -1):
         if node in certain or (node in needed and not _is_update(log, node)):
             if stages[node] != _OPTIMIZER:

@@ -74,7 +74,7 @@ class Recorder:
         self.lock = RLock()
         self.stacks = Stacks(adapter.folder, sink.add_source)
         self.keeper = Keeper(max_memory * 7 // 8, adapter)
-        loops = Loops(self.stacks.instructions)
+        self._loops = loops = Loops(self.stacks.instructions)
         self.steps = StepFinder(loops, adapter.has_optimizer)
         self.timeline = Timeline(sink, self.keeper, self.steps, loops)
         self.timeline.setup_stack = self.stacks.here()
@@ -261,6 +261,10 @@ class Recorder:
         """The program itself says that a step is over. From now on, nothing is guessed."""
         if not self.steps.is_explicit:
             has_begun = self.timeline.loop_stack is not None or bool(self.log.differentiable)
+            if not has_begun and (
+                holds := self._loops.training_loop(stack, self.timeline.setup_stack)
+            ):
+                has_begun = any(holds(site.stack) for site in set(self.log.sites))
             self.steps.is_explicit = True
             if self.steps.number:
                 self.timeline.restart()
@@ -268,6 +272,8 @@ class Recorder:
             if not has_begun:
                 return
         self.timeline.loop_stack = self.timeline.loop_stack or stack
+        if self.log.sites:
+            self.steps.confirm()
         self._cut(self.steps.number, stack)
         self.steps.advance()
 

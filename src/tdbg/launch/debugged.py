@@ -45,6 +45,8 @@ class Child:
             close_fds=False,
             start_new_session=self._is_apart,
         )
+        if shares_input:  # With no prompt to leave, whoever ends us means the program.
+            signal.signal(signal.SIGTERM, self._pass_on)
 
     @property
     def exit_status(self) -> int | None:

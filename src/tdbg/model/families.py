@@ -14,6 +14,8 @@ COMPILED = "compiled_region"
 BATCH = "next_batch"
 INJECTION = "inject"
 EXTERNAL_WRITE = "external_write"
+CUDA_GRAPH = "cuda_graph"
+PSEUDO_OPS = frozenset({COMPILED, BATCH, EXTERNAL_WRITE, CUDA_GRAPH, "tensor", "reread"})
 
 # Bring a value that Python holds into the framework.
 IMPORTS = names("lift_fresh lift_fresh_copy")

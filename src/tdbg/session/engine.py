@@ -24,6 +24,10 @@ class Engine(Protocol):
     def version(self) -> str: ...
 
     @property
+    def folder(self) -> str:
+        """Where the framework's own source is."""
+
+    @property
     def recorder(self) -> Recorder: ...
 
     @property
@@ -39,6 +43,9 @@ class Engine(Protocol):
 
     def set_gate(self, gate: Gate | None) -> None:
         """Show each op to this from now on, before and after it runs."""
+
+    def has_op(self, op: str) -> bool:
+        """Whether the framework has an op of this name."""
 
     def read_summaries(self) -> None: ...
 

@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from tdbg.analysis import updates
 from tdbg.analysis.index import StepIndex
 from tdbg.analysis.job import Job
 from tdbg.commands.cursor import Cursor
@@ -19,6 +20,7 @@ from tdbg.control.output import Output
 from tdbg.control.part import PausedPart
 from tdbg.control.program import Program
 from tdbg.errors import UsageError
+from tdbg.model.families import INJECTION
 from tdbg.model.graph import Ref, Tensor
 from tdbg.model.stepping import Present, Stepper
 
@@ -124,7 +126,17 @@ class LiveCursor(Cursor):
 
     def present(self, tensor: Tensor) -> Present | None:
         """An injection is a node of its own, but the user knows it by the name that it replaced."""
-        injected = replacement(self.index_of(tensor.node.block.step), tensor)
+        index = self.index_of(tensor.node.block.step)
+        if self.stepper is not None and tensor.own_name:
+            writes = updates.writes_by_tensor([tensor.node.block]).get(tensor, [])
+            if writes and writes[-1].layout is tensor.layout and writes[-1].node.op != INJECTION:
+                return Present(
+                    self.values.of(writes[-1]), f"It was updated by {writes[-1].node.name}."
+                )
+            tensor = (
+                writes[-1].node.inputs[0] if writes and writes[-1].node.op == INJECTION else tensor
+            )
+        injected = replacement(index, tensor)
         if injected is None:
             return None
         note = f"This is the injected value, which the recording calls {injected.name}."

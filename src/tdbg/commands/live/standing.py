@@ -31,7 +31,7 @@ class Standing:
 
     def labels(self, at: int) -> str:
         node, has_run = self.nodes[at], at < len(self.done.nodes)
-        names = {node.name, *(f"{node.name}:{tensor.slot}" for tensor in node.outputs)}
+        names = {node.name, *(tensor.name for tensor in node.outputs)}
         is_replaced = has_run and any(replacement(self.done, tensor) for tensor in node.outputs)
         is_no_op = node.kind in (Kind.OPAQUE, Kind.REREAD)
         facts = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from tdbg.commands.live import screens
@@ -12,12 +13,15 @@ from tdbg.control.channel import Message, with_array
 from tdbg.control.orders import Order
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
-from tdbg.model.families import INJECTION
+from tdbg.model.families import BATCH, INJECTION, PSEUDO_OPS
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.injection import fitted
 from tdbg.model.op import Kind
 from tdbg.model.stepping import FeedType, Move, Present, Target
 
+_NODE = re.compile(
+    r"(?:(?:input|gradients|optimizer)/(?:recomputed/)?)?(?:(?P<scope>.+)/)?(?P<op>\w+)_\d+(?::\d+)?"
+)
 _ONLY_FORWARDS = "a running program cannot {}. Its recording can, in `tdbg open`."
 
 
@@ -133,6 +137,8 @@ class LiveStepper:
         feeds = {t.name: self._feed_type(t) for t in (node.inputs if node else [])}
         if tensor is not None:
             self._targets.add((tensor.node.block.step, tensor.name))
+        if tensor is not None and tensor.name in self._cursor.waiting:
+            notes = [*notes, "An injected value will take its place when an op first reads it."]
         return Move(node, tensor, feeds, updated, notes=notes)
 
     def _feed_type(self, tensor: Tensor) -> FeedType:
@@ -147,17 +153,33 @@ class LiveStepper:
         done, cursor = self._now.done, self._cursor
         latest = replacement(done, tensor) or tensor
         if tensor.node.kind is Kind.LEAF:
-            return not done.consumers(latest)
+            return all(node.op == BATCH for node in done.consumers(latest))
         return latest.ref in cursor.at_hand and not cursor.paused().is_before_op
 
     def _name_for_program(self, name: str) -> str:
-        """A gradient gets its own name only at the update, so the program is told its node's."""
+        """Refuses a name that can be told never to come, while the program still stands."""
         done, expected = self._now.done, self._now.expected
         if (tensor := done.find(name)) is not None:
             return (replacement(done, tensor) or tensor).name
-        if expected is None or name in expected.nodes_by_name:
+        name = name.removesuffix(":DebugIdentity")
+        if expected is not None and (name in expected.nodes_by_name or expected.find(name)):
             return name
-        if (tensor := expected.find(name)) is None:
-            near = hint(name, expected.tensor_names, "`break` can wait for one that is new.")
-            raise UsageError(f"{name} did not run in step {expected.number}.{near}")
-        return tensor.name if tensor.node.kind is Kind.LEAF else f"{tensor.node.name}:{tensor.slot}"
+        if self._could_be_new(name):
+            return name
+        near = hint(name, (expected or done).tensor_names)
+        raise UsageError(f"nothing called {name} has run, or can be told to lie ahead.{near}")
+
+    def _could_be_new(self, name: str) -> bool:
+        """A fault often lies in a branch that the step before did not take."""
+        known = self._now.expected or self._now.done
+        weights = [own for block in known.step.blocks for own in block.named]
+        if (node := _NODE.fullmatch(name)) is None:  # Before step 0 no weight has a name yet.
+            return name.removesuffix(".grad") in weights or (not weights and ":" not in name)
+        scope, op = node["scope"], node["op"]
+        has_scope = (
+            not scope or scope in known.scopes or any(w.startswith(f"{scope}.") for w in weights)
+        )
+        if self._now.expected is not None and not has_scope:
+            return False
+        program = self._cursor.program
+        return op in PSEUDO_OPS or bool(program.ask(Message("has_op", {"op": op})).fields["passes"])

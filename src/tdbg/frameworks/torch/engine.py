@@ -61,7 +61,16 @@ class Engine:
         self.hooks.on_removal(numpy_warnings.watch_shown(self._note_warning))
 
     def set_gate(self, gate: Gate | None) -> None:
-        self._mode.pausing = None if gate is None else Pausing(self._observer, gate)
+        self._mode.pausing = (
+            None if gate is None else Pausing(self._observer, gate, self._optimizers.name_of)
+        )
+
+    @staticmethod
+    def has_op(op: str) -> bool:
+        spellings = (
+            f"{before}{op}{after}" for before in ("", "_", "__") for after in ("", "_", "__")
+        )
+        return any(hasattr(torch.ops.aten, name) for name in spellings)
 
     def state(self) -> Sequence[Watched]:
         stack = self.recorder.stacks.here()

@@ -42,7 +42,11 @@ class RecordingMode(internals.TorchDispatchMode):
         if hooks.is_active:
             try:
                 call = self._begin(func, types, args, kwargs)
-                if self.pausing is not None and call is not None and self.pausing.before(call):
+                if (
+                    self.pausing is not None
+                    and call is not None
+                    and self.pausing.before(call, call.tensors)
+                ):
                     call = self._begin(func, types, args, kwargs)  # Its inputs have changed.
             except Exception as error:
                 hooks.on_bug(error)

@@ -74,6 +74,9 @@ class Optimizers:
         values = self._observer.quickly.read_all(list(found.values()), stack)
         return dict(zip(found, values, strict=True))
 
+    def name_of(self, weight: torch.Tensor) -> str:
+        return next(self._named([weight], ()))[0]
+
     def read_weights(self, weights: list[torch.Tensor], stack: Stack) -> list[Watched]:
         names = [name for name, _ in self._named(weights, stack)]
         values = self._observer.quickly.read_weights(weights, stack)

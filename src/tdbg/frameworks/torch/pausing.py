@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,21 @@ from tdbg.model import families
 from tdbg.model.dtypes import Array
 from tdbg.model.op import Kind, Trait
 
+NameOf = Callable[[torch.Tensor], str]
+
 
 class Pausing:
-    def __init__(self, observer: Observer, gate: Gate) -> None:
-        self._observer, self._gate = observer, gate
+    def __init__(self, observer: Observer, gate: Gate, name_of: NameOf) -> None:
+        self._observer, self._gate, self._name_of = observer, gate, name_of
 
-    def before(self, call: Call) -> bool:
+    def before(self, call: Call, inputs: Sequence[torch.Tensor]) -> bool:
         """Whether any of the op's inputs was replaced."""
-        op = _Op(self._observer, call, call.inputs, call.tensors)
+        op = _Op(self._observer, call, call.inputs, inputs)
+        tracker = self._observer.tracker
+        with self._observer.recorder.lock:
+            for value, tensor in zip(call.inputs, inputs, strict=False):
+                if tensor.is_leaf and tensor.requires_grad and tracker.is_weight(tensor):
+                    op.names[self._name_of(tensor)] = value
         self._gate.before_op(op)
         return op.has_changed
 
@@ -38,9 +45,12 @@ class Pausing:
         with self._observer.recorder.lock:
             # Another thread may have logged ops since.
             nodes = (n for n in range(len(log.sites) - 1, -1, -1) if log.sites[n] is call.site)
+            weight = _accumulated_for(call)
+            name = None if weight is None else f"{self._name_of(weight)}.grad"
             values = [] if (node := next(nodes, None)) is None else log.outputs_of(node)
         is_paired = len(values) == len(tensors)
         op = _Op(self._observer, call, values if is_paired else [], tensors if is_paired else [])
+        op.names = {name: values[0]} if name and values else {}
         op.may_substitute = call.site.kind is Kind.VIEW
         self._gate.after_op(op)
         if not op.substitutes:
@@ -56,6 +66,7 @@ class _Op:
     ) -> None:
         self.site, self.stage = call.site, call.stage
         self.is_differentiable = call.is_differentiable
+        self.names: dict[str, Value] = {}
         self.has_changed = self.may_substitute = False
         self.substitutes: dict[int, torch.Tensor] = {}  # by id of the tensor that the op gave
         self._observer, self._log = observer, call.log
@@ -66,6 +77,9 @@ class _Op:
         if self._observer.recorder.log is not self._log:
             return []
         return [value for value in self._tensors if not value.layout.form]
+
+    def own_names(self) -> dict[str, Value]:
+        return self.names if self._observer.recorder.log is self._log else {}
 
     def read(self, value: Value) -> Array | None:
         tensor = self._tensors[value]
@@ -103,6 +117,13 @@ class _Op:
         self._tensors[new] = self._tensors.pop(value)
         self.has_changed = True
         return new
+
+
+def _accumulated_for(call: Call) -> torch.Tensor | None:
+    """The weight whose `.grad` this op of autograd's own has just given or added to."""
+    if call.site.stack or call.site.kind is Kind.ALLOCATE:
+        return None
+    return getattr(internals.current_autograd_node(), "variable", None)
 
 
 def _to_torch(array: Array, dtype: torch.dtype) -> torch.Tensor:

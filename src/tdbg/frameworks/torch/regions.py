@@ -16,8 +16,10 @@ import torch
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import Call
 from tdbg.frameworks.torch.hooks import Hooks
+from tdbg.frameworks.torch.mode import RecordingMode
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import CHANGED_BY_MODES, Region, outputs_of, tensors_in
+from tdbg.frameworks.torch.pausing import Pausing
 from tdbg.model import families
 
 _INDUCTOR = "torch._inductor.output_code"
@@ -25,7 +27,7 @@ _ORDERS_BY_SVD = (2, -2, "nuc")
 
 
 class Regions:
-    def __init__(self, observer: Observer, hooks: Hooks, mode: object) -> None:
+    def __init__(self, observer: Observer, hooks: Hooks, mode: RecordingMode) -> None:
         self._observer, self._hooks, self._mode = observer, hooks, mode
 
     def install(self) -> None:
@@ -41,7 +43,10 @@ class Regions:
         if not internals.pop_mode_if_on_top(self._mode):
             return None
         try:
-            call = self._hooks.safely(self._begin, op, list(tensors_in(inputs)), written)
+            tensors = list(tensors_in(inputs))
+            call = self._hooks.safely(self._begin, op, tensors, written)
+            if call is not None and self._at_gate(lambda pausing: pausing.before(call, tensors)):
+                return self._hooks.safely(self._begin, op, tensors, written) or call
         except BaseException:
             internals.push_mode(self._mode)
             raise
@@ -53,6 +58,8 @@ class Regions:
         """A result that `is_lent` lies in memory that the region takes back at its next call."""
         internals.push_mode(self._mode)
         self._hooks.safely(self._end, call, result, is_lent)
+        if result is not None:
+            self._at_gate(lambda pausing: pausing.after(call, result))
 
     def run(
         self,
@@ -70,6 +77,15 @@ class Regions:
             if call is not None:
                 self.leave(call, result, is_lent=is_lent)
         return result
+
+    def _at_gate(self, show: Callable[[Pausing], object]) -> object:
+        """Not under the recorder's lock, as it may wait for the user."""
+        try:
+            pausing = self._mode.pausing
+            return show(pausing) if pausing is not None and self._hooks.is_active else None
+        except Exception as error:
+            self._hooks.on_bug(error)
+        return None
 
     def _begin(self, op: str, inputs: list[torch.Tensor], written: Sequence[torch.Tensor]) -> Call:
         observer = self._observer

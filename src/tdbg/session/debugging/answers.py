@@ -25,6 +25,11 @@ class Host(Protocol):
     @property
     def is_attached_late(self) -> bool: ...
 
+    @property
+    def framework_folder(self) -> str: ...
+
+    def has_op(self, op: str) -> bool: ...
+
     def write_progress(self) -> Path:
         """Bring the files up to date, and give the part's folder."""
 
@@ -72,6 +77,8 @@ class Answers:
             case "withdraw":
                 self._injections.remove(fields["name"])
                 return Message("done", {})
+            case "has_op":
+                return Message("verdict", {"passes": self._host.has_op(fields["op"])})
             case "filter":
                 return _apply_filter(message)
         raise UsageError(
@@ -86,7 +93,7 @@ class Answers:
         names, timeline = self._names, self._recorder.timeline
         self._recorder.settle_quietly()
         names.catch_up(names.step)
-        packed = blocks.pack(names.log.columns(names.step, [*map(int, names.stages)]))
+        packed = blocks.pack(names.columns())
         leaves = timeline.leaves(with_pinned=True)
         at_hand = [(names.log.serial, position) for position in self._readable()]
         fields = {

@@ -18,6 +18,7 @@ from tdbg.model.columns import Columns
 from tdbg.model.dtypes import Array
 from tdbg.model.location import user_frame
 from tdbg.model.op import Site, Stage
+from tdbg.notices import say
 from tdbg.session.debugging import filters
 from tdbg.session.debugging.answers import Answers, Host
 from tdbg.session.debugging.injections import Injections
@@ -35,7 +36,7 @@ class Controller:
         self._recorder, self._host, self._call = recorder, host, call
         self._channel: Channel | None = None
         self._turnstile = threading.RLock()
-        self._is_inside = self._is_over = self._has_begun = False
+        self._is_inside = self._is_over = self._has_begun = self._is_alone = False
         self._names = Names(recorder)
         self._injections = Injections(self._names)
         self._stops = Stops(Order(), self._names)
@@ -49,7 +50,9 @@ class Controller:
 
     def on_model_call(self) -> None:
         """Or on a backward pass or an update. Each shows that step 0 has begun."""
-        self._names.look_for_loop(self._recorder.stacks.here())
+        stack, folder = self._recorder.stacks.here(), self._host.framework_folder
+        # The framework's own loops, as over its hooks, are not the training's.
+        self._names.look_for_loop(tuple(f for f in stack if not f.file.startswith(folder)))
         self._has_begun = True
 
     def on_block(self, block: Columns) -> None:
@@ -72,11 +75,27 @@ class Controller:
                 return
             self._is_inside = True
             try:
-                self._before(op) if is_before else self._after(op)
+                if not self._is_alone:
+                    self._before(op) if is_before else self._after(op)
             except Closed:
-                self._host.on_detach()
+                self._is_alone, self._stops = True, Stops(Order(), self._names)
             finally:
                 self._is_inside = False
+            if self._is_alone:
+                self._finish_injections(op, is_before)
+
+    def _finish_injections(self, op: Op, is_before: bool) -> None:
+        """The prompt has left. What it injected ahead of its op is still due, within this step."""
+        injections = self._injections
+        with self._recorder.lock:
+            self._catch_up(op)
+            if self._names.step != self._last_step:
+                injections.end_step()
+            injections.apply(op, is_before=is_before)
+        while injections.notes:
+            say(injections.notes.pop(0))
+        if not injections.waiting:
+            self._host.on_detach()
 
     def _before(self, op: Op) -> None:
         with self._recorder.lock:
@@ -118,13 +137,14 @@ class Controller:
             self._names.look_for_loop(tuple(frame for frame in op.site.stack if frame.is_user))
         is_in_loop = self._names.has_loop or recorder.timeline.loop_stack is not None
         self._has_begun |= is_in_loop or op.is_differentiable or op.stage >= Stage.BACKWARD
+        self._has_begun = self._has_begun or self._names.is_in_straight_script(op.site.stack)
         return self._has_begun or self._host.is_attached_late
 
     def _catch_up(self, op: Op) -> None:
         steps, log = self._recorder.steps, self._recorder.log
         is_differentiable = op.is_differentiable or bool(log.differentiable)
         is_new = steps.looks_like_new_step(is_differentiable=is_differentiable)
-        self._names.catch_up(steps.number - (not is_new))
+        self._names.catch_up(steps.number - (not is_new), op.own_names())
 
     def _meet(self, op: Op) -> None:
         if (channel := self._call()) is None:

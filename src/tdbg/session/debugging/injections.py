@@ -6,7 +6,7 @@ from tdbg.capture.gate import Op
 from tdbg.capture.log import Value
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
-from tdbg.model.families import INJECTION
+from tdbg.model.families import BATCH, INJECTION
 from tdbg.model.injection import fitted
 from tdbg.model.op import Kind
 from tdbg.session.debugging.names import Names
@@ -74,4 +74,8 @@ class Injections:
         first = value
         while log.sites[first.node].op == INJECTION:
             (first,) = log.inputs_of(first.node)
-        return log.sites[first.node].kind is Kind.LEAF and value not in log.inputs
+        return log.sites[first.node].kind is Kind.LEAF and not any(
+            value in log.inputs_of(node)
+            for node in range(value.node + 1, len(log.sites))
+            if log.sites[node].op != BATCH  # It only marks which tensors came together.
+        )

@@ -7,7 +7,7 @@ taken to have the stage that it had in the step before, and otherwise the likeli
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from tdbg.capture import phases
 from tdbg.capture.log import Value
@@ -30,6 +30,7 @@ class Names:
         self._nodes: list[str] = []
         self._own: dict[Value, str] = {}
         self._named = 0
+        self._early: dict[str, Value] = {}  # names that the log does not have yet
         self._counts: Counter[str] = Counter()
         self._counts_before: Counter[str] = Counter()  # in the step's earlier blocks
         self._forward_sites: set[Site] = set()
@@ -59,18 +60,33 @@ class Names:
             self._is_in_loop = found
             self._start_block_again()
 
-    def catch_up(self, step: int) -> None:
+    def is_in_straight_script(self, stack: Stack) -> bool:
+        """Whether the user's own code runs this op, in a script that has no loop to wait for."""
+        own = [frame for frame in stack if frame.is_user]
+        return bool(own) and own[0] is stack[0] and not any(map(self._loops.has_any, own))
+
+    def catch_up(self, step: int, own_names: Mapping[str, Value] | None = None) -> None:
         timeline, log = self._recorder.timeline, self._recorder.log
         if log is not self.log or step != self.step:
             self._name_new_nodes()
             self._counts_before = self._counts if step == self.step else Counter()
-            self.step, self.log = step, log
+            self.step, self.log, self._early = step, log, {}
             self._start_block_again()
         if timeline.loop_stack is not self._loop_stack and timeline.loop_stack is not None:
             self._loop_stack = timeline.loop_stack
             self._is_in_loop = self._loops.training_loop(timeline.loop_stack, timeline.setup_stack)
             self._start_block_again()
+        for name, value in (own_names or {}).items():
+            if name not in log.named and (name.endswith(".grad") or name not in self._early):
+                self._own.pop(self._early.get(name, value), None)
+                self._early[name], self._own[value] = value, name
         self._name_new_nodes()
+
+    def columns(self) -> Columns:
+        """The block so far, such that a reader gives it these names."""
+        columns = self.log.columns(self.step, [*map(int, self.stages)])
+        columns.named |= {name: value.position for name, value in self._named_values().items()}
+        return columns
 
     def node(self, position: int) -> str:
         return self._nodes[position]
@@ -87,8 +103,8 @@ class Names:
         return [*own, f"{node}:{slot}", *[node] * (slot == 0)]
 
     def find(self, name: str) -> Value | None:
-        if name in self.log.named:
-            return self.log.named[name]
+        if name in (named := self._named_values()):
+            return named[name]
         node, _, slot = name.rpartition(":")
         node, slot = (node, slot) if slot.isdecimal() and node in self._nodes else (name, "0")
         outputs = self.log.outputs_of(self._nodes.index(node)) if node in self._nodes else []
@@ -107,15 +123,18 @@ class Names:
         )
         return lone_tensor(self.of(value)[0], value.layout, summary, node)
 
+    def _named_values(self) -> dict[str, Value]:
+        return self.log.named | {n: v for n, v in self._early.items() if n not in self.log.named}
+
     def _start_block_again(self) -> None:
-        self.stages, self._nodes, self._own, self._named = [], [], {}, 0
+        self.stages, self._nodes, self._own, self._named = [], [], {}, -1
         self._counts = self._counts_before.copy()
 
     def _name_new_nodes(self) -> None:
         log, first = self.log, len(self.stages)
         if len(log.named) != self._named:
             self._named = len(log.named)
-            self._own = {value: name for name, value in reversed(log.named.items())}
+            self._own = {value: name for name, value in reversed(self._named_values().items())}
         self.stages += [
             self._stage(log.sites[at], log.stages[at], at in log.differentiable, at)
             for at in range(first, len(log.sites))

@@ -60,6 +60,13 @@ class Steering:
         if self._controller is not None:
             self._controller.on_block(block)
 
+    @property
+    def framework_folder(self) -> str:
+        return self._engine.folder
+
+    def has_op(self, op: str) -> bool:
+        return self._engine.has_op(op)
+
     def read_summaries(self) -> None:
         self._engine.read_summaries()
 
