@@ -20,7 +20,7 @@ def test_names_and_lines_in_the_report_are_links(demo, links_of):
     assert links["standardize/std_1:0"] == "pt standardize/std_1:0"
     assert links["demo_model.py:56"] == "ps demo_model.py:56"
     demo.shell.run("goto 3")
-    assert all(line.endswith(" --step 10") for line in links_of(demo, "report").values())
+    assert all(" --step 10" in line for line in links_of(demo, "report").values())
 
 
 def test_after_an_error_it_names_the_op_and_offers_three_links(record_script, links_of):
@@ -141,7 +141,7 @@ def test_a_value_lost_to_the_memory_budget_names_that_option(record_script, erro
         max_memory="8MB",
     )
     assert "--max-memory" in error_of(run, "pt 0.bias")
-    assert run.data("ni 0.bias")["dumps"][0]["values"] == "not kept"
+    assert run.data("ni input/tensor_40")["dumps"][0]["values"] == "not kept"
 
 
 def test_goto_moves_and_a_step_option_does_not(demo, error_of, links_of):

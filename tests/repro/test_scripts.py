@@ -79,7 +79,8 @@ def test_a_random_op_at_fault_draws_the_same_numbers(train, reproduce):
 
 
 def test_without_the_generators_state_it_draws_its_own_and_says_so(train, reproduce):
-    shown = reproduce(train(_NOISE.format(count=50)))  # Few numbers are kept in place of the state.
+    # Of an op that reads no tensor, few numbers are kept in place of the state.
+    shown = reproduce(train("noise = torch.normal(3e38, 1e38, [50])\ny = noise * 0"))
     assert not shown.shortfall
     assert "draws other numbers" in shown.header
     assert "torch.manual_seed(0)" in shown.code

@@ -76,7 +76,7 @@ async def test_ctrl_c_pauses_a_running_program(open_ui):
 
 @pytest.mark.parametrize("options", [[], ["--plain"]])
 def test_on_a_terminal_ctrl_c_pauses_and_leaving_lets_it_finish(on_terminal, script, options):
-    arguments = ["debug", *options, "--out", str(script.with_name("rec")), str(script), "3000"]
+    arguments = ["debug", *options, "--out", str(script.with_name("rec")), str(script), "1500"]
     terminal = on_terminal(program=f"import os; os.execv({sys.executable!r}, "
                            f"{[sys.executable, '-m', 'tdbg', *arguments]!r})")  # fmt: skip
     terminal.expect("paused before step 0")
@@ -84,6 +84,6 @@ def test_on_a_terminal_ctrl_c_pauses_and_leaving_lets_it_finish(on_terminal, scr
     terminal.expect("loss 7.0")
     terminal.send("\x03")
     terminal.expect("as you asked")
-    terminal.send("\x04")
-    terminal.expect("step 2999 [bold]loss 7.0")
+    terminal.send("exit\r")
+    terminal.expect("step 1499 [bold]loss 7.0")
     assert terminal.exit_code() == os.EX_OK

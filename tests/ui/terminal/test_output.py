@@ -70,9 +70,9 @@ async def test_a_resize_lays_the_output_out_again_at_the_same_place(open_ui):
     async with open_ui() as ui:
         await ui.press("pagedown")
         first = ui.output[1].split()[0]
-        assert "dtype" not in ui.output[0]
+        assert "mean" not in ui.output[0]
         await ui.pilot.resize_terminal(200, 30)
-        await ui.until("dtype")
+        await ui.until("  mean  ")
         assert ui.output[1].split()[0] == first
 
 
