@@ -3,6 +3,8 @@
 import io
 
 import pytest
+
+from tdbg.recording import values
 import torch
 
 from tdbg.errors import UsageError
@@ -79,8 +81,11 @@ def test_a_random_op_at_fault_draws_the_same_numbers(train, reproduce):
 
 
 def test_without_the_generators_state_it_draws_its_own_and_says_so(train, reproduce):
-    # Of an op that reads no tensor, few numbers are kept in place of the state.
-    shown = reproduce(train("noise = torch.normal(3e38, 1e38, [50])\ny = noise * 0"))
+    run = train(_NOISE.format(count=50))
+    for path in run.folder.glob("parts/*/values-*"):  # as when the budget had no room for it
+        kept = {key: values.read(path, key) for key in values.keys(path) if "random" not in key}
+        values.write(path, kept)
+    shown = reproduce(run)
     assert not shown.shortfall
     assert "draws other numbers" in shown.header
     assert "torch.manual_seed(0)" in shown.code

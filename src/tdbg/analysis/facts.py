@@ -145,4 +145,4 @@ def limits(part: Part, replayer: Replayer, trail: Trail) -> Iterator[str]:
         more = " A larger --max-memory keeps more." if part.status.over_memory else ""
         yield f"The origin's values could not be replayed, so this is drawn from summaries.{more}"
     elif replayer.rounded:
-        yield "Replay differs from the run in its rounding."
+        yield "Replay may differ from the run in its rounding."

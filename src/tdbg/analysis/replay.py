@@ -18,6 +18,7 @@ from tdbg.analysis.schedule import Schedule, urgency
 from tdbg.analysis.spans import Span
 from tdbg.analysis.variants import Variant
 from tdbg.errors import ValueUnavailable
+from tdbg.model import families
 from tdbg.model.columns import Leaves
 from tdbg.model.dtypes import FLOATS, Array
 from tdbg.model.graph import Node, Tensor
@@ -66,7 +67,7 @@ class Replayer:
     def __init__(
         self, store: Store, status: Status, on_op: Callable[[int, int], None] | None = None
     ) -> None:
-        self.rounded: set[Tensor] = set()  # replayed close to their summaries, but not equal
+        self.rounded: set[Tensor] = set()  # close to the run's values, but perhaps not equal
         self.ops_run = 0
         self._store, self._status, self._on_op = store, status, on_op
         self.memory = status.max_memory or 2 * 10**9
@@ -269,6 +270,8 @@ class Replayer:
     def _check(self, tensor: Tensor, span: Span) -> None:
         recorded, differing = tensor.summary, self._differing
         inherited = next(filter(None, map(differing.get, tensor.node.inputs)), None)
+        if self._may_be_rounded(tensor.node):
+            self.rounded.add(tensor)
         if recorded is None:
             if isinstance(tensor.node, Variant):
                 tensor.summary = span.summary(tensor.layout)
@@ -284,6 +287,18 @@ class Replayer:
             self.rounded.add(tensor)
         else:
             differing[tensor] = inherited or tensor
+
+    def _may_be_rounded(self, node: Node) -> bool:
+        """For a change in a few last bits, which a summary does not show."""
+        if isinstance(node, Variant):
+            return False
+        if not self.rounded.isdisjoint(node.inputs):
+            return True
+        computes = node.kind is Kind.COMPUTE and node.op not in families.MOVES
+        is_on_host = all(tensor.layout.device == "cpu" for tensor in node.outputs)
+        if not computes or is_on_host:
+            return False
+        return bool(_runner(self._status.framework).missing_device(node))
 
     def _is_mere_alias(self, tensor: Tensor) -> bool:
         """Whether it shows all the elements of a tensor that has matched the same summary."""

@@ -245,7 +245,7 @@ class Tensor:
         cursor = self._step._cursor
         values = cursor.array(self._tensor).copy()
         if cursor.values.is_rounded(self._tensor):
-            message = f"replay of {self.name} differs from the recorded run in its rounding"
+            message = f"replay of {self.name} may differ from the recorded run in its rounding"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return values
 

@@ -17,6 +17,8 @@ _LIBRARY_FOLDERS = tuple(
     os.path.join(folder, "")
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), _OWN_FOLDER)
 )
+# These stand on top of every call once a default device is set, and would hide who made it.
+_INTERCEPTORS = ("__torch_function__", "handle_torch_function")
 _MOST_STACKS = 50_000
 
 
@@ -87,6 +89,8 @@ class Stacks:
     def _frame(self, code: CodeType, offset: int) -> Frame | None:
         path = code.co_filename
         if path.startswith(_OWN_FOLDER) and not is_user_file(path, self._framework_folder):
+            return None
+        if code.co_name in _INTERCEPTORS and path.startswith(self._framework_folder):
             return None
         frame = Frame(path, *_position(code, offset), code.co_name, self.mention(path))
         self.instructions[frame] = code, offset

@@ -11,10 +11,10 @@ def names(text: str) -> frozenset[str]:
 
 # Nodes that stand for more than one op.
 COMPILED = "compiled_region"
+CUDA_GRAPH = "cuda_graph"
 BATCH = "next_batch"
 INJECTION = "inject"
 EXTERNAL_WRITE = "external_write"
-CUDA_GRAPH = "cuda_graph"
 PSEUDO_OPS = frozenset({COMPILED, BATCH, EXTERNAL_WRITE, CUDA_GRAPH, "tensor", "reread"})
 
 # Bring a value that Python holds into the framework.

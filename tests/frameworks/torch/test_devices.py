@@ -130,7 +130,7 @@ def test_what_only_the_missing_device_could_give_is_refused(record_script):
         import torch
         x = torch.tensor([3.0, 1.0, 2.0, 1.0])
         noise = torch.randn(5000)
-        x.sort(), x.sort(stable=True), x.topk(2), x.topk(3)
+        x.sort(), x.sort(stable=True), x.topk(2), x.topk(3), x.neg()
     """)
     part = Job(run.folder).part
     tensors, replayer = part.step(0).tensors, Replayer(part, part.status)
@@ -138,6 +138,9 @@ def test_what_only_the_missing_device_could_give_is_refused(record_script):
         tensor.layout.device = "xpu:0"
     assert replayer.value(tensors["sort_2:1"]).tolist() == [1, 3, 2, 0]
     assert replayer.value(tensors["topk_1:1"]).tolist() == [0, 2]
+    assert tensors["sort_2:1"] not in replayer.rounded  # It only moves elements.
+    replayer.value(tensors["neg_1:0"])
+    assert tensors["neg_1:0"] in replayer.rounded
     for name, why in {"randn_1:0": "random", "sort_1:1": "ties", "topk_2:1": "ties"}.items():
         with pytest.raises(ValueUnavailable, match=f"{why}.* on xpu:0, which replay cannot"):
             replayer.value(tensors[name])

@@ -23,6 +23,9 @@ def of_origin(scene: Scene, trail: Trail) -> Cause | None:
         return _cause(text, "To see the op and its line, run again with TORCHDYNAMO_DISABLE=1.")
     if node.op == families.INJECTION:
         return _cause(f"The {value} was injected at the prompt.", "Run without that injection.")
+    if node.op == families.CUDA_GRAPH:
+        text = f"The {value} was born inside a CUDA graph."
+        return _cause(text, "To see the op and its line, run the captured code without the graph.")
     if node.op == families.EXTERNAL_WRITE:
         return _cause(
             f"The {value} was written by code outside PyTorch's ops (a kernel, or NumPy), or is "

@@ -21,7 +21,7 @@ from tdbg.model.graph import Tensor
 from tdbg.model.op import Kind
 
 ROUNDED = (
-    "was recomputed, and came out close to the recorded summary but not equal to it. "
+    "was recomputed on another kind of device, or came out only close to its recorded summary. "
     "Its last digits may differ from the program's."
 )
 

@@ -15,9 +15,8 @@ from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import UPDATE, spec_of, tensors_in
 from tdbg.frameworks.torch.regions import Regions
+from tdbg.model import families
 from tdbg.model.op import Kind
-
-_OP = "cuda_graph"
 
 # Weak, since the graph's intermediates must be freed during capture as they would be without us.
 _Places = weakref.WeakKeyDictionary[Any, dict[Plan, None]]
@@ -108,7 +107,9 @@ class Graphs:
             return replay(graph)
         update = safely(self._begin_update, footprint) if footprint.weights else None
         reads, writes = safely(_tensors, footprint.reads), safely(_tensors, footprint.writes)
-        result = self._regions.run(_OP, lambda: replay(graph), reads or (), writes or ())
+        result = self._regions.run(
+            families.CUDA_GRAPH, lambda: replay(graph), reads or (), writes or ()
+        )
         if update is not None:
             safely(self._end_update, update)
         return result
