@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
+import warnings
 
 import numpy as np
 import pytest
+import torch
 
 from tdbg.analysis.job import Job
 from tdbg.analysis.replay import Replayer
@@ -81,3 +83,49 @@ def test_a_forged_op_is_not_run(train, target):
     tensor.node.site = dataclasses.replace(tensor.node.site, target=target)
     with pytest.raises(ValueUnavailable, match="not a pure tensor op"):
         Replayer(part, part.status).value(tensor)
+
+
+CHAIN = "z = x.clone()\nv = z.T\nz.add_(1)\nz.mul_(2)\nz.sub_(3)\ny = h + z.sum()"
+
+
+def test_writes_in_place_change_no_value_that_is_held_or_was_given_out(train):
+    part, last = tensor_of(train(CHAIN), "sub_1:0")
+    chain = [last]
+    while chain[-1].node.op != "clone":
+        chain.append(chain[-1].node.inputs[0])
+    expected = [Replayer(part, part.status).value(tensor).copy() for tensor in chain]
+    for tensor, values in zip(chain, expected, strict=True):
+        replayer = Replayer(part, part.status)
+        given, held = replayer.value(tensor), replayer.hold(tensor)
+        replayer.sweep(part.step(3).tensors.values())
+        np.testing.assert_array_equal(given, values)
+        np.testing.assert_array_equal(held, values)
+        assert not any(map(replayer.failure, chain))
+    replayer = Replayer(part, part.status)
+    replayer.prefetch(chain)
+    for tensor, values in zip(chain, expected, strict=True):
+        np.testing.assert_array_equal(replayer.value(tensor), values)
+
+
+def test_a_cancelled_replay_leaves_the_process_as_it_was_and_can_go_on(train):
+    run = train(f"{CHAIN}\ny = F.dropout(y, 0.5).cos()")
+    part, tensor = tensor_of(run, "cos_1:0")
+    part.status.threads = torch.get_num_threads() + 1
+
+    def state():
+        random = torch.get_rng_state().tolist()
+        return torch.get_num_threads(), torch.is_grad_enabled(), random, list(warnings.filters)
+
+    def cancel(done, total):
+        if stops and done == total - stops[-1]:
+            stops.pop()
+            raise KeyboardInterrupt
+
+    before, stops = state(), [1, 3, 6]
+    replayer = Replayer(part, part.status, cancel)
+    while stops:
+        with pytest.raises(KeyboardInterrupt):
+            replayer.value(tensor)
+        assert state() == before
+    np.testing.assert_array_equal(replayer.value(tensor), run.variables["y"].detach().numpy())
+    assert state() == before

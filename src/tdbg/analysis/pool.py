@@ -21,27 +21,34 @@ class Pool:
     def __init__(self) -> None:
         self.spans: dict[Tensor, Span] = {}
         self.size = 0
-        self._sharers: dict[int, list[Tensor]] = {}  # by their memory, the latest used last
+        self._sharers: dict[Span, list[Tensor]] = {}  # by their memory, the latest used last
 
     def add(self, tensor: Tensor, span: Span) -> None:
         self.spans[tensor] = span
-        if not (sharers := self._sharers.setdefault(id(span.data), [])):
+        if (sharers := self._sharers.get(span)) is None:
+            self._sharers[span] = [tensor]
             self.size += span.data.size
-        sharers.append(tensor)
+        else:
+            sharers.append(tensor)
 
     def use(self, tensor: Tensor) -> Span:
         span = self.spans[tensor]
-        self._sharers[id(span.data)] = self._sharers.pop(id(span.data))
+        self._sharers[span] = self._sharers.pop(span)
         return span
 
     def remove(self, tensor: Tensor) -> None:
         if (span := self.spans.pop(tensor, None)) is None:
             return
-        sharers = self._sharers[id(span.data)]
-        sharers.remove(tensor)
-        if not sharers:
-            del self._sharers[id(span.data)]
+        if len(sharers := self._sharers[span]) > 1:
+            sharers.remove(tensor)
+        else:
+            del self._sharers[span]
             self.size -= span.data.size
+
+    def is_alone(self, tensor: Tensor) -> bool:
+        """Whether a write to its memory would change no other tensor."""
+        span = self.spans[tensor]
+        return span.is_own and len(self._sharers[span]) == 1
 
     def shrink(self, room: int, urgency: Urgency) -> None:
         self._evict(room, urgency)

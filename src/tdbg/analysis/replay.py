@@ -1,15 +1,19 @@
 """Recomputes tensors from a block's leaves, and checks each against its recorded summary.
 
-A tensor never changes once it is made: an op that writes in place gets a copy. So any tensor can
-be had by running just its ancestors, and what does not fit in memory can be made again.
+A tensor never changes once it is made: an op that writes in place gets a copy, unless the tensor
+would be dropped after that op anyway. So any tensor can be had by running just its ancestors, and
+what does not fit in memory can be made again.
 """
 
 from __future__ import annotations
 
+import collections
 import functools
 import importlib
-from collections.abc import Callable, Container, Iterable, Mapping
-from typing import Any, Protocol
+import operator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -22,9 +26,11 @@ from tdbg.model import families
 from tdbg.model.columns import Leaves
 from tdbg.model.dtypes import FLOATS, Array
 from tdbg.model.graph import Node, Tensor
-from tdbg.model.op import OUTPUT, Kind, Trait
+from tdbg.model.op import Kind, Site, Trait
+from tdbg.model.summary import COUNTS, MOMENTS, ROW, Summary
 from tdbg.recording.status import Status
 
+_T = TypeVar("_T")
 _FRAMEWORKS = ("torch",)
 _ROUNDING = {"float64": 1e-9, "float32": 1e-3}
 _COARSE_ROUNDING = 3e-2
@@ -33,6 +39,9 @@ _RUN = (Kind.COMPUTE, Kind.VIEW, Kind.REREAD)
 _POOL_SHARE, _PINNED_SHARE = 0.65, 0.5
 _MUCH_LATER = 2**40
 _MOST_REWORK = 10  # times the ops that were asked for
+_SITES = 2**14
+_figures = operator.attrgetter(*COUNTS, *MOMENTS)
+_buffer = operator.attrgetter("buffer")
 
 
 class NotKept(ValueUnavailable):
@@ -63,6 +72,29 @@ class LiveStore:
         return block.random_states.get(node.position) if block else None
 
 
+@dataclass(frozen=True, slots=True)
+class _Manner:
+    """How replay treats the nodes of a site. Testing its flags anew takes as long as a small op."""
+
+    is_run: bool
+    computes: bool
+    is_view: bool
+    reads: bool
+    is_random: bool
+
+
+@functools.lru_cache(maxsize=_SITES)
+def _manner(site: Site) -> _Manner:
+    is_run = site.kind in _RUN and Trait.IMPURE not in site.traits
+    return _Manner(
+        is_run=is_run,
+        computes=site.kind is Kind.COMPUTE,
+        is_view=site.kind is Kind.VIEW,
+        reads=is_run and Trait.SHAPE_ONLY not in site.traits,
+        is_random=Trait.RANDOM in site.traits,
+    )
+
+
 class Replayer:
     def __init__(
         self, store: Store, status: Status, on_op: Callable[[int, int], None] | None = None
@@ -75,6 +107,7 @@ class Replayer:
         self._pinned: dict[Tensor, int] = {}  # with their sizes
         self._failures: dict[Tensor, ValueUnavailable] = {}
         self._differing: dict[Tensor, Tensor] = {}  # and the first of its ancestors that differs
+        self._is_prepared = False
 
     @property
     def bytes_held(self) -> int:
@@ -149,8 +182,15 @@ class Replayer:
             else:
                 array = changed[tensor] if tensor in changed else self.value(tensor)
             inputs.append(_widened(array, widen).copy(order="K"))
-        destinations = [_widened(array, widen) for array in _destinations(node)]
-        return self._run(node, inputs, destinations, widen)
+        state, runner = self._random_state(node), _runner(self._status.framework)
+
+        def run() -> list[Array]:
+            natives = [runner.from_array(array) for array in inputs]
+            blanks = (runner.from_array(_widened(_placeholder(t), widen)) for t in node.outputs)
+            self.ops_run += 1
+            return [runner.to_array(x)[0] for x in runner.run(node, natives, blanks, state, widen)]
+
+        return self._prepared(run)
 
     def _value(self, tensor: Tensor, keep: bool = False) -> Array:
         if tensor not in self._pool.spans:
@@ -167,94 +207,202 @@ class Replayer:
         keep: bool,
         later: Urgency | None = None,
     ) -> None:
-        """Leaves those `held` in the pool. An input that had to go meanwhile is made again."""
-        first = Schedule(wanted, self._sources)
+        """Leaves those `held` in the pool."""
+        work, before = self._work(Schedule(wanted, self._sources), held, keep, later), self.ops_run
+        for _ in work:
+            if self.ops_run > before:  # Until an op is run, the framework need not be installed.
+                self._prepared(lambda: collections.deque(work, maxlen=0))
+
+    def _prepared(self, action: Callable[[], _T]) -> _T:
+        runner, was_prepared = _runner(self._status.framework), self._is_prepared
+        self._is_prepared = True
+        try:
+            result: _T = runner.prepared(self._status.threads, action)
+        finally:
+            self._is_prepared = was_prepared
+        return result
+
+    def _work(
+        self, first: Schedule, held: Container[Tensor], keep: bool, later: Urgency | None
+    ) -> Iterator[None]:
+        """Yields after each task. An input that had to go meanwhile is made again."""
         schedules, pool, room = [first], self._pool, int(self.memory * _POOL_SHARE)
-        transient: set[Tensor] = set()
+        spans, pinned, total = pool.spans, self._pinned, len(first.tasks)
+        transient: set[Tensor] = set()  # made here, and only for the tasks that read them
         rework = 0
 
         def wait(tensor: Tensor) -> int | None:
-            if tensor in held or tensor in self._pinned:
+            if tensor in held or tensor in pinned:
                 return 0
             if (soon := urgency(schedules, tensor)) is not None or later is None:
                 return soon
             return (after := later(tensor)) and _MUCH_LATER + after
 
-        while first.left:
-            if not (schedule := schedules[-1]).left:
+        def is_spare(tensor: Tensor) -> bool:
+            return tensor in transient and len(schedules) == 1 and first.is_last_use(tensor)
+
+        while first.done < total:
+            schedule = schedules[-1]
+            if schedule is not first and not schedule.left:
                 schedules.pop()
                 continue
             if self._on_op is not None:
-                self._on_op(first.done, len(first.tasks))
+                self._on_op(first.done, total)
             node, outputs, inputs = schedule.tasks[schedule.done]
-            if gone := [t for t in inputs if t not in pool.spans and t not in self._failures]:
+            if not all(map(spans.__contains__, inputs)) and (
+                gone := [t for t in inputs if t not in spans and t not in self._failures]
+            ):
                 schedules.append(Schedule(gone, self._sources))
-                if (rework := rework + schedules[-1].left) > _MOST_REWORK * len(first.tasks):
+                if (rework := rework + schedules[-1].left) > _MOST_REWORK * total:
                     room, rework = 2 * room, 0  # It would never end in so little memory.
                 continue
-            self._make(node, outputs, inputs)
+            self._make(node, outputs, inputs, is_spare)
             spent = schedule.advance()
             if not keep:
-                transient.update(outputs)
-                for tensor in (*spent, *outputs):
-                    if tensor in transient and tensor not in schedule.uses and wait(tensor) is None:
+                for tensor in outputs:
+                    if tensor not in held and tensor not in pinned:
+                        transient.add(tensor)
+                        if tensor not in schedule.uses:
+                            spent.append(tensor)
+                for tensor in spent:
+                    if tensor in transient and (schedule is first or wait(tensor) is None):
                         pool.remove(tensor)
             if pool.size > room:
                 pool.shrink(room, wait)
+            yield
 
     def _sources(self, tensor: Tensor) -> list[Tensor] | None:
         if tensor in self._pool.spans or tensor in self._failures:
             return None
-        site = tensor.node.site
-        is_read = site.kind in _RUN and not (
-            Trait.SHAPE_ONLY in site.traits or Trait.IMPURE in site.traits
-        )
-        return tensor.node.inputs if is_read and not self._is_given(tensor) else []
+        node = tensor.node
+        return node.inputs if _manner(node.site).reads and not self._is_given(tensor) else []
 
     def _is_given(self, tensor: Tensor) -> bool:
+        if tensor.layout.form:
+            return True
         if isinstance(tensor.node, Variant):  # Even what was empty may not be so any more.
-            return bool(tensor.layout.form)
-        return bool(tensor.layout.form) or not tensor.layout.count or self._store.has(tensor)
+            return False
+        return not tensor.layout.count or self._store.has(tensor)
 
-    def _make(self, node: Node, outputs: list[Tensor], inputs: list[Tensor]) -> None:
+    def _make(
+        self,
+        node: Node,
+        outputs: list[Tensor],
+        inputs: list[Tensor],
+        is_spare: Callable[[Tensor], bool],
+    ) -> None:
         """Each output ends in the pool, or among the failures."""
-        missing = []
+        missing, pool = [], self._pool
+        is_made = len(outputs) == 1 and bool(inputs)  # What is given has no sources.
         for tensor in outputs:
-            if tensor in self._pool.spans:
+            if tensor in pool.spans:
                 continue
-            if not self._is_given(tensor):
+            if is_made or not self._is_given(tensor):
                 missing.append(tensor)
                 continue
             try:
-                self._pool.add(tensor, self._given(tensor))
+                pool.add(tensor, self._given(tensor))
             except ValueUnavailable as failure:
                 self._failures[tensor] = failure.with_traceback(None)
+        if not missing:
+            return
         try:
-            spans = self._outputs(node, missing, inputs) if missing else []
+            spans = self._outputs(node, missing, inputs, is_spare)
         except ValueUnavailable as failure:
             self._failures.update(dict.fromkeys(missing, failure.with_traceback(None)))
             return
-        for tensor, span in zip(missing, spans, strict=True):
-            self._check(tensor, span)
-            self._pool.add(tensor, span)
+        for at, tensor in enumerate(missing):
+            self._check(tensor, spans[at])
+            pool.add(tensor, spans[at])
 
-    def _outputs(self, node: Node, missing: list[Tensor], inputs: list[Tensor]) -> list[Span]:
-        kind = node.site.kind
-        if kind is Kind.ALLOCATE:
-            raise ValueUnavailable(f"{missing[0].name} is memory that nothing had written yet.")
-        if kind not in _RUN or Trait.IMPURE in node.site.traits:
+    def _outputs(
+        self,
+        node: Node,
+        missing: list[Tensor],
+        inputs: list[Tensor],
+        is_spare: Callable[[Tensor], bool],
+    ) -> list[Span]:
+        manner = _manner(node.site)
+        if not manner.is_run:
+            if node.kind is Kind.ALLOCATE:
+                raise ValueUnavailable(f"{missing[0].name} is memory that nothing had written yet.")
             raise NotKept(f"{missing[0].name} was not kept.")
-        for tensor in inputs:
+        for tensor in inputs if self._failures else ():
             if tensor in self._failures:
                 raise self._failures[tensor]
-        pieces = [(self._pool.use(tensor), tensor.layout) for tensor in inputs]
-        if kind is not Kind.COMPUTE:
+        if not manner.computes:
+            if len(inputs) == len(missing) == 1:
+                span = self._pool.use(inputs[0])
+                if span.holds(missing[0].layout):
+                    return [span]
+            pieces = [(self._pool.use(tensor), tensor.layout) for tensor in inputs]
             return [Span.overlay(pieces, tensor.layout) for tensor in missing]
         if isinstance(node, Variant) and node.compute is not None:
-            arrays = node.compute([span.array(layout) for span, layout in pieces])
-        else:
-            arrays = self._run(node, _inputs(node, self._pool.spans), _destinations(node), False)
-        return [_laid_out(arrays, tensor) for tensor in missing]
+            arrays = node.compute([self._pool.use(t).array(t.layout) for t in inputs])
+            for tensor in inputs:  # The result may be the input itself.
+                self._pool.spans[tensor].is_own = False
+            return [Span.around(_shaped(arrays[t.slot], t), t.layout) for t in missing]
+        state = self._random_state(node) if manner.is_random else None
+        if self._is_prepared:
+            return self._run(node, missing, manner.reads, state, is_spare)
+        return self._prepared(lambda: self._run(node, missing, manner.reads, state, is_spare))
+
+    def _run(
+        self,
+        node: Node,
+        missing: list[Tensor],
+        reads: bool,
+        state: Array | None,
+        is_spare: Callable[[Tensor], bool],
+    ) -> list[Span]:
+        runner, pool = _runner(self._status.framework), self._pool
+        from_array, natives = runner.from_array, []
+        buffers = set(map(_buffer, node.outputs))
+        written: dict[Tensor, Span] = {}
+        addresses = set()
+        for tensor in node.inputs:
+            layout = tensor.layout
+            if not reads:
+                span = _blank(tensor)
+            elif tensor.buffer not in buffers:
+                span = pool.use(tensor)
+            elif tensor in written:
+                span = written[tensor]
+            else:
+                span = written[tensor] = self._writable(tensor, is_spare(tensor))
+            natives.append(span.native(layout, from_array))
+            addresses.add(span.address + layout.start - span.start)
+        self.ops_run += 1
+        blanks = (from_array(_placeholder(tensor)) for tensor in node.outputs)
+        results = runner.run(node, natives, blanks, state)
+        in_place = {id(span.natives[t.layout]): span for t, span in written.items()}
+        spans = []
+        for tensor in missing:
+            if tensor.slot >= len(results):
+                raise ValueUnavailable(_other_shape(tensor))
+            result, layout = results[tensor.slot], tensor.layout
+            same = in_place.get(id(result))
+            if same is not None and same.natives.get(layout) is result:
+                spans.append(same)
+                continue
+            array, address = runner.to_array(result)
+            at = address or array.ctypes.data
+            if at in addresses:  # It is an input or another output, which may yet be written.
+                span = Span.of(_shaped(array, tensor), layout)
+            else:
+                span = Span.around(_shaped(array, tensor), layout, at, is_own=True)
+                if span.address == address:
+                    span.natives[layout] = result
+            addresses.add(at)
+            spans.append(span)
+        return spans
+
+    def _writable(self, tensor: Tensor, is_spare: bool) -> Span:
+        span = self._pool.use(tensor)
+        if is_spare and tensor.layout.dense and self._pool.is_alone(tensor):
+            self._pool.remove(tensor)  # Before the write, which may be interrupted.
+            return span
+        return Span.of(span.array(tensor.layout), tensor.layout)
 
     def _given(self, tensor: Tensor) -> Span:
         layout = tensor.layout
@@ -269,19 +417,21 @@ class Replayer:
 
     def _check(self, tensor: Tensor, span: Span) -> None:
         recorded, differing = tensor.summary, self._differing
-        inherited = next(filter(None, map(differing.get, tensor.node.inputs)), None)
+        inherited = None
+        if differing:
+            inherited = next(filter(None, map(differing.get, tensor.node.inputs)), None)
         if self._may_be_rounded(tensor.node):
             self.rounded.add(tensor)
         if recorded is None:
             if isinstance(tensor.node, Variant):
-                tensor.summary = span.summary(tensor.layout)
+                tensor.summary = Summary.unpack(span.row(tensor.layout))
             if inherited is not None:
                 differing[tensor] = inherited
             return
         if isinstance(tensor.node, Variant) or (not inherited and self._is_mere_alias(tensor)):
             return
-        summary = span.summary(tensor.layout)
-        if summary == recorded or summary.agrees_with(recorded):
+        figures = ROW.unpack(span.row(tensor.layout))
+        if figures == _figures(recorded) or (summary := Summary(*figures)).agrees_with(recorded):
             return
         if summary.agrees_with(recorded, _ROUNDING.get(tensor.layout.dtype, _COARSE_ROUNDING)):
             self.rounded.add(tensor)
@@ -303,26 +453,19 @@ class Replayer:
     def _is_mere_alias(self, tensor: Tensor) -> bool:
         """Whether it shows all the elements of a tensor that has matched the same summary."""
         node = tensor.node
-        if node.site.kind is not Kind.VIEW or len(node.inputs) != 1:
+        if not _manner(node.site).is_view or len(node.inputs) != 1:
             return False
         source = node.inputs[0]
         is_same = source.summary == tensor.summary and source not in self.rounded
         return is_same and source.layout.has_same_elements(tensor.layout)
 
-    def _run(
-        self, node: Node, inputs: list[Array], destinations: list[Array], widen: bool
-    ) -> list[Array]:
+    def _random_state(self, node: Node) -> Array | None:
         state = self._store.random_state(node)
         if state is None and draws_numbers(node):
             is_drawn_anew = isinstance(node, Variant) and any(map(self._store.has, node.outputs))
             kind = ValueUnavailable if is_drawn_anew else NotKept  # No budget would have kept it.
             raise kind(f"the random state of {node.name} was not kept.")
-        threads = self._status.threads
-        self.ops_run += 1
-        arrays: list[Array] = _runner(self._status.framework).run(
-            node, inputs, destinations, state, threads=threads, widen=widen
-        )
-        return arrays
+        return state
 
 
 def draws_numbers(node: Node) -> bool:
@@ -349,36 +492,25 @@ def _runner(framework: str) -> Any:
         ) from None
 
 
-def _inputs(node: Node, spans: Mapping[Tensor, Span]) -> list[Array]:
-    if Trait.SHAPE_ONLY in node.site.traits:
-        return [_placeholder(tensor) for tensor in node.inputs]
-    written = {tensor.buffer for tensor in node.outputs}
-    arrays = {}
-    for tensor in node.inputs:
-        array = spans[tensor].array(tensor.layout)
-        is_written = tensor.buffer in written
-        arrays[tensor] = Span.of(array, tensor.layout).array(tensor.layout) if is_written else array
-    return [arrays[tensor] for tensor in node.inputs]
+def _blank(tensor: Tensor) -> Span:
+    if tensor.layout.form:
+        raise ValueUnavailable(f"{tensor.name} has no elements that tdbg reads: {tensor.layout}.")
+    return Span.blank(tensor.layout.start, tensor.layout.stop)
 
 
 def _placeholder(tensor: Tensor) -> Array:
-    if tensor.layout.form:
-        raise ValueUnavailable(f"{tensor.name} has no elements that tdbg reads: {tensor.layout}.")
-    return Span.blank(tensor.layout.start, tensor.layout.stop).array(tensor.layout)
+    return _blank(tensor).array(tensor.layout)
 
 
-def _destinations(node: Node) -> list[Array]:
-    arguments = (*node.args, *node.kwargs.values())
-    count = sum(x.count(OUTPUT) if isinstance(x, list) else x == OUTPUT for x in arguments)
-    return [_placeholder(tensor) for tensor in node.outputs[:count]]
+def _other_shape(tensor: Tensor) -> str:
+    return f"replay gave another shape for {tensor.name} than was recorded."
 
 
-def _laid_out(arrays: list[Array], tensor: Tensor) -> Span:
-    shape = arrays[tensor.slot].shape if tensor.slot < len(arrays) else None
-    if shape == tensor.layout.shape:
-        return Span.around(arrays[tensor.slot], tensor.layout)
-    if shape is None or not isinstance(tensor.node, Variant):
-        raise ValueUnavailable(f"replay gave another shape for {tensor.name} than was recorded.")
+def _shaped(array: Array, tensor: Tensor) -> Array:
+    if (shape := array.shape) == tensor.layout.shape:
+        return array
+    if not isinstance(tensor.node, Variant):
+        raise ValueUnavailable(_other_shape(tensor))
     raise ValueUnavailable(
         f"the shape of {tensor.name} depends on the data. It would now be {list(shape)}, and the "
         f"later ops were recorded for {list(tensor.layout.shape)}."

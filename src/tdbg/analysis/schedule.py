@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind
 
+_REREAD = Kind.REREAD  # Looking up a member of an enum is slow.
+
 
 class Schedule:
     """The nodes that lead to the wanted tensors, each with its needed outputs and its inputs."""
@@ -15,7 +17,7 @@ class Schedule:
         self, wanted: Iterable[Tensor], sources: Callable[[Tensor], list[Tensor] | None]
     ) -> None:
         """`sources` gives what a tensor is made from, or None if it need not be made."""
-        tasks: dict[Node, tuple[list[Tensor], list[Tensor]]] = {}
+        tasks: dict[Node, tuple[Node, list[Tensor], list[Tensor]]] = {}
         seen: set[Tensor] = set()
         waiting = list(wanted)
         while waiting:
@@ -24,12 +26,15 @@ class Schedule:
             seen.add(tensor)
             if (found := sources(tensor)) is None:
                 continue
-            outputs, inputs = tasks.setdefault(tensor.node, ([], []))
-            outputs.append(tensor)
-            if not inputs:
-                inputs += found
+            if (task := tasks.get(node := tensor.node)) is None:
+                tasks[node] = node, [tensor], found.copy()
                 waiting += found
-        self.tasks = [(node, *tasks[node]) for node in sorted(tasks, key=_rank)]
+                continue
+            task[1].append(tensor)
+            if not task[2]:
+                task[2].extend(found)
+                waiting += found
+        self.tasks = [tasks[node] for node in sorted(tasks, key=_rank)]
         self.done = 0
         self.uses: dict[Tensor, list[int]] = {}  # the tasks that read it, the next one last
         for at in reversed(range(len(self.tasks))):
@@ -39,6 +44,10 @@ class Schedule:
     @property
     def left(self) -> int:
         return len(self.tasks) - self.done
+
+    def is_last_use(self, tensor: Tensor) -> bool:
+        """Whether no task after the next one reads this input of it."""
+        return self.uses[tensor][0] == self.done
 
     def advance(self) -> list[Tensor]:
         """Gives the tensors that no task left reads."""
@@ -66,4 +75,4 @@ def urgency(schedules: list[Schedule], tensor: Tensor) -> int | None:
 
 def _rank(node: Node) -> tuple[int, int, bool]:
     # An overlay takes the position of its last write.
-    return node.block.serial, node.position, node.site.kind is Kind.REREAD
+    return node.block.serial, node.position, node.site.kind is _REREAD

@@ -96,7 +96,7 @@ class Part:
         return self._first(VERDICT, status.read_verdict)
 
     def has(self, tensor: Tensor) -> bool:
-        return values.tensor_key(*tensor.ref) in self._value_files
+        return values.tensor_key(tensor.node.block.serial, tensor.position) in self._value_files
 
     def stored(self, tensor: Tensor) -> Array | None:
         return self._value(values.tensor_key(*tensor.ref))
@@ -121,13 +121,13 @@ class Part:
         return {int(serial) for serial in serials if serial.isdecimal()}
 
     @functools.cached_property
-    def _value_files(self) -> dict[str, Path]:
-        found = self._read_all("values-*.safetensors", lambda path: (path, values.keys(path)))
-        return {key: path for path, keys in found for key in keys}
+    def _value_files(self) -> dict[str, values.File]:
+        files = self._read_all("values-*.safetensors", values.File)
+        return {key: file for file in files for key in file.keys}
 
     def _value(self, key: str) -> Array | None:
-        path = self._value_files.get(key)
-        return None if path is None else values.read(path, key)
+        file = self._value_files.get(key)
+        return None if file is None else file.read(key)
 
     def _step_of(self, block: blocks.Packed) -> int:
         return 0 if block.serial < self.status.first_serial else block.step

@@ -84,22 +84,51 @@ def _pieces(array: Array) -> Iterator[Array]:
             yield from _pieces(array[start : start + rows])
 
 
-def keys(path: Path) -> list[str]:
-    try:
-        with safe_open(path, "np") as file:
-            return list(file.keys())
-    except (SafetensorError, OSError):
-        raise Damaged(f"{path.name} is damaged: it is no safetensors file.") from None
+class File:
+    """A file whose header is parsed once. It is not kept open, as its writer may thin it away."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with safe_open(path, "np") as file:  # It checks that the header fits the file.
+                self.keys = list(file.keys())
+        except (SafetensorError, OSError):
+            raise Damaged(f"{path.name} is damaged: it is no safetensors file.") from None
+        self._header: tuple[int, dict[str, Any]] | None = None
+
+    def read(self, key: str) -> Array:
+        try:
+            with io.FileIO(self.path) as file:
+                start, header = self._header = self._header or _read_header(file)
+                dtype, shape, checksum = json.loads(header["__metadata__"][key])
+                begin, end = header[key]["data_offsets"]
+                raw = _read_bytes(file, start + begin, end - begin)
+            if zlib.crc32(raw.data) == checksum:
+                array: Array = raw.view(NUMPY_DTYPES[dtype]).reshape(shape)
+                return array
+        except (OSError, *MALFORMED):
+            pass
+        raise Damaged(f"{self.path.name} is damaged: the checksum of a tensor in it is wrong.")
 
 
 def read(path: Path, key: str) -> Array:
-    try:
-        with safe_open(path, "np") as file:
-            dtype, shape, checksum = json.loads(file.metadata()[key])
-            raw = file.get_tensor(key).reshape(-1).view(np.uint8)
-        if zlib.crc32(raw.data) == checksum:
-            array: Array = raw.view(NUMPY_DTYPES[dtype]).reshape(shape)
-            return array
-    except (SafetensorError, OSError, *MALFORMED):
-        pass
-    raise Damaged(f"{path.name} is damaged: the checksum of a tensor in it is wrong.")
+    return File(path).read(key)
+
+
+def _read_header(file: io.FileIO) -> tuple[int, dict[str, Any]]:
+    """Where the elements start, and the header."""
+    (length,) = struct.unpack("<Q", file.read(8))
+    return 8 + length, json.loads(_read_bytes(file, 8, length).tobytes())
+
+
+def _read_bytes(file: io.FileIO, start: int, count: int) -> Array:
+    if start + count > file.seek(0, io.SEEK_END):
+        raise ValueError("the file is too short")
+    raw = np.empty(count, np.uint8)
+    file.seek(start)
+    rest = raw.data
+    while rest.nbytes:  # One read gives at most 2 GB.
+        if not (got := file.readinto(rest)):
+            raise ValueError("the file is too short")
+        rest = rest[got:]
+    return raw

@@ -12,7 +12,7 @@ from typing import Any
 
 from tdbg.errors import ValueUnavailable
 from tdbg.frameworks.torch.ops import UPDATE, OpSpec, decode_constant
-from tdbg.frameworks.torch.replay import _pure_op
+from tdbg.frameworks.torch.replay import pure_op
 from tdbg.frameworks.torch.repro.code import Code, code, listed, placement
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.layout import Layout
@@ -63,7 +63,7 @@ def can_spell(node: Node) -> bool:
 
 def bind(node: Node, slot: int, refer: Callable[[Tensor], Code]) -> Call:
     """Of an op on lists of tensors, only the position that gives the output `slot`."""
-    spec = _pure_op(node)
+    spec = pure_op(node)
     inputs, outputs = iter(node.inputs), iter(node.outputs)
 
     def decode(value: Any) -> Any:
