@@ -227,7 +227,7 @@ class Replayer:
     ) -> Iterator[None]:
         """Yields after each task. An input that had to go meanwhile is made again."""
         schedules, pool, room = [first], self._pool, int(self.memory * _POOL_SHARE)
-        spans, pinned, total = pool.spans, self._pinned, len(first.tasks)
+        is_pooled, pinned, total = pool.spans.__contains__, self._pinned, len(first.tasks)
         transient: set[Tensor] = set()  # made here, and only for the tasks that read them
         rework = 0
 
@@ -249,8 +249,8 @@ class Replayer:
             if self._on_op is not None:
                 self._on_op(first.done, total)
             node, outputs, inputs = schedule.tasks[schedule.done]
-            if not all(map(spans.__contains__, inputs)) and (
-                gone := [t for t in inputs if t not in spans and t not in self._failures]
+            if not all(map(is_pooled, inputs)) and (
+                gone := [t for t in inputs if not is_pooled(t) and t not in self._failures]
             ):
                 schedules.append(Schedule(gone, self._sources))
                 if (rework := rework + schedules[-1].left) > _MOST_REWORK * total:
@@ -311,9 +311,9 @@ class Replayer:
         except ValueUnavailable as failure:
             self._failures.update(dict.fromkeys(missing, failure.with_traceback(None)))
             return
-        for at, tensor in enumerate(missing):
-            self._check(tensor, spans[at])
-            pool.add(tensor, spans[at])
+        for tensor, span in zip(missing, spans, strict=True):
+            self._check(tensor, span)
+            pool.add(tensor, span)
 
     def _outputs(
         self,
@@ -356,10 +356,11 @@ class Replayer:
         is_spare: Callable[[Tensor], bool],
     ) -> list[Span]:
         runner, pool = _runner(self._status.framework), self._pool
-        from_array, natives = runner.from_array, []
-        buffers = set(map(_buffer, node.outputs))
+        from_array, outputs = runner.from_array, node.outputs
+        buffers = (outputs[0].buffer,) if len(outputs) == 1 else set(map(_buffer, outputs))
+        natives, addresses = [], set()
         written: dict[Tensor, Span] = {}
-        addresses = set()
+        by_native: dict[int, Span] = {}
         for tensor in node.inputs:
             layout = tensor.layout
             if not reads:
@@ -370,32 +371,25 @@ class Replayer:
                 span = written[tensor]
             else:
                 span = written[tensor] = self._writable(tensor, is_spare(tensor))
+                by_native[id(span.native(layout, from_array))] = span
             natives.append(span.native(layout, from_array))
             addresses.add(span.address + layout.start - span.start)
         self.ops_run += 1
-        blanks = (from_array(_placeholder(tensor)) for tensor in node.outputs)
-        results = runner.run(node, natives, blanks, state)
-        in_place = {id(span.natives[t.layout]): span for t, span in written.items()}
+        results = runner.run(node, natives, map(self._destination, outputs), state)
         spans = []
         for tensor in missing:
             if tensor.slot >= len(results):
                 raise ValueUnavailable(_other_shape(tensor))
-            result, layout = results[tensor.slot], tensor.layout
-            same = in_place.get(id(result))
-            if same is not None and same.natives.get(layout) is result:
+            same = by_native.get(id(result := results[tensor.slot]))
+            if same is not None and same.natives.get(tensor.layout) is result:
                 spans.append(same)
-                continue
-            array, address = runner.to_array(result)
-            at = address or array.ctypes.data
-            if at in addresses:  # It is an input or another output, which may yet be written.
-                span = Span.of(_shaped(array, tensor), layout)
             else:
-                span = Span.around(_shaped(array, tensor), layout, at, is_own=True)
-                if span.address == address:
-                    span.natives[layout] = result
-            addresses.add(at)
-            spans.append(span)
+                array, address = runner.to_array(result)
+                spans.append(_adopted(result, array, address, tensor, addresses))
         return spans
+
+    def _destination(self, tensor: Tensor) -> Any:
+        return _runner(self._status.framework).from_array(_placeholder(tensor))
 
     def _writable(self, tensor: Tensor, is_spare: bool) -> Span:
         span = self._pool.use(tensor)
@@ -411,7 +405,7 @@ class Replayer:
         if not layout.count:
             return Span.blank(layout.start, layout.stop)
         array = self._store.stored(tensor)
-        if array is None or array.shape != layout.stored_shape:
+        if array is None or array.shape != (layout.shape if layout.dense else layout.stored_shape):
             raise NotKept(f"{tensor.name} was overwritten before it could be kept.")
         return Span.of(array, layout)
 
@@ -456,7 +450,9 @@ class Replayer:
         if not _manner(node.site).is_view or len(node.inputs) != 1:
             return False
         source = node.inputs[0]
-        is_same = source.summary == tensor.summary and source not in self.rounded
+        if source.summary is None or source in self.rounded:
+            return False
+        is_same = _figures(source.summary) == _figures(tensor.summary)
         return is_same and source.layout.has_same_elements(tensor.layout)
 
     def _random_state(self, node: Node) -> Array | None:
@@ -500,6 +496,18 @@ def _blank(tensor: Tensor) -> Span:
 
 def _placeholder(tensor: Tensor) -> Array:
     return _blank(tensor).array(tensor.layout)
+
+
+def _adopted(native: Any, array: Array, address: int, tensor: Tensor, taken: set[int]) -> Span:
+    """An op's result. `taken` has the addresses of its inputs, and gets those of its outputs."""
+    array, at = _shaped(array, tensor), address or array.ctypes.data
+    if at in taken:  # A later op may write to either of the two.
+        return Span.of(array, tensor.layout)
+    taken.add(at)
+    span = Span.around(array, tensor.layout, at, is_own=True)
+    if span.address == address:
+        span.natives[tensor.layout] = native
+    return span
 
 
 def _other_shape(tensor: Tensor) -> str:
