@@ -3,11 +3,10 @@
 import io
 
 import pytest
-
-from tdbg.recording import values
 import torch
 
 from tdbg.errors import UsageError
+from tdbg.recording import values
 
 _ZERO_ROW = "data[19] = 0"
 _NORMALISE = """

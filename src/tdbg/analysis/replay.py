@@ -13,18 +13,17 @@ import importlib
 import operator
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-
+from tdbg.analysis import placing
 from tdbg.analysis.pool import Pool, Urgency
 from tdbg.analysis.schedule import Schedule, urgency
 from tdbg.analysis.spans import Span
+from tdbg.analysis.stores import Store
 from tdbg.analysis.variants import Variant
 from tdbg.errors import ValueUnavailable
 from tdbg.model import families
-from tdbg.model.columns import Leaves
-from tdbg.model.dtypes import FLOATS, Array
+from tdbg.model.dtypes import Array
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Site, Trait
 from tdbg.model.summary import COUNTS, MOMENTS, ROW, Summary
@@ -46,30 +45,6 @@ _buffer = operator.attrgetter("buffer")
 
 class NotKept(ValueUnavailable):
     """A leaf that replay needs is not in the recording."""
-
-
-class Store(Protocol):
-    def has(self, tensor: Tensor) -> bool: ...
-    def stored(self, tensor: Tensor) -> Array | None: ...
-    def random_state(self, node: Node) -> Array | None: ...
-
-
-class LiveStore:
-    """Leaves that are still in the program's memory, whether or not they fit on disk."""
-
-    def __init__(self, leaves: Iterable[Leaves]) -> None:
-        self._blocks = {block.serial: block for block in leaves}
-
-    def has(self, tensor: Tensor) -> bool:
-        block = self._blocks.get(tensor.ref.serial)
-        return block is not None and tensor.position in block.tensors
-
-    def stored(self, tensor: Tensor) -> Array | None:
-        return self._blocks[tensor.ref.serial].tensors[tensor.position][1]()
-
-    def random_state(self, node: Node) -> Array | None:
-        block = self._blocks.get(node.ref.serial)
-        return block.random_states.get(node.position) if block else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,15 +153,18 @@ class Replayer:
         inputs = []
         for tensor in node.inputs:
             if Trait.SHAPE_ONLY in node.site.traits:
-                array = _placeholder(tensor)
+                array = placing.placeholder(tensor)
             else:
                 array = changed[tensor] if tensor in changed else self.value(tensor)
-            inputs.append(_widened(array, widen).copy(order="K"))
+            inputs.append(placing.widened(array, widen).copy(order="K"))
         state, runner = self._random_state(node), _runner(self._status.framework)
 
         def run() -> list[Array]:
             natives = [runner.from_array(array) for array in inputs]
-            blanks = (runner.from_array(_widened(_placeholder(t), widen)) for t in node.outputs)
+            blanks = (
+                runner.from_array(placing.widened(placing.placeholder(t), widen))
+                for t in node.outputs
+            )
             self.ops_run += 1
             return [runner.to_array(x)[0] for x in runner.run(node, natives, blanks, state, widen)]
 
@@ -341,7 +319,7 @@ class Replayer:
             arrays = node.compute([self._pool.use(t).array(t.layout) for t in inputs])
             for tensor in inputs:  # The result may be the input itself.
                 self._pool.spans[tensor].is_own = False
-            return [Span.around(_shaped(arrays[t.slot], t), t.layout) for t in missing]
+            return [Span.around(placing.shaped(arrays[t.slot], t), t.layout) for t in missing]
         state = self._random_state(node) if manner.is_random else None
         if self._is_prepared:
             return self._run(node, missing, manner.reads, state, is_spare)
@@ -364,7 +342,7 @@ class Replayer:
         for tensor in node.inputs:
             layout = tensor.layout
             if not reads:
-                span = _blank(tensor)
+                span = placing.blank(tensor)
             elif tensor.buffer not in buffers:
                 span = pool.use(tensor)
             elif tensor in written:
@@ -379,17 +357,17 @@ class Replayer:
         spans = []
         for tensor in missing:
             if tensor.slot >= len(results):
-                raise ValueUnavailable(_other_shape(tensor))
+                raise ValueUnavailable(placing.other_shape(tensor))
             same = by_native.get(id(result := results[tensor.slot]))
             if same is not None and same.natives.get(tensor.layout) is result:
                 spans.append(same)
             else:
                 array, address = runner.to_array(result)
-                spans.append(_adopted(result, array, address, tensor, addresses))
+                spans.append(placing.adopted(result, array, address, tensor, addresses))
         return spans
 
     def _destination(self, tensor: Tensor) -> Any:
-        return _runner(self._status.framework).from_array(_placeholder(tensor))
+        return _runner(self._status.framework).from_array(placing.placeholder(tensor))
 
     def _writable(self, tensor: Tensor, is_spare: bool) -> Span:
         span = self._pool.use(tensor)
@@ -414,7 +392,8 @@ class Replayer:
         inherited = None
         if differing:
             inherited = next(filter(None, map(differing.get, tensor.node.inputs)), None)
-        if self._may_be_rounded(tensor.node):
+        is_in_doubt = self.rounded or tensor.layout.device != "cpu"
+        if is_in_doubt and self._may_be_rounded(tensor.node):
             self.rounded.add(tensor)
         if recorded is None:
             if isinstance(tensor.node, Variant):
@@ -486,44 +465,3 @@ def _runner(framework: str) -> Any:
             f"it must be recomputed, which needs {framework} ({error}). Without it, only weights, "
             "inputs and the tensors on the path to a harm can be read."
         ) from None
-
-
-def _blank(tensor: Tensor) -> Span:
-    if tensor.layout.form:
-        raise ValueUnavailable(f"{tensor.name} has no elements that tdbg reads: {tensor.layout}.")
-    return Span.blank(tensor.layout.start, tensor.layout.stop)
-
-
-def _placeholder(tensor: Tensor) -> Array:
-    return _blank(tensor).array(tensor.layout)
-
-
-def _adopted(native: Any, array: Array, address: int, tensor: Tensor, taken: set[int]) -> Span:
-    """An op's result. `taken` has the addresses of its inputs, and gets those of its outputs."""
-    array, at = _shaped(array, tensor), address or array.ctypes.data
-    if at in taken:  # A later op may write to either of the two.
-        return Span.of(array, tensor.layout)
-    taken.add(at)
-    span = Span.around(array, tensor.layout, at, is_own=True)
-    if span.address == address:
-        span.natives[tensor.layout] = native
-    return span
-
-
-def _other_shape(tensor: Tensor) -> str:
-    return f"replay gave another shape for {tensor.name} than was recorded."
-
-
-def _shaped(array: Array, tensor: Tensor) -> Array:
-    if (shape := array.shape) == tensor.layout.shape:
-        return array
-    if not isinstance(tensor.node, Variant):
-        raise ValueUnavailable(_other_shape(tensor))
-    raise ValueUnavailable(
-        f"the shape of {tensor.name} depends on the data. It would now be {list(shape)}, and the "
-        f"later ops were recorded for {list(tensor.layout.shape)}."
-    )
-
-
-def _widened(array: Array, widen: bool) -> Array:
-    return array.astype(np.float64) if widen and array.dtype.name in FLOATS else array

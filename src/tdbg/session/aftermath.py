@@ -11,7 +11,8 @@ import numpy as np
 
 from tdbg.analysis import findings
 from tdbg.analysis.explain import explain
-from tdbg.analysis.replay import LiveStore, Replayer
+from tdbg.analysis.replay import Replayer
+from tdbg.analysis.stores import LiveStore
 from tdbg.analysis.verdict import Origin
 from tdbg.model.columns import Leaves
 from tdbg.model.dtypes import Array
