@@ -82,7 +82,9 @@ def test_a_random_op_at_fault_draws_the_same_numbers(train, reproduce):
 def test_without_the_generators_state_it_draws_its_own_and_says_so(train, reproduce):
     run = train(_NOISE.format(count=50))
     for path in run.folder.glob("parts/*/values-*"):  # as when the budget had no room for it
-        kept = {key: values.read(path, key) for key in values.File(path).keys if "random" not in key}
+        kept = {
+            key: values.read(path, key) for key in values.File(path).keys if "random" not in key
+        }
         values.write(path, kept)
     shown = reproduce(run)
     assert not shown.shortfall

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from tdbg.commands.links import Links
 from tdbg.commands.views import Code, CodeLine, Column, Lazy, Phrase, Text, View, ViewPart
 from tdbg.errors import UsageError
 from tdbg.model.graph import Node
-from tdbg.model.location import SourceFile
+from tdbg.model.location import SourceFile, user_frame
 
 GROUP = "Source"
 
@@ -148,11 +149,14 @@ def _notes(
 
 def _file_and_line(cursor: Cursor, name: str | None) -> tuple[SourceFile, int | None]:
     if name is None:
-        lines = cursor.index.lines
-        counts = {f: sum(map(len, lines.get(f, {}).values())) for f in cursor.index.user_files}
+        sites = Counter(node.site for node in cursor.index.nodes)
+        counts: Counter[str] = Counter()
+        for site, count in sites.items():
+            if frame := user_frame(site.stack + site.related):
+                counts[frame.file] += count
         if not counts:
             raise UsageError("no op of this step ran in a file of yours. `ls` lists the others.")
-        return cursor.source(max(sorted(counts), key=counts.__getitem__)), None
+        return cursor.source(counts.most_common(1)[0][0]), None
     place = re.fullmatch(r"(.+):(\d{1,18})", name, re.DOTALL)
     if place is None or name in cursor.part.sources:
         return cursor.source(name), None

@@ -76,7 +76,7 @@ class Controller:
             self._is_inside = True
             try:
                 if not self._is_alone:
-                    self._before(op) if is_before else self._after(op)
+                    (self._before if is_before else self._after)(op)
             except Closed:
                 self._is_alone, self._stops = True, Stops(Order(), self._names)
             finally:
@@ -128,8 +128,7 @@ class Controller:
         has_paused = self._look_at_values(op, is_before=False)
         if not has_paused and (stop := self._stops.after(self._node_of(op, False))):
             self._pause(stop, op, is_before=False)
-        if self._channel is not None:
-            self._inject(op, is_before=False)
+        self._inject(op, is_before=False)  # what was given for its outputs during a pause
 
     def _has_step_begun(self, op: Op) -> bool:
         recorder = self._recorder
