@@ -22,7 +22,7 @@ install_once() {
             cat pyproject.toml setup.py
             find src \( -path '*/csrc/*' -o -name '*.pyx' -o -name '*.pxi' \) -type f | sort | xargs cat
             # A module with a .pxd file is compiled, and a stale build would hide changes to it.
-            for types in $(find src -name '*.pxd' | sort); do cat "$types" "${types%.pxd}.py"; done
+            for types in $(find src -name '*.pxd' | sort); do cat "$types" "${types%.pxd}".py*; done
         } | cksum
     )
     if [ "$(cat "$stamp" 2>/dev/null)" != "$inputs" ]; then
