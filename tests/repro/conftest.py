@@ -2,7 +2,6 @@ import contextlib
 import io
 import re
 import runpy
-import textwrap
 import warnings
 from dataclasses import dataclass
 
@@ -12,25 +11,6 @@ from tdbg.analysis.job import Job
 from tdbg.analysis.repro.reproduce import Reproducer
 from tdbg.analysis.repro.trial import Trial
 from tdbg.recording import segment
-
-_PROGRAM = """\
-import torch
-import torch.nn.functional as F
-from torch import nn
-
-torch.manual_seed(0)
-data = torch.rand(32, 4) + 0.5
-model = nn.Linear(4, 3)
-optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-{setup}
-for step in range(4):
-    x = data[8 * step : 8 * step + 8]
-    h = model(x)
-{body}
-    optimizer.zero_grad()
-    (y.sum() + h.sum()).backward()
-    optimizer.step()
-"""
 
 
 @dataclass
@@ -80,17 +60,6 @@ def reproduce(execute):
         return Shown(script.code, script.data, *execute(script), result.shortfall)
 
     return best
-
-
-@pytest.fixture
-def train(record_script):
-    """Records four steps on batches `x` of 8 rows of `data`. `body` makes `y` from `x` or `h`."""
-
-    def run(body, setup="", **options):
-        body = textwrap.indent(textwrap.dedent(body), "    ")
-        return record_script(_PROGRAM.format(body=body, setup=textwrap.dedent(setup)), **options)
-
-    return run
 
 
 @pytest.fixture
