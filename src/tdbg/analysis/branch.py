@@ -24,7 +24,7 @@ _ALIASES = (Kind.VIEW, Kind.LEAF, Kind.REREAD)
 def injection(tensor: Tensor, values: Array) -> Tensor:
     """What stands for `tensor` in a branch. `values` have its type and shape."""
     if tensor.layout.stored_shape != tensor.layout.shape:
-        once = values[tuple(map(slice, tensor.layout.stored_shape))]
+        once = values[tensor.layout.unrepeated]
         if ((values != once) & ((values == values) | (once == once))).any():
             raise UsageError(
                 f"{tensor.name} repeats memory of shape {list(tensor.layout.stored_shape)}, so "

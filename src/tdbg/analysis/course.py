@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdbg.analysis.updates import is_gradient
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import LEARNING_RATE, LOSS
 from tdbg.model.summary import Summary
@@ -59,8 +60,8 @@ def _mean(summary: Summary) -> float:
 
 def _gradient_norms(history: History) -> dict[int, float]:
     """Left out where thinning has taken some of a step's gradients."""
-    is_gradient = np.array([name.endswith(".grad") for name in history.names], bool)
-    entries = history.entries[is_gradient[history.entries["name"]]][::-1]
+    are_gradients = np.array([*map(is_gradient, history.names)], bool)
+    entries = history.entries[are_gradients[history.entries["name"]]][::-1]
     if not len(entries):
         return {}
     # A step can be stored twice, and then the later entry holds.

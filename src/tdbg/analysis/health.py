@@ -52,13 +52,9 @@ def modules(index: StepIndex) -> dict[str, ModuleHealth]:
     return found
 
 
-def is_bad(tensor: Tensor) -> bool:
-    return tensor.is_nonfinite and not tensor.deliberate
-
-
 def _add_node(chain: list[ModuleHealth], node: Node) -> None:
-    bad = next(filter(is_bad, node.outputs), None)
-    is_made = bad is not None and not any(map(is_bad, bad.sources))
+    bad = next((tensor for tensor in node.outputs if tensor.is_suspect), None)
+    is_made = bad is not None and not any(source.is_suspect for source in bad.sources)
     is_forward = node.stage is Stage.FORWARD and node.kind is not Kind.VIEW and bool(node.outputs)
     is_output = is_forward and node.outputs[0].layout.dtype in INEXACT
     for module in chain:
@@ -73,9 +69,9 @@ def _add_node(chain: list[ModuleHealth], node: Node) -> None:
 def _add_weight(chain: list[ModuleHealth], weight: Tensor, gradient: Tensor | None) -> None:
     for module in chain:
         module.weights += weight.layout.count
-        if is_bad(weight):
+        if weight.is_suspect:
             module.first_bad.setdefault("weights", weight)
         if gradient is not None and (summary := gradient.summary) is not None:
             module.gradient_norm = math.hypot(module.gradient_norm or 0.0, summary.norm)
-            if is_bad(gradient):
+            if gradient.is_suspect:
                 module.first_bad.setdefault("backward", gradient)

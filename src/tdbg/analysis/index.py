@@ -27,7 +27,6 @@ class StepIndex:
         self.step, self.number = step, step.number
         self.nodes = list(step.nodes())
         self.tensors = [tensor for block in step.blocks for tensor in block.tensors]
-        self.tensor_names = [tensor.name for tensor in self.tensors]
         self.nodes_by_name = {node.name: node for node in self.nodes}
         counts = itertools.accumulate((len(block.tensors) for block in step.blocks), initial=0)
         self._tensors_before = dict(zip(step.blocks, counts, strict=False))
@@ -55,6 +54,10 @@ class StepIndex:
     def gradients(self, node: Node) -> Sequence[Node]:
         """The backward nodes that differentiate it."""
         return self._gradients.get(node, ())
+
+    @functools.cached_property
+    def tensor_names(self) -> list[str]:
+        return [tensor.name for tensor in self.tensors]
 
     @functools.cached_property
     def feeds(self) -> list[Tensor]:

@@ -16,30 +16,26 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tdbg.analysis import placing
+from tdbg.analysis.checking import Checker
 from tdbg.analysis.pool import Pool, Urgency
 from tdbg.analysis.schedule import Schedule, urgency
 from tdbg.analysis.spans import Span
 from tdbg.analysis.stores import Store
 from tdbg.analysis.variants import Variant
 from tdbg.errors import ValueUnavailable
-from tdbg.model import families
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Site, Trait
-from tdbg.model.summary import COUNTS, MOMENTS, ROW, Summary
 from tdbg.recording.status import Status
 
 _T = TypeVar("_T")
 _FRAMEWORKS = ("torch",)
-_ROUNDING = {"float64": 1e-9, "float32": 1e-3}
-_COARSE_ROUNDING = 3e-2
 _RUN = (Kind.COMPUTE, Kind.VIEW, Kind.REREAD)
 # Of --max-memory. The rest is for the op that runs, and for what is shown.
 _POOL_SHARE, _PINNED_SHARE = 0.65, 0.5
 _MUCH_LATER = 2**40
 _MOST_REWORK = 10  # times the ops that were asked for
 _SITES = 2**14
-_figures = operator.attrgetter(*COUNTS, *MOMENTS)
 _buffer = operator.attrgetter("buffer")
 
 
@@ -53,7 +49,6 @@ class _Manner:
 
     is_run: bool
     computes: bool
-    is_view: bool
     reads: bool
     is_random: bool
 
@@ -64,7 +59,6 @@ def _manner(site: Site) -> _Manner:
     return _Manner(
         is_run=is_run,
         computes=site.kind is Kind.COMPUTE,
-        is_view=site.kind is Kind.VIEW,
         reads=is_run and Trait.SHAPE_ONLY not in site.traits,
         is_random=Trait.RANDOM in site.traits,
     )
@@ -74,14 +68,14 @@ class Replayer:
     def __init__(
         self, store: Store, status: Status, on_op: Callable[[int, int], None] | None = None
     ) -> None:
-        self.rounded: set[Tensor] = set()  # close to the run's values, but perhaps not equal
+        self._checker = Checker(lambda node: bool(_runner(status.framework).missing_device(node)))
+        self.rounded, self._differing = self._checker.rounded, self._checker.differing
         self.ops_run = 0
         self._store, self._status, self._on_op = store, status, on_op
         self.memory = status.max_memory or 2 * 10**9
         self._pool = Pool()
         self._pinned: dict[Tensor, int] = {}  # with their sizes
         self._failures: dict[Tensor, ValueUnavailable] = {}
-        self._differing: dict[Tensor, Tensor] = {}  # and the first of its ancestors that differs
         self._is_prepared = False
 
     @property
@@ -290,7 +284,7 @@ class Replayer:
             self._failures.update(dict.fromkeys(missing, failure.with_traceback(None)))
             return
         for tensor, span in zip(missing, spans, strict=True):
-            self._check(tensor, span)
+            self._checker.check(tensor, span)
             pool.add(tensor, span)
 
     def _outputs(
@@ -386,53 +380,6 @@ class Replayer:
         if array is None or array.shape != (layout.shape if layout.dense else layout.stored_shape):
             raise NotKept(f"{tensor.name} was overwritten before it could be kept.")
         return Span.of(array, layout)
-
-    def _check(self, tensor: Tensor, span: Span) -> None:
-        recorded, differing = tensor.summary, self._differing
-        inherited = None
-        if differing:
-            inherited = next(filter(None, map(differing.get, tensor.node.inputs)), None)
-        is_in_doubt = self.rounded or tensor.layout.device != "cpu"
-        if is_in_doubt and self._may_be_rounded(tensor.node):
-            self.rounded.add(tensor)
-        if recorded is None:
-            if isinstance(tensor.node, Variant):
-                tensor.summary = Summary.unpack(span.row(tensor.layout))
-            if inherited is not None:
-                differing[tensor] = inherited
-            return
-        if isinstance(tensor.node, Variant) or (not inherited and self._is_mere_alias(tensor)):
-            return
-        figures = ROW.unpack(span.row(tensor.layout))
-        if figures == _figures(recorded) or (summary := Summary(*figures)).agrees_with(recorded):
-            return
-        if summary.agrees_with(recorded, _ROUNDING.get(tensor.layout.dtype, _COARSE_ROUNDING)):
-            self.rounded.add(tensor)
-        else:
-            differing[tensor] = inherited or tensor
-
-    def _may_be_rounded(self, node: Node) -> bool:
-        """For a change in a few last bits, which a summary does not show."""
-        if isinstance(node, Variant):
-            return False
-        if not self.rounded.isdisjoint(node.inputs):
-            return True
-        computes = node.kind is Kind.COMPUTE and node.op not in families.MOVES
-        is_on_host = all(tensor.layout.device == "cpu" for tensor in node.outputs)
-        if not computes or is_on_host:
-            return False
-        return bool(_runner(self._status.framework).missing_device(node))
-
-    def _is_mere_alias(self, tensor: Tensor) -> bool:
-        """Whether it shows all the elements of a tensor that has matched the same summary."""
-        node = tensor.node
-        if not _manner(node.site).is_view or len(node.inputs) != 1:
-            return False
-        source = node.inputs[0]
-        if source.summary is None or source in self.rounded:
-            return False
-        is_same = _figures(source.summary) == _figures(tensor.summary)
-        return is_same and source.layout.has_same_elements(tensor.layout)
 
     def _random_state(self, node: Node) -> Array | None:
         state = self._store.random_state(node)

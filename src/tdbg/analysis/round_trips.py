@@ -27,7 +27,7 @@ def source_of(part: Part, tensor: Tensor) -> Tensor | None:
     for other in reversed(earlier[warned:]):
         for output in other.outputs[:1] if _may_leave(other) else ():
             has_left = output in read_back or output not in used
-            if has_left and output.is_nonfinite and not output.deliberate and _is_new(part, output):
+            if has_left and output.is_suspect and _is_new(part, output):
                 return output
     return None
 

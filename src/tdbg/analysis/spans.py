@@ -83,7 +83,7 @@ class Span:
         if layout.dense:
             self.array(layout)[...] = array
         else:
-            unrepeated: Any = (*map(slice, layout.stored_shape), ...)
+            unrepeated = layout.unrepeated
             self.array(layout)[unrepeated] = array[unrepeated]
 
     def row(self, layout: Layout) -> bytes:

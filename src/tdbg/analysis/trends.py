@@ -11,17 +11,11 @@ from tdbg.model.graph import LOSS, Step, Tensor
 from tdbg.model.summary import Summary
 from tdbg.recording.part import Part
 
-
-def _norm(summary: Summary) -> float:
-    finite = summary.count - summary.nonfinite
-    return math.hypot(summary.mean, math.sqrt(summary.variance)) * math.sqrt(finite)
-
-
 # All but the two counts are of the finite elements, and NaN if there is none.
 STATISTICS: dict[str, Callable[[Summary], float]] = {
     "max_abs": lambda summary: max(abs(summary.min), abs(summary.max)),
     "mean_abs": lambda summary: summary.mean_abs,
-    "norm": _norm,
+    "norm": lambda summary: summary.finite_norm,
     "mean": lambda summary: summary.mean,
     "std": lambda summary: math.sqrt(summary.variance),
     "min": lambda summary: summary.min,

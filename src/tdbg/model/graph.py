@@ -54,6 +54,11 @@ class Tensor:
         return self.summary is not None and self.summary.nonfinite > 0
 
     @property
+    def is_suspect(self) -> bool:
+        """Whether it is non-finite, and not on purpose."""
+        return self.is_nonfinite and not self.deliberate
+
+    @property
     def sources(self) -> list[Tensor]:
         """The inputs of its node that its elements can depend on."""
         node = self.node

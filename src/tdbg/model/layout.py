@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from tdbg.model.dtypes import ITEMSIZES
 
@@ -64,6 +65,11 @@ class Layout:
         """The shape without the repeats of a broadcast."""
         pairs = zip(self.shape, self.strides, strict=True)
         return tuple(size if stride else min(size, 1) for size, stride in pairs)
+
+    @property
+    def unrepeated(self) -> Any:
+        """The index that takes `stored_shape` from an array of the whole shape."""
+        return (*map(slice, self.stored_shape), ...)
 
     @property
     def byte_strides(self) -> Index:

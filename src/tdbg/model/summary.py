@@ -71,7 +71,13 @@ class Summary:
         """The Euclidean norm, which is not finite if any element is not."""
         if self.nonfinite or not self.count:
             return math.nan if self.nan else math.inf if self.inf else 0.0
-        return math.sqrt(self.count) * math.hypot(math.sqrt(self.variance), self.mean)
+        return self.finite_norm
+
+    @property
+    def finite_norm(self) -> float:
+        """The Euclidean norm of the finite elements, or NaN if there is none."""
+        finite = self.count - self.nonfinite
+        return math.sqrt(finite) * math.hypot(math.sqrt(self.variance), self.mean)
 
     def agrees_with(self, other: Summary, tolerance: float = 0.0) -> bool:
         """Whether both can describe one tensor, whose elements may be off by `tolerance`."""

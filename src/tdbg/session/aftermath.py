@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -107,6 +106,5 @@ def _as_leaves(replayer: Replayer, tensors: list[Tensor], room: int) -> list[Lea
 
 
 def _stored(replayer: Replayer, tensor: Tensor) -> Array:
-    index: Any = (*map(slice, tensor.layout.stored_shape), ...)
-    stored: Array = replayer.value(tensor)[index]
+    stored: Array = replayer.value(tensor)[tensor.layout.unrepeated]
     return stored

@@ -88,9 +88,8 @@ class FileSink:
         """Put the block that was just added, and its values, out of thinning's way."""
         if self._files is not None:
             with self.writing() as files:
-                room = (
-                    files.room_for_values() - self.status.max_disk // 8
-                )  # The rest is for the end.
+                # An eighth of the budget stays for a harm, and for the last steps.
+                room = files.room_for_values() - self.status.max_disk // 8
                 block = self._latest[-1]
                 fitted = block.size < room and files.keep_for_good([block])
                 fitted = fitted and files.add_values(leaves, room - block.size)

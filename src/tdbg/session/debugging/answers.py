@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from tdbg.capture.gate import Op
 from tdbg.capture.log import Value
@@ -118,8 +118,7 @@ class Answers:
         value = self._readable().get(position) if serial == self._names.log.serial else None
         if value is None or (array := self._op.read(value)) is None:
             return self.leaf(serial, position)
-        unrepeated: Any = (*map(slice, value.layout.stored_shape), ...)
-        stored: Array = array[unrepeated]
+        stored: Array = array[value.layout.unrepeated]
         return stored
 
     def _leaves(self, serial: int) -> Leaves:
