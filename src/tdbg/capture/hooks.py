@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+from tdbg.capture.clock import CLOCK
 from tdbg.capture.recorder import Recorder
 from tdbg.imports import hide_frame, when_imported
 
@@ -20,6 +21,7 @@ class Hooks:
     __slots__ = ("__dict__", "is_active")  # The native logger reads it in place.
 
     def __init__(self, recorder: Recorder, on_bug: Callable[[Exception], None]) -> None:
+        CLOCK.reset()
         self.is_active = True
         self._is_paused = False
         self._on_bug = on_bug
@@ -34,10 +36,10 @@ class Hooks:
         return False
 
     def safely(self, action: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T | None:
-        """Run code of ours under the recorder's lock. Only `Harm` gets out."""
+        """Run code of ours under the recorder's lock, and off the clock. Only `Harm` gets out."""
         if self.is_active:
             try:
-                with self._lock:
+                with CLOCK, self._lock:
                     return action(*args, **kwargs) if self.is_active else None
             except Exception as error:
                 self.on_bug(error)

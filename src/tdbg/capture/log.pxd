@@ -2,6 +2,7 @@
 
 cimport cython
 
+from tdbg.capture.clock cimport Times
 from tdbg.model.layout cimport Layout
 
 cdef dict _NOTHING
@@ -50,6 +51,7 @@ cdef class OpLog:
     cdef public list sites, stages, arguments, forwards, inputs, values, input_ends, value_ends
     cdef public list memories, flagged, losses, batches, notes, deliberate, model_calls, suspects
     cdef public dict named, earlier
+    cdef readonly Times times
     cdef public set differentiable, weight_writes, side_outputs, unread_weights
 
     cpdef add(self, site, stage, arguments, inputs, forward=*)

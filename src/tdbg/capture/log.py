@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tdbg.capture.clock import Times
 from tdbg.model.columns import Columns
 from tdbg.model.graph import Note, Ref
 from tdbg.model.layout import Layout
@@ -211,6 +212,7 @@ class OpLog:
         self.stages: list[int] = []
         self.arguments: list[tuple[Any, ...]] = []
         self.forwards: list[int] = []
+        self.times = Times()
         self.inputs: list[Value] = []
         self.values: list[Value] = []
         self.input_ends = [0]
@@ -316,6 +318,7 @@ class OpLog:
             notes=list(self.notes),
             deliberate=list(self.deliberate),
             earlier=dict(self.earlier),
+            times=self.times.packed(count),
         )
 
 

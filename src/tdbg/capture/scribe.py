@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tdbg.capture.arrays import Sight
+from tdbg.capture.clock import Lap
 from tdbg.capture.gate import Gate, PastOp
 from tdbg.capture.log import Memory, Value
 from tdbg.capture.recorder import Recorder
@@ -43,6 +45,18 @@ class Scribe:
         self._forget = lambda known: table.pop(known.key, None)
         self._for_probes: list[tuple[Value, Array]] = []
         self._sites: dict[tuple[Any, ...], Site] = {}
+        self._lap: Lap | None = None  # for the next node
+        self._is_timing = self._has_waited = False
+
+    @contextlib.contextmanager
+    def timing(self, lap: Lap | None, *, has_waited: bool = False) -> Iterator[None]:
+        """The nodes that are added in here took that time together. `Lap.put` has the flag."""
+        outer = self._lap, self._is_timing, self._has_waited
+        self._lap, self._is_timing, self._has_waited = lap, lap is not None, has_waited
+        try:
+            yield
+        finally:
+            self._lap, self._is_timing, self._has_waited = outer
 
     def before_op(self, stack: Stack) -> None:
         """This may begin a new block. `stack` is that of the running program."""
@@ -130,6 +144,11 @@ class Scribe:
         if is_differentiable:
             log.differentiable.add(node)
         log.add(site, stage, arguments, inputs, forward)
+        if self._lap is not None:
+            self._lap.put(log.times, node, has_waited=self._has_waited)
+            self._lap = None
+        elif self._is_timing:
+            log.times.join(node)
         while self._for_probes:
             value, array = self._for_probes.pop(0)
             for probe in [probe for probe in self.recorder.probes if probe.wants(site)]:

@@ -4,6 +4,8 @@ from typing import TypeVar
 
 _Class = TypeVar("_Class", bound=type)
 
+compiled = False
+
 
 def cclass(decorated: _Class) -> _Class:
     return decorated

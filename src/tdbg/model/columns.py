@@ -42,6 +42,7 @@ class Columns:
     deliberate: list[int]
     earlier: dict[int, list[Ref]]
     node_names: list[str] | None = None  # of a dump, whose nodes have names of their own
+    times: bytes = b""  # as `model.times` packs them
 
 
 class Leaves(NamedTuple):

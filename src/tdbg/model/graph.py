@@ -184,6 +184,7 @@ class Block:
     losses: list[Tensor] = field(default_factory=list)
     batches: list[tuple[int, int]] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+    times: bytes | memoryview = b""  # as `model.times` packs them
 
 
 class Step:

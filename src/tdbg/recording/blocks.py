@@ -21,6 +21,7 @@ from tdbg.recording import repeats, segment
 from tdbg.recording.segment import deflate, dump_json, inflate
 
 _HEADER_BYTES_PER_BLOCK = 150
+_LAYOUTS, _REVISIONS, _TIMES = 2, 5, 6  # among the sections
 
 
 class Packed(NamedTuple):
@@ -29,12 +30,16 @@ class Packed(NamedTuple):
     serial: int
     step: int
     nodes: int
-    # Sites, wiring, layouts, arguments, facts, revisions and summaries.
+    # Sites, wiring, layouts, arguments, facts, revisions, perhaps times, and summaries.
     sections: Sequence[bytes | memoryview]
 
     @property
     def size(self) -> int:
         return sum(map(len, self.sections))
+
+    @property
+    def times(self) -> bytes | memoryview:
+        return self.sections[_TIMES] if len(self.sections) > _TIMES + 1 else b""
 
 
 def pack(block: Columns) -> Packed:
@@ -58,6 +63,7 @@ def pack(block: Columns) -> Packed:
         arguments,
         _pack_facts(facts),
         revisions,
+        block.times,
         block.rows,
     ]
     return Packed(block.serial, block.step, len(block.sites), sections)
@@ -152,7 +158,8 @@ def read(path: Path) -> list[Packed]:
 
 
 def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
-    *deflated, revisions, rows = packed.sections
+    *deflated, revisions = packed.sections[: _REVISIONS + 1]
+    rows = packed.sections[-1]
     site_table, wiring, layout_table, arguments, facts = map(inflate, deflated)
     sites, layouts = _unpack_sites(site_table), _unpack_layouts(layout_table)
     summaries = [Summary(*row) if row[3] >= 0 else None for row in ROW.iter_unpack(rows)]
@@ -166,7 +173,7 @@ def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
         for position in positions:
             calls[position] = call
 
-    block = Block(packed.serial, step)
+    block = Block(packed.serial, step, times=packed.times)
     nodes, tensors, used = block.nodes, block.tensors, 0
     stages = {stage.value: Stage.SETUP if as_setup else stage for stage in Stage}
     for site, call, stage, input_count, output_count, forward in zip(
@@ -183,6 +190,16 @@ def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
         nodes.append(node)
     _add_facts(block, json.loads(facts))
     return block
+
+
+def devices_of(packed: Packed) -> frozenset[str]:
+    """Those that its tensors lie on, without unpacking it."""
+    return _devices_in(bytes(packed.sections[_LAYOUTS]))
+
+
+@functools.lru_cache(maxsize=16)
+def _devices_in(section: bytes) -> frozenset[str]:
+    return frozenset(Layout(*row).device for row in json.loads(inflate(section))["layouts"])
 
 
 def _unpack_sites(data: bytes) -> list[Site]:

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from tdbg.capture.arrays import Sight
+from tdbg.capture.clock import Lap
 from tdbg.capture.log import Value
 from tdbg.capture.scribe import Scribe
 from tdbg.frameworks.jax import internals, tape
@@ -42,6 +43,7 @@ class Call:
     weight_names: dict[int, str] = field(default_factory=dict)  # by input
     serial: int = -1
     first_node: int = 0
+    lap: Lap | None = None
     opened: Tape | None = None
     values: dict[Slot, Value] = field(default_factory=dict)  # of that tape
 

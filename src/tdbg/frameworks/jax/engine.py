@@ -86,7 +86,8 @@ class Engine(BaseEngine):
         is_needed = is_at_risk = self._training.is_at_risk(call, sights)
         is_needed |= not recorder.steps.is_training and any(s.is_nonfinite for s in sights)
         is_wanted = (is_model or recorder.steps.is_training) and self._is_wanted(call)
-        self._calls.log(call, sights, is_wanted=is_wanted, is_needed=is_needed)
+        with self.scribe.timing(call.lap, has_waited=not call.is_on_cpu):
+            self._calls.log(call, sights, is_wanted=is_wanted, is_needed=is_needed)
         for result, value in zip(results, call.outputs, strict=True):
             if isinstance(result, jax.Array) and value.buffer >= 0:
                 self.scribe.bind(result, value)

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from tdbg.capture.clock import Lap
 from tdbg.capture.hooks import Hooks
 from tdbg.frameworks.jax import internals
 from tdbg.frameworks.jax.calls import Call
@@ -57,16 +58,18 @@ class Tap:
     def _seen(self, params: dict[str, Any], arguments: Sequence[Any], run: Function) -> Any:
         is_donating = any(params["donated_invars"])
         call = self._hooks.safely(self._begin, params["jaxpr"], arguments, is_donating)
+        lap = Lap()
         results = run()
-        self._finish(call, results)
+        self._finish(call, results, lap)
         return results
 
-    def _finish(self, call: Call | None, results: Sequence[Any]) -> None:
+    def _finish(self, call: Call | None, results: Sequence[Any], lap: Lap) -> None:
         if call is None:
             return
         # Not under the recorder's lock, which a callback may want. A failure shows again later.
         with contextlib.suppress(Exception):
             jax.block_until_ready(results)
+        call.lap = lap.end()
         self._hooks.safely(self._end, call, results)
 
     def _pass_on_jaxpr(self, advance: Function, stage: Any, *args: Any, **kwargs: Any) -> Any:
@@ -85,6 +88,7 @@ class Tap:
         if jaxpr is None or len(arguments) != len(jaxpr.in_avals) or not internals.is_eager():
             return run(compiled, *args, **kwargs)
         call = self._hooks.safely(self._begin, jaxpr, arguments, True)
+        lap = Lap()
         result = run(compiled, *args, **kwargs)
-        self._finish(call, jax.tree.leaves(result))
+        self._finish(call, jax.tree.leaves(result), lap)
         return result

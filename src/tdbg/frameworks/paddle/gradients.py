@@ -263,7 +263,9 @@ class Gradients:
         scribe.announce(site, BACKWARD)
         values = [self._output(sight, tensor, is_kept=not is_pure) for sight, tensor in made]
         arguments = self._interned((*args, {**(kwargs or {}), **more, "wrt": wanted}))
-        scribe.add(site, BACKWARD, arguments, inputs, forward=op.node if is_here else -1)
+        node = scribe.add(site, BACKWARD, arguments, inputs, forward=op.node if is_here else -1)
+        if internals.is_on_cpu():
+            self._recorder.log.times.put_since_last(node, is_op_time=True)
         return values
 
     def _add(self, terms: list[Value], sight: Sight, gradient: Any, place: Stack) -> Value:

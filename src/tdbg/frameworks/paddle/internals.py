@@ -60,6 +60,11 @@ class _Thread(threading.local):
 thread = _Thread()
 
 
+def is_on_cpu() -> bool:
+    """Elsewhere a call returns before its op has run, so its time says nothing."""
+    return isinstance(paddle.base.framework._current_expected_place(), core.CPUPlace)
+
+
 def dtype_name(dtype: Any) -> str | None:
     return _DTYPE_NAMES.get(dtype)
 

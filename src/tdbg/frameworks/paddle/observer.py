@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tdbg.capture.clock import CLOCK, Lap
 from tdbg.capture.hooks import Hooks
 from tdbg.capture.log import Value
 from tdbg.capture.scribe import Scribe
@@ -61,13 +62,14 @@ class Observer:
         if call is None:
             return run()
         if gate is not None:
-            with internals.uncompiled():
+            with CLOCK, internals.uncompiled():
                 gate.before_op(live := self._live(call, call.inputs, call.operands))
             call.inputs = [live.replaced.get(value, value) for value in call.inputs]
+        lap = Lap()
         result = run()
-        ended = hooks.safely(self._end, call, result)
+        ended = hooks.safely(self._end, call, result, lap.end())
         if gate is not None and ended is not None:
-            with internals.uncompiled():
+            with CLOCK, internals.uncompiled():
                 gate.after_op(self._live(call, *ended))
         return result
 
@@ -127,7 +129,7 @@ class Observer:
             call.is_differentiable = True
         return call
 
-    def _end(self, call: Call, result: Any) -> tuple[list[Value], list[Any]]:
+    def _end(self, call: Call, result: Any, lap: Lap) -> tuple[list[Value], list[Any]]:
         tracker, log, site = self.tracker, self.recorder.log, call.site
         if call.serial != log.serial:  # Another thread has begun a block.
             call.inputs = [tracker.read(operand, site.stack) for operand in call.operands]
@@ -151,6 +153,8 @@ class Observer:
             values = [self._output(call, tensor, is_kept) for tensor in tensors]
         node = len(log.sites)
         log.add(site, call.stage, call.arguments, call.inputs)
+        if internals.is_on_cpu():
+            lap.put(log.times, node)
         call.site = site
         if call.is_differentiable and not all(tensor.stop_gradient for tensor in tensors):
             log.differentiable.add(node)

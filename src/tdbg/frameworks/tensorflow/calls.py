@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tdbg.capture.arrays import Sight
+from tdbg.capture.clock import Lap
 from tdbg.capture.log import Value
 from tdbg.frameworks.tensorflow.events import Mark, Moment, Place
 from tdbg.frameworks.tensorflow.interpreter import Taken
@@ -29,6 +30,7 @@ class Call:
     place: Place
     variable_of: Callable[[Any], Variable | None]
     assign: Callable[[Variable, Any], None]
+    lap: Lap | None = None
     results: Sequence[Any] = ()
     new: dict[Variable, Any] = field(default_factory=dict)
     taken: Taken = field(default_factory=dict)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tdbg.capture.clock import Lap
 from tdbg.capture.hooks import Hooks
 from tdbg.capture.scribe import Scribe
 from tdbg.frameworks.tensorflow import internals, meanings, ops
 from tdbg.frameworks.tensorflow.events import Place, Ran
 from tdbg.frameworks.tensorflow.places import Places, calls_here
-from tdbg.frameworks.tensorflow.sights import INEXACT
+from tdbg.frameworks.tensorflow.sights import INEXACT, is_on_cpu
 from tdbg.frameworks.tensorflow.training import Training
 from tdbg.frameworks.tensorflow.transcripts import Transcriber
 from tdbg.frameworks.tensorflow.variables import Variable, Variables
@@ -18,6 +20,10 @@ from tdbg.model.location import Stack
 from tdbg.model.op import INPUT, Stage, Trait
 
 _MOST_SIGNATURES = 20_000
+
+
+class _Thread(threading.local):
+    lap: Lap | None = None  # of the op that runs
 
 
 class Eager:
@@ -36,28 +42,43 @@ class Eager:
         self._places, self._variables = places, variables
         self._transcriber, self._training = transcriber, training
         self._signatures: dict[Any, ops.Signature] = {}
+        self._thread = _Thread()
         callback = self._after_op
         internals.op_callbacks.add_op_callback(callback)
         hooks.on_removal(lambda: internals.op_callbacks.remove_op_callback(callback))
+        for name in ("TFE_Py_FastPathExecute", "TFE_Py_Execute"):
+            hooks.wrap(internals.pywrap_tfe, name, self._execute)
         hooks.wrap(internals.backprop.GradientTape, "_push_tape", self._begin_tape)
         hooks.wrap(internals.constant_op, "convert_to_eager_tensor", self._convert)
         hooks.wrap(internals.ops._EagerTensorBase, "_numpy", self._read_back)
         hooks.wrap(internals.BaseResourceVariable, "__init__", self._make_variable)
 
+    def _execute(self, execute: Callable[..., Any], *args: Any) -> Any:
+        """No callback tells when an op begins."""
+        self._thread.lap = Lap()
+        return execute(*args)
+
     def _after_op(
         self, op: Any, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
     ) -> Any:
-        thread = internals.thread
+        thread, lap, self._thread.lap = internals.thread, self._thread.lap, None
         if graph is not None:  # The next callback, such as tfdbg's, is given what this returns.
             return outputs if len(internals.context.context().op_callbacks) > 1 else None
         if thread.is_unobserved:
             return None
         # A quarter of a backward pass only looks up shapes, which its other ops show as numbers.
         if op not in meanings.SHAPE_LOOKUPS or thread.role.stage is not Stage.BACKWARD:
-            self._hooks.safely(self._log, op, inputs, attrs or (), outputs or ())
+            self._hooks.safely(self._log, op, inputs, attrs or (), outputs or (), lap and lap.end())
         return None
 
-    def _log(self, op: Any, inputs: Sequence[Any], attrs: Any, outputs: Sequence[Any]) -> None:
+    def _log(
+        self,
+        op: Any,
+        inputs: Sequence[Any],
+        attrs: Any,
+        outputs: Sequence[Any],
+        lap: Lap | None = None,
+    ) -> None:
         if outputs and type(outputs[0]) is not internals.EagerTensor:
             return
         variables, signature = self._variables, self._signature(op, attrs, len(inputs))
@@ -76,7 +97,9 @@ class Eager:
                 variables.refresh(
                     found[0][0], outputs[0] if is_read else variables.fetch(handles)[0]
                 )
-        self._transcriber.write(ran := Ran(signature, operands, outputs, place, written))
+        # On a GPU, the call returns before the op has run.
+        with self._scribe.timing(lap if all(map(is_on_cpu, (*outputs, *written))) else None):
+            self._transcriber.write(ran := Ran(signature, operands, outputs, place, written))
         self._training.after_op(ran, stack)
 
     def _place(self, key: Any) -> tuple[Stack, Place]:

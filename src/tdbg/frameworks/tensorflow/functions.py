@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tdbg.capture.clock import Lap
 from tdbg.capture.hooks import Hooks
 from tdbg.capture.recorder import Recorder
 from tdbg.frameworks.tensorflow import internals, programs, running, taps
@@ -12,6 +13,7 @@ from tdbg.frameworks.tensorflow.calls import Call
 from tdbg.frameworks.tensorflow.events import Place
 from tdbg.frameworks.tensorflow.graphs import Graphs
 from tdbg.frameworks.tensorflow.places import Places
+from tdbg.frameworks.tensorflow.sights import is_on_cpu
 from tdbg.frameworks.tensorflow.variables import Variable, Variables
 from tdbg.model.op import Stage
 
@@ -29,7 +31,7 @@ class Functions:
         if thread.is_unobserved or not internals.context.executing_eagerly():
             return run(function, *arguments)
         call = self._hooks.safely(self._begin, function, arguments)
-        thread.is_unobserved = True
+        thread.is_unobserved, lap = True, Lap()
         try:
             results = run(function, *arguments)
         except Exception as error:
@@ -40,6 +42,7 @@ class Functions:
         finally:
             thread.is_unobserved = False
         if call is not None:
+            call.lap = lap.end()
             self._hooks.safely(self._end, call, function, arguments, results or ())
         return results
 
@@ -75,6 +78,10 @@ class Functions:
     ) -> None:
         call.results, call.taken = results, _taken(function)
         call.new = self._fetch(arguments, call.arguments)
+        if not all(
+            is_on_cpu(x) for x in (*results, *call.new.values()) if type(x) is internals.EagerTensor
+        ):
+            call.lap = None  # It has only launched its ops.
         weights = [variable for variable in call.old if variable.kind == "weight"]
         is_outermost = not call.place.scope and call.place.stage is Stage.FORWARD
         is_model = is_outermost and bool(weights and results) and not call.passes()

@@ -66,7 +66,8 @@ class Graphs:
     def log(self, call: Call, *, is_model: bool) -> None:
         """The whole call has run, but a program that is stopped must be as the report says."""
         try:
-            self._log(call, is_model=is_model)
+            with self._scribe.timing(call.lap):
+                self._log(call, is_model=is_model)
         except Harm:
             call.rewind()
             raise

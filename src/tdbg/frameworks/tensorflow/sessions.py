@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tdbg.capture.clock import Lap
 from tdbg.capture.hooks import Hooks
 from tdbg.capture.recorder import Listener
 from tdbg.capture.scribe import Scribe
@@ -64,11 +65,13 @@ class Sessions:
         # A session's random ops and iterators keep their state whatever is fetched.
         tapped = [step for step in call.program.steps if _is_tapped(call.program, step)]
         extra = [tensor for step in tapped for tensor in step.op.outputs]
+        lap = Lap()
         try:
             results = run(session, handle, targets, [*fetches, *extra], feeds, *rest)
         except Exception as error:
             self._graphs.failed = error, call
             raise
+        call.lap = lap.end()
         own, taken = results[: len(fetches)], results[len(fetches) :]
         self._hooks.safely(self._end, call, own, tapped, taken, aside)
         return own

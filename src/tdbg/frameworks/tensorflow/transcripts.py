@@ -142,7 +142,8 @@ class Transcriber:
                 is_constant = value is None or sites[value.node].meaning == "ones_like"
                 if is_constant and _numbers(operand) == 1:
                     place = Place((), stage=Stage.BACKWARD, related=ran.place.related)
-                    self._add(Ran(ops.signature("OnesLike", {}, 0), (), [operand], place))
+                    with self._scribe.timing(None):
+                        self._add(Ran(ops.signature("OnesLike", {}, 0), (), [operand], place))
                 return
 
     def _operands(

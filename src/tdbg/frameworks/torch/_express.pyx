@@ -11,6 +11,7 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport uint64_t
 
 from tdbg.capture._lock cimport RLock
+from tdbg.capture.clock cimport Clock, now
 from tdbg.capture.keeper cimport Keeper
 from tdbg.capture.log cimport Memory, OpLog, Value
 from tdbg.frameworks.torch.calls cimport Call, ThreadState
@@ -92,18 +93,33 @@ cdef class Express:
                 return None
             if not spec.is_composite:
                 self.specs.put(&key, 1, spec)
-        self.lock.acquire()  # Unlike in Python, no signal handler can run between this and `try`.
+        cdef QuickCall call = None
+        clock.stop()  # Unlike in Python, no signal handler can run between this and `try`.
         try:
-            return self.start(spec, args, kwargs)
-        finally:
-            self.lock.release()
+            self.lock.acquire()
+            try:
+                call = self.start(spec, args, kwargs)
+            finally:
+                self.lock.release()
+        except BaseException:
+            clock.go()
+            raise
+        call.lead = clock.lead()
+        call.began = clock.start_op()
+        return call
 
     def end(self, QuickCall call, result):
-        self.lock.acquire()
+        call.took = clock.end_op(call.began, now())
         try:
-            self.finish(call, result)
+            if call.events is not None:
+                call.events.close()
+            self.lock.acquire()
+            try:
+                self.finish(call, result)
+            finally:
+                self.lock.release()
         finally:
-            self.lock.release()
+            clock.go()
 
     cdef QuickCall start(self, spec, tuple args, dict kwargs):
         cdef QuickCall call = self.locate(spec, stack_of_op(self.stacks, self.known_stacks, 1, None))
@@ -124,6 +140,7 @@ cdef class Express:
         if call.is_differentiable:
             self.threads.current().note_autograd_nodes(call.site, log, next_sequence_number())
         log.add(call.site, call.stage, call.arguments, call.inputs, call.forward)
+        call.note_time()
 
     def read_all(self, tensors, stack):
         cdef list values = []

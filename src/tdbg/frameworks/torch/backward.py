@@ -139,6 +139,7 @@ class BackwardPasses:
 
         def before(incoming: Any) -> None:
             calls.append(self._regions.enter(op, incoming))
+            self._regions.start(calls[-1])
 
         def after(outgoing: Any, incoming: Any) -> None:
             if calls and (call := calls.pop()) is not None:

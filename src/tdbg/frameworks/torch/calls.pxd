@@ -6,13 +6,16 @@ from tdbg.capture.log cimport OpLog
 from tdbg.frameworks.torch.makers cimport Maker, Makers
 
 cdef class Call:
-    cdef public object spec, site, random_state
+    cdef public object spec, site, random_state, events
+    cdef public long long lead, began, took
     cdef public OpLog log
     cdef public int stage
     cdef public Py_ssize_t forward
     cdef public bint is_differentiable
     cdef public tuple arguments
     cdef public list inputs, tensors, written
+
+    cpdef note_time(self)
 
 
 @cython.final

@@ -83,3 +83,14 @@ class Call:
         tensors: list[torch.Tensor]  # one for each input
         written: list[torch.Tensor]
         random_state: torch.Tensor | None
+        lead: int
+        began: int
+        took: int  # 0 until it has run
+        events: Any  # a `Pair` of the `GpuTimer`, or None
+
+    def note_time(self) -> None:
+        """Its node has just been logged."""
+        if self.took:
+            self.log.times.put(len(self.log.sites) - 1, self.lead, self.took)
+            if self.events is not None:
+                self.events.belongs_to(self.log.times, len(self.log.sites) - 1)

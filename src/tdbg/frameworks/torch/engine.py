@@ -23,6 +23,7 @@ from tdbg.frameworks.torch.census import Census
 from tdbg.frameworks.torch.compiled.graphs import CompiledGraphs
 from tdbg.frameworks.torch.compiled.opening import Opening, Read
 from tdbg.frameworks.torch.failures import Failures
+from tdbg.frameworks.torch.gpu_timer import GpuTimer
 from tdbg.frameworks.torch.graphs import Graphs
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.loaders import Loaders
@@ -39,12 +40,16 @@ from tdbg.model.layout import Layout
 _GPUS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
+def _has_gpu() -> bool:
+    """Asking the driver would break the GPU for a process that the program forks."""
+    return internals.has_accelerator() and any(map(os.path.exists, _GPUS))
+
+
 def native_observer(*, is_late: bool, is_demanded: bool) -> ModuleType:
     """Raises EngineUnavailable."""
     if not is_demanded and is_late and internals.has_compiled():
         raise EngineUnavailable("torch.compile would have to compile again what it already has")
-    # Asking the driver would break the GPU for a process that the program forks.
-    if not is_demanded and internals.has_accelerator() and any(map(os.path.exists, _GPUS)):
+    if not is_demanded and _has_gpu():
         raise EngineUnavailable("it has yet to be tried on a GPU, which --engine native does")
     return loading.observer()
 
@@ -70,6 +75,8 @@ class Engine:
         self.recorder = Recorder(self, sink, listener, max_memory)
         self.hooks = hooks = Hooks(self.recorder, listener.on_bug)
         self._observer = observer = Observer(self.recorder, listener.on_first_op)
+        if _has_gpu():
+            observer.gpu_timer = GpuTimer(self.recorder, observer.tracker)
         failures = Failures(observer)
         self.explain = failures.explain
         self._tap: Tap
@@ -104,6 +111,8 @@ class Engine:
 
     def set_gate(self, gate: Gate | None) -> None:
         self.recorder.log.is_light &= gate is None
+        if self._observer.gpu_timer is not None:
+            self._observer.gpu_timer.times_every_step = gate is not None
         self._tap.pausing = (
             None if gate is None else Pausing(self._observer, gate, self._optimizers.name_of)
         )
@@ -151,6 +160,8 @@ class Engine:
 
     def read_summaries(self) -> None:
         self._observer.tracker.devices.read()
+        if self._observer.gpu_timer is not None:
+            self._observer.gpu_timer.collect()
 
     def forget_freed(self) -> None:
         self._observer.tracker.memories.forget_freed()

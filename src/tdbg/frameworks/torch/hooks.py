@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from tdbg.capture import hooks
+from tdbg.capture.clock import CLOCK
 from tdbg.frameworks.torch import internals
 
 _P = ParamSpec("_P")
@@ -18,7 +19,7 @@ class Hooks(hooks.Hooks):
     def safely(self, action: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T | None:
         if self.is_active:
             try:
-                with self._lock, internals.past_function_modes():
+                with CLOCK, self._lock, internals.past_function_modes():
                     return action(*args, **kwargs) if self.is_active else None
             except Exception as error:
                 self.on_bug(error)

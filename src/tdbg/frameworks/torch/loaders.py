@@ -89,6 +89,7 @@ class Loaders:
             for message, frame in workers.hints_on(self._mailbox, indices):
                 observer.recorder.note(message, frame)
         observer.add(call)
+        call.log.times.put_since_last(len(call.log.sites) - 1, is_op_time=False)
 
     def _fetch(self, fetch_batch: Callable[..., Any], fetcher: Any, indices: Any) -> Any:
         if get_worker_info() is None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from tdbg.capture.clock import CLOCK
 from tdbg.frameworks.torch import internals, probing
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.observer import Observer
@@ -36,7 +37,7 @@ class ModeTap(Tap, internals.Mode):
         Tap.__init__(self, observer, hooks, on_failure)
         observer.quickly = logger = _with_shortcut(observer)
         self._begin, self._end = logger.begin, logger.end
-        self._probes = observer.recorder.probes
+        self._probes, self._gpu_timer = observer.recorder.probes, observer.gpu_timer
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -47,12 +48,13 @@ class ModeTap(Tap, internals.Mode):
         if hooks.is_active and (func is not _DETACH or internals.is_from_dispatcher()):
             try:
                 call = self._begin(func, types, args, kwargs)
-                if (
-                    self.pausing is not None
-                    and call is not None
-                    and self.pausing.before(call, call.tensors)
-                ):
-                    call = self._begin(func, types, args, kwargs)  # Its inputs have changed.
+                if self.pausing is not None and call is not None:
+                    with CLOCK:
+                        has_new_inputs = self.pausing.before(call, call.tensors)
+                    self._observer.start_timing(call)
+                    call = self._begin(func, types, args, kwargs) if has_new_inputs else call
+                if self._gpu_timer is not None and call is not None:
+                    self._gpu_timer.open(call, kwargs)
             except Exception as error:
                 hooks.on_bug(error)
         try:
@@ -73,7 +75,8 @@ class ModeTap(Tap, internals.Mode):
                     if self._probes:
                         probing.show(self._observer, call, result)
                     if self.pausing is not None:
-                        result = self.pausing.after(call, result)
+                        with CLOCK:
+                            result = self.pausing.after(call, result)
                 except Exception as error:
                     hooks.on_bug(error)
             return result

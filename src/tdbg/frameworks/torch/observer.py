@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import torch
 
+from tdbg.capture.clock import CLOCK
 from tdbg.capture.log import UNREAD, Memory, Value
 from tdbg.capture.recorder import Recorder
 from tdbg.capture.steps import Event
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.buffers import bytes_of
 from tdbg.frameworks.torch.calls import BACKWARD, FORWARD, OPTIMIZER, RECOMPUTE, Call, Local
+from tdbg.frameworks.torch.gpu_timer import GpuTimer
 from tdbg.frameworks.torch.ops import (
     OVERWRITE,
     PEEK,
@@ -53,6 +56,7 @@ class Observer:
         self.recorder = recorder
         self._on_first_op = on_first_op
         self.tracker = Tracker(recorder, self._add_pseudo_node)
+        self.gpu_timer: GpuTimer | None = None  # where there is a GPU
         self.local = Local()
         self.backward_thread = self.local.state  # the one that called backward
         self.has_sensitive_backward = False
@@ -68,14 +72,31 @@ class Observer:
         """None for an op that gets no node."""
         if (spec := self.spec_to_log(func, types, args)) is None:
             return None
-        with self.recorder.lock:
+        with CLOCK, self.recorder.lock:
             call = self.locate(spec, self._here(3))
             self.read_arguments(call, args, kwargs)
+        self.start_timing(call)
         return call
 
     def end(self, call: Call, result: Any) -> None:
-        with self.recorder.lock:
+        self.stop_timing(call)
+        with CLOCK, self.recorder.lock:
             self._finish(call, result)
+
+    @staticmethod
+    def start_timing(call: Call) -> None:
+        call.lead, call.began = CLOCK.lead(), time.monotonic_ns()
+
+    @staticmethod
+    def stop_timing(call: Call) -> None:
+        """Only the first time counts."""
+        if not call.took:
+            call.took = CLOCK.end_op(call.began, time.monotonic_ns())
+            try:
+                if call.events is not None:
+                    call.events.close()
+            finally:
+                CLOCK.go()
 
     @staticmethod
     def spec_to_log(func: Any, types: Any, args: tuple[Any, ...]) -> OpSpec | None:
@@ -87,6 +108,7 @@ class Observer:
         thread, call = self.local.state, Call()
         sequence = internals.next_sequence_number()
         call.spec, call.forward, call.random_state = spec, -1, None
+        call.lead, call.began, call.took, call.events = 0, 0, 0, None
         call.is_differentiable = is_differentiable = sequence != thread.makers.sequence
         stage, scope = thread.stage, thread.scope
         related: Stack = ()
@@ -138,6 +160,7 @@ class Observer:
         if call.is_differentiable:
             self.local.state.note_autograd_nodes(call.site, log, internals.next_sequence_number())
         log.add(call.site, call.stage, call.arguments, call.inputs, call.forward)
+        call.note_time()
 
     @staticmethod
     def node_of(call: Call) -> int | None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tdbg.capture.clock import CLOCK
 from tdbg.frameworks.torch import buffers
 from tdbg.frameworks.torch.calls import Call
 from tdbg.frameworks.torch.observer import Observer
@@ -17,7 +18,7 @@ from tdbg.model.op import Kind
 
 
 def show(observer: Observer, call: Call, result: Any) -> None:
-    with observer.recorder.lock:
+    with CLOCK, observer.recorder.lock:
         if probes := [probe for probe in observer.recorder.probes if probe.wants(call.site)]:
             for value, tensor in zip(*observer.outputs(call, result), strict=True):
                 for probe in probes if value.ready or call.site.kind is Kind.VIEW else ():

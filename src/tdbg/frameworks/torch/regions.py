@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from tdbg.capture.clock import CLOCK
 from tdbg.frameworks.torch import internals, probing
 from tdbg.frameworks.torch.calls import Call
 from tdbg.frameworks.torch.hooks import Hooks
@@ -33,7 +34,10 @@ class Regions:
             internals.tell_torchscript(getattr(owner, name), f"aten::{op}")
 
     def enter(self, op: str, inputs: Any, written: Sequence[torch.Tensor] = ()) -> Call | None:
-        """Step aside, unless a mode is in the way. `leave` must follow unless this gives None."""
+        """Step aside, unless a mode is in the way. `leave` must follow unless this gives None.
+
+        The region's time runs from `start` to `stop`.
+        """
         if not self._tap.is_first:
             return None
         self._tap.step_aside()
@@ -49,8 +53,19 @@ class Regions:
             self._tap.step_back()
         return call
 
+    def start(self, call: Call | None) -> None:
+        if call is not None and self._hooks.is_active:
+            self._observer.start_timing(call)
+            if self._observer.gpu_timer is not None:
+                self._observer.gpu_timer.open(call, {})
+
+    def stop(self, call: Call) -> None:
+        if call.began:
+            self._observer.stop_timing(call)
+
     def leave(self, call: Call, result: Any, *, is_lent: bool = False) -> None:
         """A result that `is_lent` lies in memory that the region takes back at its next call."""
+        self.stop(call)
         self._tap.step_back()
         self._hooks.safely(self._end, call, result, is_lent)
         if result is not None:
@@ -65,6 +80,7 @@ class Regions:
     ) -> Any:
         call, result = self.enter(op, inputs, written), None
         try:
+            self.start(call)
             result = run()
         finally:
             if call is not None:
@@ -75,7 +91,8 @@ class Regions:
         """Not under the recorder's lock, as it may wait for the user."""
         try:
             pausing = self._tap.pausing
-            return show(pausing) if pausing is not None and self._hooks.is_active else None
+            with CLOCK:
+                return show(pausing) if pausing is not None and self._hooks.is_active else None
         except Exception as error:
             self._hooks.on_bug(error)
         return None

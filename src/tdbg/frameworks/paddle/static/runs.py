@@ -9,6 +9,7 @@ from typing import Any
 import paddle
 
 from tdbg.capture.arrays import Sight
+from tdbg.capture.clock import Lap
 from tdbg.capture.hooks import Hooks
 from tdbg.capture.judge import Loss, Watched
 from tdbg.capture.log import ModelCall, Value
@@ -63,9 +64,10 @@ class Runs:
             return run(*args, **kwargs)
         begun = self._hooks.safely(self._begin, args, kwargs)
         with internals.unobserved():
+            lap = Lap()
             results = run(*args, **kwargs)
         if begun is not None:
-            self._hooks.safely(self._end, begun, results)
+            self._hooks.safely(self._end, begun, results, lap.end())
         return results
 
     def _begin(self, args: Any, kwargs: Any) -> Run | None:
@@ -114,7 +116,7 @@ class Runs:
             self._programs[key] = program, listing, Opener(program, listing, place)
         return self._programs[key][1:]
 
-    def _end(self, run: Run, fetches: Any) -> None:
+    def _end(self, run: Run, fetches: Any, lap: Lap) -> None:
         recorder, listing, stack = self._recorder, run.listing, run.stack
         # A schedule sets the learning rate within the call, so what no op writes is read now.
         now = {name: variable_in(run.scope, name) for name in listing.variables}
@@ -133,7 +135,8 @@ class Runs:
         first, run.serial = len(recorder.log.sites), recorder.log.serial
         self._variables.read(run)
         transcript.log_feeds(self._scribe, run)
-        is_opened = self._log(run, {k: s for k, s in results.items() if k not in run.values})
+        with self._scribe.timing(lap):
+            is_opened = self._log(run, {k: s for k, s in results.items() if k not in run.values})
         self._variables.write(run, now)
         transcript.log_fetches(self._scribe, run)
         nodes = range(first, len(recorder.log.sites))

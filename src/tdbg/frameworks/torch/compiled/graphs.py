@@ -62,8 +62,10 @@ class CompiledGraphs:
         result = noted = None
         try:
             noted = self._hooks.safely(self._note, graph, inputs)
+            self._regions.start(call)
             result = run(graph, inputs)
         finally:
+            self._regions.stop(call)
             with _without(above):
                 outputs = noted and self._hooks.safely(self._own_outputs, call, noted, result)
                 # CUDA graphs watch which of their outputs are still held, so we must hold none.

@@ -4,6 +4,7 @@ from cpython.bytes cimport PyBytes_AS_STRING
 from libc.string cimport memcmp
 
 from tdbg.capture import log as op_log
+from tdbg.capture.clock import CLOCK
 from tdbg.model import op as op_model
 from tdbg.model.summary import FINITE_PREFIX
 
@@ -15,6 +16,7 @@ cdef int BACKWARD = op_model.Stage.BACKWARD, OPTIMIZER = op_model.Stage.OPTIMIZE
 cdef object LEAF = op_model.Kind.LEAF
 cdef bytes FINITE = FINITE_PREFIX, UNREAD = op_log.UNREAD
 cdef tuple NO_FACTS = (None,)
+cdef Clock clock = CLOCK
 
 
 @cython.final

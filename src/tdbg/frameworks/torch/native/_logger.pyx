@@ -11,6 +11,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
 from tdbg.capture._lock cimport RLock
+from tdbg.capture.clock cimport Clock
 from tdbg.capture.keeper cimport Keeper
 from tdbg.capture.log cimport Memory, OpLog, Value
 from tdbg.frameworks.torch.calls cimport Call, ThreadState
@@ -62,7 +63,7 @@ cdef class SlowCall(Call):
 cdef class NativeLogger:
     """What it cannot log by itself goes to the `NativeTap`, as a mode would see it."""
 
-    cdef object observer, tracker, devices, tap, hooks, stacks, plain, owners
+    cdef object observer, tracker, devices, tap, hooks, stacks, plain, owners, gpu_timer
     cdef readonly Memories memories
     cdef RLock lock
     cdef Keeper keeper
@@ -88,6 +89,7 @@ cdef class NativeLogger:
         self.lock, self.keeper, self.most_nodes = recorder.lock, recorder.keeper, recorder.most_nodes
         self.memories, self.threads, self.weights = Memories(), Threads(observer.local), Weights(observer)
         self.known_stacks, self.rows, self.owners = Table(), [], []
+        self.gpu_timer = observer.gpu_timer
         self.log = self.slot(recorder.timeline, "log")
         self.anchor = self.slot(recorder.steps, "anchor")
         self.boundary = self.slot(recorder.stacks, "boundary")
@@ -167,6 +169,7 @@ cdef class NativeLogger:
                 return None
             may_be_quick = call.place.is_routine and op.sides[<int>TDBG_INPUT].is_plain
             may_be_quick &= <object>self.pausing[0] is None
+            may_be_quick &= self.gpu_timer is None or not self.gpu_timer.is_due()
             if may_be_quick and self.read_inputs(call, op):
                 return call
             self.observer.reading_at = call.place.stack or call.place.site.related
@@ -190,6 +193,9 @@ cdef class NativeLogger:
             if is_logged and not (self.probes and self.tap.is_probed((<QuickCall>given).place.site)):
                 return
         cdef SlowCall call = for_python(given, op)
+        call.lead, call.took = op.lead, op.took
+        if call.events is not None:
+            call.events.close()
         for at, tensor in self.tap.finish(call, reader.result(op), call.given, is_logged):
             reader.substitute(op, at, tensor)
 
@@ -316,6 +322,7 @@ cdef class NativeLogger:
             if inputs.tensors[at].value != NULL:
                 log.inputs.append(<object>inputs.tensors[at].value)
         log.add(place.site, place.stage, call.arguments, (), call.forward)
+        log.times.put(len(log.sites) - 1, op.lead, op.took)
         return True
 
     cdef bint find_outputs(self, QuickCall call, TdbgOp *op) except -1:

@@ -42,6 +42,9 @@ typedef struct {
     /* Of the autograd node that is running. */
     int is_in_node, is_write_to_view;
     uint64_t node_number;
+    /* When the observer last took over from the program, in nanoseconds of CLOCK_MONOTONIC. */
+    int64_t since;
+    int64_t began, lead, took; /* for the logger's own use */
 } TdbgOp;
 
 typedef struct {

@@ -8,6 +8,7 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <time.h>
 
 #include <atomic>
 
@@ -37,6 +38,12 @@ class InOp {
   private:
     Bypass spare_inner_ops_;
 };
+
+int64_t now() {
+    timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
 
 bool is_tracing() {
     using Modes = c10::impl::TorchDispatchModeTLS;
@@ -87,6 +94,7 @@ class Visit {
 
   private:
     bool begin() {
+        int64_t since = now();
         if (!gil_) gil_.emplace();
         call_.reset();
         bool is_logged = true;
@@ -96,6 +104,7 @@ class Visit {
             is_logged = !(facts.is_composite && are_plain(keys_));
             if (is_logged && !facts.is_ignored) {
                 op_.emplace(Objects{handle_.schema(), facts, *calls, logger_.get()}, stack_);
+                op_->since = since;
                 call_ = owned(calls->begin(logger_.get(), &*op_));
             }
         } catch (const Raised &) {
@@ -130,6 +139,7 @@ class Visit {
     }
 
     void end() {
+        op_->since = now();
         op_->find_outputs();
         if (!gil_) gil_.emplace();
         Owned call = std::move(call_), logger = std::move(logger_);

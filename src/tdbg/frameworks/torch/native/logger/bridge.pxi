@@ -29,6 +29,7 @@ cdef extern from "native/csrc/bridge.h":
         long long sequence
         bint is_in_node, is_write_to_view
         Word node_number
+        long long since, began, lead, took
 
     ctypedef struct TdbgReader:
         object (*encoded)(TdbgOp *)

@@ -44,14 +44,19 @@ cdef begin_for_observer(logger, TdbgOp *op):
     if not <object>self.is_active[0]:
         return None
     compiler = suspend_compiler()
+    clock.stop_at(op.since)
     try:
         call = self.begin(op)
         if type(call) is SlowCall and self.tap.is_changed_at_pause(call):
             call = self.begin(op)
+        if self.gpu_timer is not None and type(call) is SlowCall:
+            self.gpu_timer.open(call, (<SlowCall>call).given[1])
         return call
     except Exception as error:
         self.hooks.on_bug(error)
     finally:
+        op.lead = clock.lead()
+        op.began = clock.start_op()
         resume_compiler(compiler)
 
 
@@ -60,11 +65,13 @@ cdef end_for_observer(logger, TdbgOp *op, call):
     if not <object>self.is_active[0]:
         return None
     compiler = suspend_compiler()
+    op.took = clock.end_op(op.began, op.since)
     try:
         self.end(op, call)
     except Exception as error:
         self.hooks.on_bug(error)
     finally:
+        clock.go()
         resume_compiler(compiler)
 
 
