@@ -15,6 +15,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tdbg.analysis.index import StepIndex
+from tdbg.analysis.profile.profiles import profile_of
 from tdbg.analysis.signature import signature
 from tdbg.commands import cells, filters, ir
 from tdbg.commands.cursor import Cursor
@@ -172,6 +173,16 @@ class Node:
         return signature(self._node).attributes
 
     @property
+    def op_time(self) -> float | None:
+        """In seconds, as `lp` has it. None if it was not timed."""
+        return self._time("op_time")
+
+    @property
+    def total_time(self) -> float | None:
+        """With the wait since the op before it."""
+        return self._time("total_time")
+
+    @property
     def source(self) -> Frame | None:
         """The line that a report would show for it."""
         return self._node.location and self._frame(self._node.location)
@@ -181,6 +192,11 @@ class Node:
         """The outermost call first. A backward node with no Python code has its forward node's."""
         site = self._node.site
         return [self._frame(frame) for frame in reversed(site.stack or site.related)]
+
+    def _time(self, column: str) -> float | None:
+        profile = profile_of(self._step._cursor.part, self.step)
+        at = profile.positions.get(self.name)
+        return None if at is None else float(getattr(profile, column)[at]) / 1e9
 
     def _frame(self, frame: location.Frame) -> Frame:
         code = self._step._cursor.excerpts.code(frame)

@@ -8,11 +8,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tdbg.analysis.profile.choosing import Choice, Pattern
+from tdbg.analysis.profile.measures import has_times
 from tdbg.commands import cells, syntax
 from tdbg.commands.arguments import STEP, natural, node_names, positive, regex
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.links import Links
+from tdbg.commands.profile import options
+from tdbg.commands.profile.source import with_costs
+from tdbg.commands.profile.tables import COSTS, Asked
 from tdbg.commands.views import Code, CodeLine, Column, Lazy, Phrase, Text, View, ViewPart
 from tdbg.errors import UsageError
 from tdbg.model.graph import Node
@@ -40,6 +45,19 @@ def _file_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[st
             default=10,
             help="show this many under a line (default: 10)",
         ),
+        Argument("--init_line", value="LINE", parse=natural, help="go to this line"),
+        Argument("-c", "--costs", help="show each line's op time; the options below imply it"),
+        Argument(
+            "--cost_type",
+            value="COST",
+            choices=[*COSTS, "exec_time"],
+            help=f"{', '.join(COSTS)}; exec_time is total_time",
+        ),
+        options.UNIT,
+        options.AVERAGE,
+        options.DEVICE,
+        options.NAME,
+        options.op_type(),
         STEP,
         Argument(
             "name",
@@ -49,19 +67,45 @@ def _file_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[st
             help="a path or its end, and a line to go to (default: your file with the most ops)",
         ),
     ],
-    examples=[("ps demo_model.py:19", "that file, at that line"), ("ps -t -b 25", "with tensors")],
+    examples=[
+        ("ps demo_model.py:19", "that file, at that line"),
+        ("ps -t -b 25", "with tensors"),
+        ("ps -c", "with the time of each line"),
+    ],
 )
 def print_source(
-    cursor: Cursor, tensors: bool, line_begin: int, max_elements_per_line: int, name: str | None
+    cursor: Cursor,
+    tensors: bool,
+    line_begin: int,
+    max_elements_per_line: int,
+    init_line: int | None,
+    costs: bool,
+    cost_type: str | None,
+    time_unit: str | None,
+    average: bool,
+    device_name_filter: Pattern,
+    node_name_filter: Pattern,
+    op_type_filter: Pattern,
+    name: str | None,
 ) -> View:
-    """Show a source file as it was in the run, with the ops that each line made.
+    """Show a source file as it was in the run, with the ops that each line made, or their cost.
 
     An op stands under the innermost line of its stack that is in the file, and a backward op under
     the line that it differentiates.
     """
     file, focus = _file_and_line(cursor, name)
+    focus = init_line or focus
     if file.lines and (number := max(line_begin, focus or 1)) > len(file.lines):
         raise UsageError(f"there is no line {number}: {file.path} has {len(file.lines):,}.")
+    choice = Choice(device_name_filter, node_name_filter, op_type_filter)
+    if costs or cost_type or time_unit or average or choice != Choice():
+        if tensors:
+            raise UsageError(
+                "-t shows tensors, and not costs. --op_type_filter picks ops for those."
+            )
+        asked = Asked(cursor.links, choice, time_unit or "us", average)
+        cost_type = "total_time" if cost_type == "exec_time" else cost_type or "op_time"
+        return with_costs(cursor, file, line_begin, focus, cost_type, asked)
     made, links = cursor.index.lines.get(file.path, {}), cursor.links
     text = dict(enumerate(file.lines, 1)) or dict.fromkeys(sorted(made), "")
     code = dict(enumerate(syntax.highlighted(file.lines), 1))
@@ -83,7 +127,10 @@ def print_source(
         "file": file.path,
         "lines": Lazy(numbers, lambda n: _line_data(n, text[n], made.get(n, []))),
     }
-    return View(data, [title, body], [Phrase("by node" if tensors else "by tensor", "", other)])
+    menu = [Phrase("by node" if tensors else "by tensor", "", other)]
+    if has_times(cursor.part, cursor.index.number):
+        menu.append(Phrase("costs", "", links.command("ps", "-c", target=place)))
+    return View(data, [title, body], menu)
 
 
 @command(

@@ -12,6 +12,7 @@ from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.live.cursor import LiveCursor, live
 from tdbg.commands.live.screens import MENU, screen
+from tdbg.commands.profile.listing import list_profile
 from tdbg.commands.tensors import list_tensors
 from tdbg.commands.views import Lines, Paragraph, Request, View
 from tdbg.control.orders import Order, Watch
@@ -32,6 +33,7 @@ Pattern = re.Pattern[str] | None
     arguments=[
         Argument("-t", "--times", value="T", parse=positive, help="run this many steps"),
         Argument("-n", "--no_debug", help="leave the steps' ops out of the recording"),
+        Argument("-p", "--profile", help="show the profile afterwards, as `lp` does"),
         Argument(
             "-f",
             "--till_filter_pass",
@@ -78,6 +80,7 @@ def run(
     cursor: Cursor,
     times: int | None,
     no_debug: bool,
+    profile: bool,
     till_filter_pass: str | None,
     filter_exclude_node_names: Pattern,
     node_name_filter: Pattern,
@@ -95,6 +98,8 @@ def run(
     watch = Watch(till_filter_pass, *(p and p.pattern for p in patterns))
     if no_debug and watch != Watch():
         raise UsageError("-n records nothing, so it takes no filter.")
+    if no_debug and profile:
+        raise UsageError("-n records nothing, so there would be no profile.")
     check_filter(steered, till_filter_pass)
     if till_filter_pass is None:
         order = Order(steps=times or 1, is_recorded=not no_debug)
@@ -102,6 +107,10 @@ def run(
         order = Order(steps=times, watch=watch)
     steered.resume(order)
     view = screen(steered)
+    if profile and steered.pause is not None:
+        listed = _profiled(steered, node_name_filter, op_type_filter)
+        data = view.data | {"profile": listed.data}
+        return View(data, [view.parts[0], *listed.parts], [*MENU, *listed.menu])
     if till_filter_pass is None and any(patterns) and steered.pause is not None:
         listed = _watched(steered, patterns)
         return View(
@@ -195,6 +204,12 @@ def _watched(cursor: LiveCursor, patterns: tuple[Pattern, ...]) -> View:
     values = list_tensors.parse(given)
     del values["step"]
     return list_tensors.handler(cursor, **values)
+
+
+def _profiled(cursor: LiveCursor, name: Pattern, op: Pattern) -> View:
+    values = list_profile.parse([]) | {"node_name_filter": name, "op_type_filter": op}
+    del values["step"]
+    return list_profile.handler(cursor, **values)
 
 
 COMMANDS = [run, go_on, pause, where, output, terminate, detach]

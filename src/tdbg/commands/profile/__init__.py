@@ -1,0 +1,1 @@
+"""`lp`, and the costs that `ps` shows."""
