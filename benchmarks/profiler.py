@@ -7,7 +7,6 @@ for op time is the time within PyTorch's own ops, or on a GPU that of their kern
 from __future__ import annotations
 
 import argparse
-import contextlib
 import io
 import statistics
 import tempfile
@@ -68,7 +67,7 @@ def reference_ms(step: Callable[[], None], device: str) -> float:
 def recorded_ms(step: Callable[[], None], device: str, engine: str) -> tuple[float, float]:
     """The sum of op times on the device, and the length of the step."""
     with tempfile.TemporaryDirectory() as folder:
-        with contextlib.redirect_stderr(io.StringIO()), tdbg.record(f"{folder}/r", engine=engine):
+        with tdbg.record(f"{folder}/r", engine=engine):
             for _ in range(_STEPS + 1 if device == "cpu" else 18):
                 step()
         shell = Shell(Path(folder, "r"))
@@ -93,7 +92,7 @@ def compare(name: str, device: str, rounds: int) -> None:
         reference, op_time, ratio, length = map(statistics.median, zip(*found, strict=True))
         ratios = [row[2] for row in found]
         print(
-            f"| {name} | {engine} | {reference:.3g} ms | {op_time:.3g} ms "
+            f"| {name} | {engine} | {reference:,.1f} ms | {op_time:,.1f} ms "
             f"| {ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f}) | {length:.2f} |",
             flush=True,
         )
@@ -102,7 +101,7 @@ def compare(name: str, device: str, rounds: int) -> None:
 def time_commands(count: int = 100_000) -> None:
     model = torch.nn.Linear(4, 4)
     with tempfile.TemporaryDirectory() as folder:
-        with contextlib.redirect_stderr(io.StringIO()), tdbg.record(f"{folder}/r"):
+        with tdbg.record(f"{folder}/r"):
             x = model(torch.ones(4))
             for _ in range(count // 2):
                 x = x.neg()
