@@ -49,6 +49,7 @@ hot_path = [
     )
     for source in (
         "tdbg/model/layout.py",
+        "tdbg/capture/clock.py",
         "tdbg/capture/log.py",
         "tdbg/capture/keeper.py",
         "tdbg/capture/_copying.pyx",

@@ -48,6 +48,7 @@ def test_completion_follows_the_context(demo, tmp_path, monkeypatch):
     assert offered(demo, "list_") == [
         "list_inputs",
         "list_outputs",
+        "list_profile",
         "list_sorted_nodes",
         "list_source",
         "list_tensors",

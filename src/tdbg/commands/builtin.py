@@ -19,6 +19,7 @@ from tdbg.commands import (
     why,
 )
 from tdbg.commands.help import show_help as HELP
+from tdbg.commands.profile.listing import list_profile
 from tdbg.commands.registry import Registry
 from tdbg.commands.watching import commands as watching
 
@@ -42,6 +43,7 @@ def registry() -> Registry:
         *(tensors.list_tensors, *values.COMMANDS),
         *(nodes.node_info, walks.list_inputs, walks.list_outputs, ir.readable_ir, tree.tree),
         *(code.print_source, code.list_source),
+        list_profile,
         *watching.COMMANDS,
         *stepping.COMMANDS,
         *live.COMMANDS,

@@ -19,6 +19,9 @@ _BARE = re.compile(r"[\w@%+=:,./*^$-]+", re.ASCII)
 # `>` needs no space before a word that is plainly a file's name.
 _JOINED = re.compile(r"(?<=[^\s>-])(?=>>?[\w~-]*[./][\w./-]*$)")
 
+# As in `lp -e >100us`, where it compares.
+_TIME_OPTIONS = ("-e", "-o", "--execution_time", "--op_time", "--start_time")
+
 
 class Word(NamedTuple):
     """`start` and `stop` bound it as typed. `text` has lost its quotes."""
@@ -58,6 +61,7 @@ def take_redirect(
 ) -> tuple[list[Word], Redirect | None]:
     """Takes `> FILE` or `>> FILE` off the end. With `may_compare`, `> 0` is left as it is."""
     signs = [at for at, word in enumerate(words) if re.match(r">(?!=)", line[word.start :])]
+    signs = [at for at in signs if not (at and words[at - 1].text in _TIME_OPTIONS)]
     if not signs:
         spaced = line if may_compare else _JOINED.sub(" ", line, 1)
         is_number = _is_operand(line.rpartition(">")[2])

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from tdbg.capture.clock import CLOCK
 from tdbg.capture.light import Light
 from tdbg.errors import EngineUnavailable, Harm, Stopped, Unsupported
 from tdbg.model.columns import Columns, Leaves
@@ -83,7 +84,7 @@ class Session:
     def end_step(self) -> None:
         if self._engine is not None:
             recorder = self._engine.recorder
-            with self._guard(), self._lock:
+            with self._guard(), CLOCK, self._lock:
                 if not self.is_over:
                     recorder.end_step(recorder.stacks.here())
 

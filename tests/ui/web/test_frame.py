@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-TABS = ["Overview", "Tensors", "Graph", "Source", "Ops", "Watchpoints"]
+TABS = ["Overview", "Tensors", "Graph", "Source", "Ops", "Watchpoints", "Profile"]
 
 
 def run(page, line):
@@ -67,10 +67,10 @@ def test_each_tab_has_a_url_and_back_and_forward_work(visit, demo_server):
         expect(page.locator("main")).to_have_attribute("aria-busy", "false")
         expect(page.locator("main .problem")).to_have_count(0)
     page.go_back()
-    expect(current_tab(page)).to_have_text("Ops")
+    expect(current_tab(page)).to_have_text(TABS[-2])
     page.go_forward()
     page.reload()
-    expect(current_tab(page)).to_have_text("Watchpoints")
+    expect(current_tab(page)).to_have_text(TABS[-1])
 
 
 def test_keys_change_the_page_and_the_step(visit, demo_server):

@@ -21,6 +21,7 @@ LONGEST_LINE = 8000
 _DISPLAY = "all ranges numeric_summary first_bad histogram heat_map step"
 _WALK = "name recursive depth op_type control step"
 _NAME_FILTERS = "node_name_filter op_type_filter tensor_dtype_filter filter_exclude_node_names"
+_PROFILE = "device_name_filter node_name_filter op_type_filter time_unit average step"
 
 # By each command's first name, the keys of its arguments.
 ALLOWED = {
@@ -42,7 +43,9 @@ ALLOWED = {
     "lo": _WALK,
     "ir": "name phase traceback step",
     "tree": "scope depth step",
-    "ps": "name tensors line_begin max_elements_per_line step",
+    "ps": f"name tensors line_begin max_elements_per_line init_line costs cost_type {_PROFILE}",
+    "lp": "file_path_filter min_lineno max_lineno execution_time op_time start_time phase module "
+    f"by sort_by reverse {_PROFILE}",
     "ls": "path_filter node_name_filter step",
     "watch": "line",
     "unwatch": "number",
@@ -60,7 +63,7 @@ ALLOWED = {
     "restore": "",
     "exit_stepper": "",
     "whatif": "name change step",
-    "run": f"times no_debug till_filter_pass {_NAME_FILTERS}",
+    "run": f"times no_debug profile till_filter_pass {_NAME_FILTERS}",
     "continue": "",
     "pause": "",
     "where": "",
@@ -84,6 +87,7 @@ _AT_A_TERMINAL = "Use it in `tdbg open`."
 INSTEAD = {
     "write_path": "It would write a file. Download the values from the tensor's page, or use "
     "`tdbg open`.",
+    "trace": "It would write a file. Download it from the Profile tab, or use `tdbg open`.",
     "mouse": "It is a setting of the terminal UI.",
     "history": _AT_A_TERMINAL,
 }

@@ -12,6 +12,7 @@ export const TABS = {
   source: "Source",
   ops: "Ops",
   watchpoints: "Watchpoints",
+  profile: "Profile",
 };
 
 /** @type {Record<string, [string, string]>} */

@@ -19,6 +19,7 @@ const PAGES = {
   source: () => import("./pages/source.js"),
   ops: () => import("./pages/ops.js"),
   watchpoints: () => import("./pages/watchpoints.js"),
+  profile: () => import("./pages/profile.js"),
   command: () => import("./pages/command.js"),
 };
 
