@@ -8,6 +8,7 @@ from pathlib import Path
 from tdbg.analysis import tallies
 from tdbg.analysis.explain import explain
 from tdbg.analysis.replay import Replayer
+from tdbg.analysis.roster import Roster
 from tdbg.analysis.verdict import Verdict
 from tdbg.model.hits import Halt, Tally
 from tdbg.model.outcome import Finding
@@ -21,18 +22,43 @@ class Job:
         """With `parts`, it looks at those alone."""
         self.manifest = folder.manifest(path)
         self.path = path
+        self._is_all = parts is None
         # First, since the program may still be running.
         self._had_harm = parts is None and not self.dump_version and folder.harm_found(path)
-        if self.dump_version:
+        if self.dump_version and parts is None:
             from tdbg.recording.dumped import parts as of_dump
 
             parts = of_dump.read(path)
-        self.parts = parts or [Part(part) for part in folder.parts(path)]
+        self.parts = parts or _read(path)
         for part in self.parts:
             if part.has_only_dumps and part.dumped and part.harm is None:
                 from tdbg.analysis.dumped import harm
 
                 part.harm = harm.find(part.dumped)
+
+    @functools.cached_property
+    def roster(self) -> Roster:
+        """All parts of the recording, also those that it does not look at."""
+        if self._is_all or self.dump_version:
+            return Roster(self.parts)
+        own = {part.path.name: part for part in self.parts}
+        paths = (path for path in folder.parts(self.path) if path.name not in own)
+        return Roster([*self.parts, *(Part(path, lazily=True) for path in paths)])
+
+    @property
+    def alone(self) -> Part | None:
+        """The one part that it was told to look at."""
+        return None if self._is_all else self.parts[0]
+
+    def of_rank(self, name: str | None) -> Job:
+        """What one part says by itself. With no name, it is this job."""
+        if name is None:
+            return self
+        job = Job(self.path, [part := self.roster.find(name)])
+        job.roster = self.roster
+        if self.roster.is_several:
+            part.check(float("inf"))
+        return job
 
     @property
     def dump_version(self) -> int | None:
@@ -42,6 +68,8 @@ class Job:
     @functools.cached_property
     def part(self) -> Part | None:
         """The part that says the most: the first harm, else a stop, an error or the longest run."""
+        if self._is_all:
+            self.roster.damaged()  # Of equal parts, a sound one is preferred.
 
         def rank(part: Part) -> tuple[float, ...]:
             harm_step = part.harm.step if part.harm else float("inf")
@@ -51,8 +79,9 @@ class Job:
                 # Ranks share their gradients, so a rank with a bad loss is nearer the cause.
                 part.harm is not None and part.harm.kind == "gradient",
                 part.halt.hit.step if part.halt else float("inf"),
-                not (has_failed and part.step_count),
-                -part.step_count,
+                not (has_failed and (part.steps_told or part.step_count)),
+                -part.steps_told,
+                bool(part.damage),
                 part.status.rank,
             )
 
@@ -66,7 +95,7 @@ class Job:
         if "failed" in endings:
             return "error"
         is_whole = endings == {"finished"} and self.steps and self.can_tell
-        return "ok" if is_whole else "incomplete"
+        return "ok" if is_whole and (self.roster.is_whole or not self._is_all) else "incomplete"
 
     @property
     def can_tell(self) -> bool:
@@ -75,7 +104,8 @@ class Job:
 
     @property
     def steps(self) -> int:
-        return max((part.step_count for part in self.parts), default=0)
+        told = (part.steps_told for part in self.parts)
+        return max(self.part.step_count, *told) if self.part else 0
 
     @functools.cached_property
     def findings(self) -> list[Finding]:
@@ -83,10 +113,17 @@ class Job:
         found: dict[tuple[object, ...], Finding] = {}
         for part in sorted(self.parts, key=lambda part: part is not self.part):
             for each in part.status.findings:
-                found.setdefault(
-                    (each.kind, each.severity, each.tensor, each.file, each.line), each
-                )
+                found.setdefault(_place(each), each)
         return list(found.values())
+
+    def finders_of(self, finding: Finding) -> list[Part]:
+        """There are none of one that only several parts together show."""
+        return [part for part in self.parts if _place(finding) in map(_place, part.status.findings)]
+
+    def finder_of(self, finding: Finding) -> Part | None:
+        """The part to look at it in."""
+        finders = self.finders_of(finding)
+        return finders[0] if finders and self.part not in finders else self.part
 
     @property
     def tallies(self) -> list[Tally]:
@@ -100,7 +137,15 @@ class Job:
 
     @functools.cached_property
     def verdict(self) -> Verdict | None:
-        part = self.part
+        """Of several parts, one whose harm cannot be explained does not bar reading the others."""
+        try:
+            return self._verdict_of(self.part)
+        except Damaged:
+            if not self.roster.is_several:
+                raise
+            return None
+
+    def _verdict_of(self, part: Part | None) -> Verdict | None:
         if part is None or part.harm is None:
             if self.status == "nonfinite":
                 raise Damaged(
@@ -122,3 +167,12 @@ class Job:
 
             return of_dumps.explain(part, part.harm, harmed)
         return explain(part, Replayer(part, part.status), part.harm, harmed).verdict
+
+
+def _place(finding: Finding) -> tuple[object, ...]:
+    return finding.kind, finding.severity, finding.tensor, finding.file, finding.line
+
+
+def _read(path: Path) -> list[Part]:
+    paths = folder.parts(path)
+    return [Part(each, lazily=len(paths) > 1) for each in paths]

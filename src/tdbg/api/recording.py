@@ -11,6 +11,7 @@ from tdbg.api import extensions
 from tdbg.api.graph import Step, Tensor
 from tdbg.api.views import View
 from tdbg.commands import views
+from tdbg.commands.cursor import Cursor
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
 from tdbg.recording import folder
@@ -19,9 +20,12 @@ from tdbg.ui.shell import OPENING, Shell
 __all__ = ["Origin", "Recording", "open"]
 
 
-def open(path: str | os.PathLike[str] | None = None) -> Recording:
-    """Open a recording, by default the latest. It shows the run as it is at this moment."""
-    return Recording(folder.latest() if path is None else path)
+def open(path: str | os.PathLike[str] | None = None, *, rank: int | str | None = None) -> Recording:
+    """Open a recording, by default the latest. It shows the run as it is at this moment.
+
+    Of a job, it reads the given rank, or else that of the origin.
+    """
+    return Recording(folder.latest() if path is None else path, rank=rank)
 
 
 class Recording:
@@ -30,9 +34,32 @@ class Recording:
     A `step` that is left out is the origin's, or else the last.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._shell = Shell(Path(path))
-        self._cursor = self._shell.cursor
+    def __init__(self, path: str | os.PathLike[str], *, rank: int | str | None = None) -> None:
+        self._rank = None if rank is None else str(rank)
+        self._shell = Shell(Path(path), self._rank)
+        self._pinned: Cursor | None = None
+
+    @property
+    def _cursor(self) -> Cursor:
+        """`run("rank N")` must not move the steps and tensors that have been handed out."""
+        own = self._shell.cursor
+        if own.rank is None:
+            return own
+        if self._pinned is None or self._pinned.job is not own.job:
+            self._pinned = Cursor(own.job, own.registry)
+            self._pinned.switch_to_rank(self._rank)
+        return self._pinned
+
+    @property
+    def rank(self) -> int:
+        """The one that steps and tensors are read from."""
+        part = self._cursor.any_part
+        return part.status.rank if part else 0
+
+    @property
+    def ranks(self) -> list[int]:
+        """Those that the recording has a part of."""
+        return list(self._cursor.job.roster.ranks)
 
     @property
     def status(self) -> str:
@@ -47,7 +74,7 @@ class Recording:
     @property
     def kept_steps(self) -> list[int]:
         """The steps whose ops are kept."""
-        part = self._cursor.job.part
+        part = self._cursor.any_part
         return list(part.kept_steps) if part else []
 
     @property
@@ -57,7 +84,7 @@ class Recording:
 
     @property
     def source_files(self) -> list[str]:
-        part = self._cursor.job.part
+        part = self._cursor.any_part
         return sorted(part.sources) if part else []
 
     def source(self, file: str) -> list[str]:
@@ -71,7 +98,7 @@ class Recording:
 
     def tensor_names(self, step: int | None = None) -> list[str]:
         """The tensors of a step in the order they were made, by the names that `tensor` takes."""
-        part = self._cursor.job.part
+        part = self._cursor.any_part
         if (
             part
             and part.dumped

@@ -34,6 +34,10 @@ def add_options(parser: Parser) -> None:
     parser.add_argument("--plain", action="store_true", help="use a plain prompt, not the UI")
 
 
+def add_rank_option(parser: Parser, purpose: str = "begin at this rank") -> None:
+    parser.add_argument("--rank", metavar="N", help=f"{purpose} (default: that of the origin)")
+
+
 def is_typed(given: argparse.Namespace) -> bool:
     has_terminal = sys.stdin is not None and sys.stdin.isatty()
     return given.commands is None and has_terminal and not given.json

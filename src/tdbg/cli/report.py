@@ -35,7 +35,7 @@ examples:
 def main(arguments: Sequence[str]) -> int:
     parser = Parser(
         "tdbg report",
-        "tdbg report [REC] [--json] [--html FILE] [--full] [--silence WHAT]",
+        "tdbg report [REC] [--json] [--html FILE] [--full] [--silence WHAT] [--rank N]",
         _DESCRIPTION,
         _EPILOG,
     )
@@ -52,6 +52,7 @@ def main(arguments: Sequence[str]) -> int:
         help="show library frames, and the whole path from origin to harm",
     )
     add_silence_option(parser)
+    parser.add_argument("--rank", metavar="N", help="show only what this rank found by itself")
     given = parser.parse(arguments)
     path, silence = recording(given), silenced(given)
 
@@ -62,9 +63,9 @@ def main(arguments: Sequence[str]) -> int:
     else:
         from tdbg.ui.plain import show
     try:
-        view = report(path, full=given.full, silence=silence)
+        view = report(path, full=given.full, silence=silence, rank=given.rank)
         if given.html is not None:
-            _write_page(path, given.html, silence)
+            _write_page(path, given.html, silence, given.rank)
     except Exception as error:
         if isinstance(error, UsageError) or os.environ.get("TDBG_DEBUG"):
             raise
@@ -77,13 +78,14 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _write_page(path: Path, name: str, silence: Sequence[str]) -> None:
+def _write_page(path: Path, name: str, silence: Sequence[str], rank: str | None) -> None:
     from tdbg.analysis.findings.silence import Silence
+    from tdbg.analysis.job import Job
     from tdbg.commands import builtin, files
     from tdbg.commands.cursor import Cursor
     from tdbg.ui.web.single_file import page
 
-    cursor = Cursor(path, builtin.registry())
+    cursor = Cursor(Job(path).of_rank(rank), builtin.registry())
     cursor.job.findings = Silence(silence).apply(cursor.job.findings)
     content = page(cursor).encode(errors="replace")
     with files.writing(cursor, name) as file:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from tdbg.cli import prompting
 from tdbg.cli.arguments import Parser, add_recording_argument, recording
 from tdbg.errors import UsageError
 from tdbg.notices import say
@@ -28,15 +29,16 @@ examples:
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = Parser("tdbg repro", "tdbg repro [REC] -o FILE.py", _DESCRIPTION, _EPILOG)
+    parser = Parser("tdbg repro", "tdbg repro [REC] -o FILE.py [--rank N]", _DESCRIPTION, _EPILOG)
     add_recording_argument(parser)
     parser.add_argument("-o", "--out", metavar="FILE.py", help="the script to write")
+    prompting.add_rank_option(parser, "reproduce the fault as this rank met it")
     given = parser.parse(arguments)
     if not given.out:
         parser.error("name the script to write, as in `-o bug.py`")
     path = recording(given)
     try:
-        return _reproduce(path, Path(given.out))
+        return _reproduce(path, Path(given.out), given.rank)
     except Exception as error:
         if isinstance(error, UsageError | BrokenPipeError) or os.environ.get("TDBG_DEBUG"):
             raise
@@ -46,12 +48,17 @@ def main(arguments: Sequence[str]) -> int:
         ) from None
 
 
-def _reproduce(path: Path, out: Path) -> int:
+def _reproduce(path: Path, out: Path, rank: str | None) -> int:
     from tdbg.analysis.job import Job
     from tdbg.analysis.repro.files import Destination
     from tdbg.analysis.repro.reproduce import Reproducer
 
-    reproducer = Reproducer(Job(path))
+    job = Job(path).of_rank(rank)
+    if rank is not None and job.status not in ("nonfinite", "error"):
+        raise UsageError(f"rank {rank} has no harm and no error, so nothing to reproduce.")
+    if job.status == "nonfinite" and job.verdict is None:
+        raise UsageError(f"{folder.shown(path)} found harm, but its record of it is damaged.")
+    reproducer = Reproducer(job)
     destination = Destination(out, reproducer.speller.DATA_SUFFIX, reproducer.framework)
     script, trial, caveat = reproducer.best()
     destination.write(script)

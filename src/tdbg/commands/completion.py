@@ -7,11 +7,12 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tdbg.commands import arguments, words
+from tdbg.commands import arguments, rank_option, words
 from tdbg.commands.command import Argument, Command
 from tdbg.commands.confined import vetted
 from tdbg.commands.cursor import Cursor
 from tdbg.errors import UsageError
+from tdbg.recording.part import Part
 
 
 class Completions(NamedTuple):
@@ -49,7 +50,11 @@ def complete(cursor: Cursor, line: str) -> Completions:
         start = line.rindex("`") + 1
         last = line[start:]
     known: list[str] = []
-    with contextlib.suppress(UsageError), cursor.visiting(_step(before)):
+    with (
+        contextlib.suppress(UsageError),
+        cursor.looking_at(_part(cursor, before)),
+        cursor.visiting(_step(before)),
+    ):
         found = cursor.index.tensor_names if in_backticks else _candidates(cursor, before, last)
         known = list(dict.fromkeys(found))
     starting = [name for name in known if name.startswith(last)]
@@ -70,6 +75,10 @@ def _candidates(cursor: Cursor, before: list[str], word: str) -> Iterable[str]:
         return arguments.paths(cursor, before, word)
     command, given = vetted.admit(cursor, registry.find(before[0]), word), before[1:]
     options = [name for name, a in command.options.items() if vetted.allows(cursor, command, a)]
+    if rank_option.applies_to(command) and cursor.rank is not None:
+        if given[-1:] == [rank_option.FLAG]:
+            return rank_option.rank_names(cursor, given, word)
+        options, given = [*options, rank_option.FLAG], rank_option.take(command, given)[1]
     if word.startswith("-") and options:
         return options
     completers = registry.completers.get(command, [])
@@ -89,6 +98,12 @@ def _argument_after(command: Command, given: list[str]) -> Argument | None:
         else:
             position += 1
     return pending or next(iter(command.positionals[position:]), None)
+
+
+def _part(cursor: Cursor, before: list[str]) -> Part | None:
+    if rank_option.FLAG not in before[:-1]:
+        return cursor.any_part
+    return cursor.job.roster.find(before[before.index(rank_option.FLAG) + 1])
 
 
 def _step(before: list[str]) -> int | None:

@@ -1,4 +1,4 @@
-"""What a command works on: a recording, and the step that the user is at."""
+"""What a command works on: a recording, and the rank and step that the user is at."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import functools
 import gc
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from tdbg.analysis.index import StepIndex
 from tdbg.analysis.job import Job
 from tdbg.analysis.stepper import RecordedStepper
 from tdbg.analysis.values import Values
+from tdbg.analysis.verdict import Verdict
 from tdbg.commands import settings
 from tdbg.commands.links import Links
 from tdbg.commands.progress import Progress
@@ -32,18 +34,30 @@ if TYPE_CHECKING:
     from tdbg.commands.registry import Registry
 
 _MANY_OBJECTS = 100_000
+_MOST_READINGS = 4
+
+
+@dataclass
+class _Reading:
+    """What has been read of one part."""
+
+    indexes: dict[int, StepIndex] = field(default_factory=dict)
+    values: Values | None = None
+    excerpts: Excerpts | None = None
 
 
 class Cursor:
-    def __init__(self, path: Path, registry: Registry) -> None:
+    def __init__(self, subject: Path | Job, registry: Registry) -> None:
         self.registry, self.progress = registry, Progress()
-        self.job = Job(path)
+        self.job = subject if isinstance(subject, Job) else Job(subject)
         self.stepper: Stepper | None = None
         self.is_confined = False  # as the web page's is: it runs no Python, and names no file
         self.defers_collection = False  # A long step then shows sooner, and one later view waits.
         self._chosen: int | None = None
         self._visited: int | None = None
-        self._indexes: dict[int, StepIndex] = {}
+        self._switched: Part | None = None  # None is the job's own choice.
+        self._home: tuple[Part | None, int | None] | None = None  # while another rank is visited
+        self._readings: dict[Part, _Reading] = {}
 
     @functools.cached_property
     def saved_settings(self) -> tuple[settings.Settings, list[str]]:
@@ -54,21 +68,42 @@ class Cursor:
         return self.saved_settings[0]
 
     @property
-    def part(self) -> Part:
-        if self.job.part is None or not self.job.part.kept_steps:
-            raise UsageError(f"{folder.shown(self.job.path)} holds no ops.")
-        return self.job.part
+    def any_part(self) -> Part | None:
+        """As `part`, but it may hold no ops."""
+        return self._switched or self.job.part
 
-    @functools.cached_property
+    @property
+    def part(self) -> Part:
+        """The one that the running command looks at."""
+        if (part := self.any_part) is None or not part.kept_steps:
+            raise self._no_ops(part)
+        return part
+
+    @property
+    def rank(self) -> str | None:
+        """The name of that part, if there are several."""
+        roster, part = self.job.roster, self.any_part
+        return roster.name_of(part) if part and roster.is_several else None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The job's, if it is about this part."""
+        return self.job.verdict if self.any_part is self.job.part else None
+
+    @property
     def values(self) -> Values:
-        return Values(self.part, self.on_replayed_op)
+        reading = self._reading
+        reading.values = reading.values or Values(self.part, self.on_replayed_op)
+        return reading.values
 
     def on_replayed_op(self, done: int, total: int) -> None:
         self.progress.report("replaying ops", done, total)
 
-    @functools.cached_property
+    @property
     def excerpts(self) -> Excerpts:
-        return Excerpts(self.part.sources, self.job.manifest["cwd"], full=False)
+        reading, cwd = self._reading, self.job.manifest["cwd"]
+        reading.excerpts = reading.excerpts or Excerpts(self.part.sources, cwd, full=False)
+        return reading.excerpts
 
     @property
     def first_step(self) -> int:
@@ -97,23 +132,61 @@ class Cursor:
         return self.links_in(self.index.number)
 
     def links_in(self, step: int) -> Links:
-        return Links(None if step == self.position else step)
+        part, own_step = self._home or (self.any_part, self.position)
+        return Links(
+            None if step == own_step and step == self.position else step,
+            None if part is self.any_part else self.rank,
+        )
 
     def index_of(self, number: int) -> StepIndex:
         """A negative number counts from the end."""
         part = self.part
         number += part.step_count if -part.step_count <= number < 0 else 0
-        if number not in self._indexes:
+        if number not in (indexes := self._indexes):
             self.progress.report(f"reading step {number}")
             with _collector_paused(self.defers_collection):
-                self._indexes[number] = StepIndex(part.step(number))
-        return self._indexes[number]
+                indexes[number] = StepIndex(part.step(number))
+        return indexes[number]
 
     def go_to(self, number: int) -> None:
         number = self.index_of(number).number
         if number != self._chosen:
             self.close_stepper()
         self._chosen = number
+
+    def switch_to(self, part: Part | None, step: int | None = None) -> None:
+        """Stays at the step, or goes to the nearest that is kept. None is the job's own part."""
+        target = part or self.job.part
+        if target is not self.any_part or step is not None:
+            step = self._nearest_kept(target, self._step_if_any if step is None else step)
+            if (target, step) != (self.any_part, self._chosen):
+                self.close_stepper()
+            self._chosen = step
+        self._switched = part
+
+    def switch_to_rank(self, name: str | None) -> None:
+        """For `--rank` on a command line, which may be left out."""
+        if name is not None:
+            self.switch_to(self.job.roster.find(name))
+
+    @contextlib.contextmanager
+    def looking_at(self, part: Part | None, *, as_own: bool = False) -> Iterator[None]:
+        """As `switch_to`, for a while. Links name the rank, unless it is taken `as_own`."""
+        if (target := part or self.job.part) is self.any_part:
+            yield
+            return
+        job, step = self.job, self._step_if_any if self._visited is None else self._visited
+        before = self._switched, self._chosen, self._visited, self._home, self.stepper
+        self._chosen = self._nearest_kept(target, step)
+        self._home = None if as_own else self._home or (self.any_part, before[1])
+        self._switched, self._visited, self.stepper = part, None, None
+        try:
+            yield
+        finally:
+            self._switched, self._chosen, self._visited, self._home, self.stepper = before
+            if self.job is not job:  # A running program has been read anew.
+                self.stepper = None
+                self._find_place_again()
 
     def require_ops(self, user: str) -> None:
         if isinstance(self.index.step, DumpedStep):
@@ -146,16 +219,14 @@ class Cursor:
             self._visited = before
 
     def reload(self) -> None:
-        """Read the recording again, and stay at the same step if it is still there."""
+        """Read the recording again, and stay at the same rank and step if they are still there."""
         self.close_stepper()
-        self.job, self._indexes = Job(self.job.path), {}
-        self.forget_values()
-        if self.job.part is None or self._chosen not in self.job.part.kept_steps:
-            self._chosen = None
+        self.job, self._readings = Job(self.job.path), {}
+        self._find_place_again()
 
     def forget_values(self) -> None:
-        for cached in ("values", "excerpts"):
-            self.__dict__.pop(cached, None)
+        for reading in self._readings.values():
+            reading.values = reading.excerpts = None
 
     def find_tensor(self, name: str) -> Tensor | None:
         return self.index.find(name)
@@ -212,6 +283,44 @@ class Cursor:
             return None
         with self.progress.interruptible(False):
             return self.stepper.present(tensor)
+
+    @property
+    def _step_if_any(self) -> int | None:
+        return self.position if self.any_part and self.any_part.kept_steps else None
+
+    @property
+    def _indexes(self) -> dict[int, StepIndex]:
+        return self._reading.indexes
+
+    @property
+    def _reading(self) -> _Reading:
+        """Only the latest few parts stay in memory, beside the job's own."""
+        part, readings = self.part, self._readings
+        readings[part] = reading = readings.pop(part, None) or _Reading()
+        if len(readings) > _MOST_READINGS:
+            held = self.job.part, self._home and self._home[0]
+            oldest = next(each for each in readings if each not in held)
+            del readings[oldest]
+            oldest.forget()
+        return reading
+
+    def _nearest_kept(self, part: Part | None, step: int | None) -> int | None:
+        if part is not None and part.kept_steps:
+            return None if step is None else min(part.kept_steps, key=lambda n: abs(n - step))
+        if part is not self.job.part:
+            raise self._no_ops(part)
+        return None
+
+    def _find_place_again(self) -> None:
+        self._switched = self._switched and self.job.roster.same_as(self._switched)
+        if (part := self.any_part) is None or self._chosen not in part.kept_steps:
+            self._chosen = None
+
+    def _no_ops(self, part: Part | None) -> UsageError:
+        if part is None or not self.job.roster.is_several:
+            return UsageError(f"{folder.shown(self.job.path)} holds no ops.")
+        why = f": {part.damage[0]}" if part.damage else "."
+        return UsageError(f"rank {self.job.roster.name_of(part)} holds no ops{why}")
 
 
 TensorFilter = Callable[[Cursor, Tensor], bool]

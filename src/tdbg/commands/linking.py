@@ -59,10 +59,8 @@ class _Linker:
             if not phrase.command:
                 words = [phrase._replace(text=word) for word in _NAME.split(phrase.text)]
                 linked += [self._link(word) if at % 2 else word for at, word in enumerate(words)]
-            elif " --step " in phrase.command:
-                linked.append(phrase)
             else:
-                linked.append(phrase._replace(command=phrase.command + self._links.suffix))
+                linked.append(phrase._replace(command=self._links.led_here(phrase.command)))
         return linked
 
     def _link(self, word: Phrase) -> Phrase:

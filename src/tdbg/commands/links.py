@@ -10,9 +10,18 @@ from tdbg.model.graph import Node, Tensor
 class Links:
     """Makes the links into one step."""
 
-    def __init__(self, step: int | None) -> None:
-        """`step` is None for the one that the user is at."""
-        self.suffix = "" if step is None else f" --step {step}"
+    def __init__(self, step: int | None, rank: str | None = None) -> None:
+        """Each is None for the one that the user is at."""
+        self._in_step = "" if step is None else f" --step {step}"
+        self.on_rank = "" if rank is None else f" --rank {rank}"
+        self.suffix = self._in_step + self.on_rank
+
+    def led_here(self, command: str) -> str:
+        """A link that was made elsewhere. A step or a rank that it names stays."""
+        options, dashes, rest = command.partition(" -- ")
+        options += self._in_step * (" --step " not in options)
+        options += self.on_rank * (" --rank " not in options)
+        return options + dashes + rest
 
     def command(self, name: str, *options: object, target: str | None = None) -> str:
         if target is None:

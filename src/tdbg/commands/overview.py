@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 from tdbg.analysis import failures
-from tdbg.commands import graph_runs
+from tdbg.commands import graph_runs, rank_option
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.findings import finding_data, section
@@ -20,9 +21,28 @@ GROUP = "The run"
 FULL = Argument("-a", "--full", help="show the whole path and stack")
 
 
-@command("report", group=GROUP, arguments=[FULL], examples=[("report --full", "")])
-def report(cursor: Cursor, full: bool) -> View:
+@command(
+    "report",
+    group=GROUP,
+    arguments=[FULL, rank_option.own("only what this rank found by itself")],
+    examples=[("report --full", "")],
+)
+def report(cursor: Cursor, full: bool, rank: str | None = None) -> View:
     """Show the verdict on the run, as `tdbg report` does. The prompt opens with it."""
+    if rank is None:
+        with cursor.looking_at(None):
+            return _report(cursor, full)
+    job = cursor.job.of_rank(rank)
+    view = verdict_view(job, full=full)
+    if job.part is None or not job.part.kept_steps:
+        return view
+    step = job.verdict.recorded_step if job.verdict else job.part.kept_steps[-1]
+    with cursor.looking_at(job.part):
+        step = step if step in job.part.kept_steps else cursor.position
+        return View(view.data, with_links(cursor, step, view.parts))
+
+
+def _report(cursor: Cursor, full: bool) -> View:
     view = verdict_view(cursor.job, full=full)
     if cursor.job.part is None or not cursor.job.part.kept_steps:
         return view
@@ -42,9 +62,10 @@ def findings(cursor: Cursor) -> View:
     job, parts = cursor.job, list[ViewPart]()
     for finding in job.findings:
         shown: list[ViewPart] = [section(job, finding, full=True)]
-        if (step := _step_showing(cursor, finding)) is not None:
-            shown = with_links(cursor, step, shown)
-            shown += [suggested(lines)] if (lines := list(_ways_into(cursor, finding))) else []
+        with _where_found(cursor, finding):
+            if (step := _step_showing(cursor, finding)) is not None:
+                shown = with_links(cursor, step, shown)
+                shown += [suggested(lines)] if (lines := list(_ways_into(cursor, finding))) else []
         parts += shown
     data = {"findings": [finding_data(finding) for finding in job.findings]}
     return View(data, parts or [Paragraph("There are no findings.")])
@@ -78,13 +99,17 @@ def _suggestions(cursor: Cursor, node: Node | None) -> Iterator[tuple[str, str]]
     if node is not None:
         yield links.command("ni", "-a", "-d", "-t", target=node.name), "the op, and its stack"
         yield links.command("li", "-r", target=node.name), "what led to it"
+    if cursor.rank is not None:
+        yield "ranks", f"the {'ranks' if cursor.job.roster.has_ranks else 'processes'} by steps"
     if verdict is not None:
         yield links.command("lt", "-f", "has_inf_or_nan"), "all that it spread to"
         if node is not None and (question := suggested_whatif(cursor, verdict)):
             yield question
         return
     if warning := next((f for f in cursor.job.findings if f.severity == "warning"), None):
-        yield from _ways_into(cursor, warning)
+        with _where_found(cursor, warning):
+            ways = list(_ways_into(cursor, warning))
+        yield from ways
     if cursor.job.findings:
         yield "findings", "each finding in full"
     yield links.command("lt"), f"the tensors of step {cursor.first_step}"
@@ -95,8 +120,13 @@ def _suggestions(cursor: Cursor, node: Node | None) -> Iterator[tuple[str, str]]
             yield f"trend {LOSS}", "the loss, plotted"
 
 
+def _where_found(cursor: Cursor, finding: Finding) -> AbstractContextManager[None]:
+    part = cursor.job.finder_of(finding)
+    return cursor.looking_at(part if part and part.kept_steps else None)
+
+
 def _step_showing(cursor: Cursor, finding: Finding) -> int | None:
-    kept = cursor.job.part.kept_steps if cursor.job.part else []
+    kept = cursor.any_part.kept_steps if cursor.any_part else []
     return finding.shown_in if finding.shown_in in kept else next(reversed(kept), None)
 
 

@@ -113,7 +113,7 @@ def history(cursor: Cursor, count: int) -> View:
 
 @command("prev", group=GROUP, examples=[("prev", "")])
 def previous(cursor: Cursor) -> View:
-    """Go back to the output before this one, and to its step."""
+    """Go back to the output before this one, and to its step and rank."""
     return View({}, request=Request("prev"))
 
 
@@ -153,7 +153,7 @@ def scroll(cursor: Cursor, index: str) -> View:
 @command("version", "ver", group=GROUP, examples=[("version", "")])
 def version(cursor: Cursor) -> View:
     """Show the version of tdbg, and those of what made the recording."""
-    part = cursor.job.part
+    part = cursor.any_part
     recorded = {"tdbg": cursor.job.manifest["tdbg"]} | (part.status.versions if part else {})
     recorded = {name: number for name, number in recorded.items() if number}
     made_with = ", ".join(f"{name} {number}" for name, number in recorded.items()) or "tfdbg"

@@ -11,6 +11,8 @@ from typing import Any
 
 from tdbg.analysis.findings.silence import Silence
 from tdbg.analysis.job import Job
+from tdbg.analysis.roster import describe
+from tdbg.commands import roll_call
 from tdbg.commands.cells import counted
 from tdbg.commands.failure import failure_data, failure_parts
 from tdbg.commands.findings import finding_data, finding_parts
@@ -22,23 +24,28 @@ from tdbg.commands.watching.parts import Showing, halt_in_words
 from tdbg.control import writers
 from tdbg.recording import folder
 from tdbg.recording.part import Part
+from tdbg.recording.status import Status
 from tdbg.supported import any_framework
 
 _JSON_FORMAT = 1
 
 
-def report(path: Path, *, full: bool = False, silence: Sequence[str] = ()) -> View:
+def report(
+    path: Path, *, full: bool = False, silence: Sequence[str] = (), rank: str | None = None
+) -> View:
     """For the user's own shell."""
-    job = Job(path)
+    job = Job(path).of_rank(rank)
     job.findings = Silence(silence).apply(job.findings)
     view = verdict_view(job, full=full)
     return View(view.data, [*view.parts, *_next(job, full)])
 
 
 def verdict_view(job: Job, *, full: bool) -> View:
+    if full and job.alone is None:
+        job.roster.damaged(thoroughly=True)
     watched = Showing(job).in_report(job.tallies, job.halt, full=full) if job.tallies else ()
-    parts = [*_main_parts(job, full), *watched, *finding_parts(job, full=full), *_caveats(job)]
-    return View(_data(job), parts)
+    parts = [*_main_parts(job, full), *watched, *finding_parts(job, full=full)]
+    return View(_data(job), [*parts, *roll_call.parts(job, full=full), *_caveats(job)])
 
 
 def _data(job: Job) -> dict[str, Any]:
@@ -53,7 +60,8 @@ def _data(job: Job) -> dict[str, Any]:
         "harm": harm and {"kind": harm.kind, "step": harm.step, "damaged": harm.damaged},
         "advice": verdict.advice if verdict else [],
         "error": part and failure_data(part),
-        "damage": [text for each in job.parts for text in each.damage],
+        "damage": roll_call.damage(job),
+        **roll_call.data(job),
         **({"lacks": _lacks(job)} if part and part.has_only_dumps else {}),
         "stopped": job.halt and watch_data.of_halt(job.halt),
         **watch_data.of_tallies(job.tallies),
@@ -64,8 +72,9 @@ def _main_parts(job: Job, full: bool) -> Iterator[ViewPart]:
     part, steps = job.part, f"{job.steps:,} step{'' if job.steps == 1 else 's'}"
     excerpts = Excerpts(part.sources if part else {}, job.manifest["cwd"], full=full)
     if job.verdict is not None:
-        has_ranks = len({each.status.rank for each in job.parts}) > 1
-        yield from harm_parts(job.verdict, excerpts, full=full, has_ranks=has_ranks)
+        yield from harm_parts(job.verdict, excerpts, full=full, has_ranks=job.roster.has_ranks)
+    elif job.status == "nonfinite":
+        yield Headline(_unexplained(job), "bad")
     elif job.halt is not None:
         yield Headline(f"stopped by {halt_in_words(job.halt)}", "warn")
     elif part is not None and part.status.failure is not None:
@@ -87,6 +96,12 @@ def _main_parts(job: Job, full: bool) -> Iterator[ViewPart]:
         yield Headline(text, "warn")
 
 
+def _unexplained(job: Job) -> str:
+    parts = (part for part in job.parts if part.harm or (part.path / folder.HARM).exists())
+    where = describe([job.roster.name_of(part) for part in parts])
+    return f"a harmful NaN or Inf was found on {where}, but the record of it is damaged"
+
+
 def _unharmed(job: Job, steps: str) -> Headline:
     count = sum(f.severity == "warning" and not f.caused_by for f in job.findings)
     counts = {"warning": count, "watchpoint hit": sum(each.hits for each in job.tallies)}
@@ -97,7 +112,16 @@ def _unharmed(job: Job, steps: str) -> Headline:
 
 
 def _why_incomplete(job: Job) -> str:
-    status = next(part.status for part in job.parts if part.status.ending != "finished")
+    if gaps := roll_call.gaps(job):
+        return gaps
+    unfinished = [part for part in job.parts if part.status.ending != "finished"]
+    why = _why_unfinished(job, unfinished[0].status)
+    if not job.roster.has_ranks or len(unfinished) == len(job.parts):
+        return why
+    return f"on {describe([job.roster.name_of(part) for part in unfinished])}, {why}"
+
+
+def _why_unfinished(job: Job, status: Status) -> str:
     if status.ending == "abandoned":
         return status.reason if job.dump_version else f"recording stopped early: {status.reason}"
     if status.ending == "stopped":
@@ -116,7 +140,7 @@ def _why_incomplete(job: Job) -> str:
 
 
 def _caveats(job: Job) -> Iterator[ViewPart]:
-    texts = [text for part in job.parts for text in part.damage]
+    texts = [] if job.roster.is_several else roll_call.damage(job)
     if job.part is not None:
         texts += _budgets(job.part)
     if job.verdict is None:  # Or they are among its notes.
@@ -148,7 +172,8 @@ def _next(job: Job, full: bool) -> Iterator[ViewPart]:
     path, links = folder.shown(job.path), list[ViewPart]()
     if job.status in ("nonfinite", "error") and not full:
         purpose = "the whole path and stack" if job.verdict else "the whole stack"
-        links.append(ShellCommand(f"tdbg report {shlex.quote(path)} --full", purpose))
+        rank = f" --rank {job.roster.name_of(job.alone)}" if job.alone else ""
+        links.append(ShellCommand(f"tdbg report {shlex.quote(path)}{rank} --full", purpose))
     if job.status in ("nonfinite", "error") and job.steps:
         links.append(
             ShellCommand(f"tdbg open {shlex.quote(path)}", "its tensors, graph and source")
@@ -161,5 +186,7 @@ def _next(job: Job, full: bool) -> Iterator[ViewPart]:
         links.append(ShellCommand(line, "each finding in full, and where to look"))
     if any(tally.hits for tally in job.tallies):
         links.append(ShellCommand(f"tdbg open {shlex.quote(path)} -c hits", "all that hit"))
+    if job.roster.has_ranks and job.steps and (links or job.status != "ok"):
+        links.append(ShellCommand(f"tdbg open {shlex.quote(path)} -c ranks", "the ranks by steps"))
     if links:
         yield Section("Next", links)

@@ -10,7 +10,7 @@ from typing import Any
 
 from tdbg.analysis import wording
 from tdbg.analysis.course import StepFigures, course
-from tdbg.commands import cells, graph_runs, overview
+from tdbg.commands import cells, graph_runs, overview, rank_option
 from tdbg.commands.arguments import STEP, integer, step_numbers
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
@@ -54,6 +54,7 @@ def steps(cursor: Cursor) -> View:
     """
     part, position, events = cursor.part, cursor.position, _events(cursor)
     figures, with_ops = course(part), set(part.kept_steps)
+    on_rank = cursor.links.on_rank
 
     def kept(step: int) -> str:
         has_values = step in part.steps_with_values
@@ -61,7 +62,7 @@ def steps(cursor: Cursor) -> View:
 
     def row(each: StepFigures) -> list[Text]:
         step = each.step
-        link = f"goto {step}" if step in with_ops else ""
+        link = f"goto {step}{on_rank}" if step in with_ops else ""
         return [
             Phrase(">", "strong") if step == position else "",
             Phrase(str(step), "strong" if step == position else "", link),
@@ -77,9 +78,9 @@ def steps(cursor: Cursor) -> View:
         len(figures) < part.step_count
     )
     focus = next((at for at, each in enumerate(figures) if each.step == position), None)
-    title = cells.heading(cells.counted(part.step_count, "step") + thinned)
+    title = cells.heading(cells.counted(part.step_count, "step") + _of_rank(cursor) + thinned)
     listed = Lazy(figures, lambda each: each._asdict() | {"kept": kept(each.step).split(", ")})
-    menu = [Phrase("plot loss", "", "trend loss")] * any(f.loss is not None for f in figures)
+    menu = [Phrase("plot loss", "", f"trend loss{on_rank}")] * any(f.losses for f in figures)
     body = cells.listing(_COLUMNS, Lazy(figures, row), focus)
     return View(
         {"current": position, "count": part.step_count, "steps": listed}, [title, body], menu
@@ -100,13 +101,24 @@ def _destinations(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[
             value="STEP",
             complete=_destinations,
             help="a number, from the end if negative; or origin, first, last, prev or next",
-        )
+        ),
+        rank_option.own("go to this rank too"),
     ],
     examples=[("goto 9", ""), ("goto origin", "back to where the recording opened")],
 )
-def goto(cursor: Cursor, where: str) -> View:
+def goto(cursor: Cursor, where: str, rank: str | None) -> View:
     """Go to another step. Other commands then look at that one."""
-    cursor.go_to(_destination(cursor, where))
+    part = cursor.any_part if where != "origin" else None
+    part = part if rank is None else cursor.job.roster.find(rank)
+    with cursor.looking_at(part):  # So that a step which is not there moves nothing.
+        step = cursor.index_of(_destination(cursor, where)).number
+    if part is not cursor.any_part:
+        cursor.switch_to(part, step)
+    cursor.go_to(step)
+    return step_view(cursor)
+
+
+def step_view(cursor: Cursor) -> View:
     return View(_step_data(cursor), list(_step_parts(cursor)), _neighbours(cursor))
 
 
@@ -129,8 +141,9 @@ def run_info(cursor: Cursor) -> View:
         facts = made | {title: facts[title] for title in ("Versions", "Status", "Kept")}
     if isinstance(step := cursor.index.step, DumpedStep):
         facts = {title: text for title, text in (facts | step.facts).items() if text}
-    if len(job.parts) > 1:
-        facts["Process"] = f"rank {status.rank}, pid {status.pid}, one of {len(job.parts)} recorded"
+    if cursor.rank is not None:
+        count = len(job.roster.by_name)
+        facts["Process"] = f"rank {cursor.rank}, pid {status.pid}, one of {count:,} recorded"
     names = list(cursor.registry.filters)
     filters = [Paragraph(Phrase(name, "", links.command("lt", "-f", name))) for name in names]
     run = Section("", [Section(title, [Paragraph(text)]) for title, text in facts.items()])
@@ -164,11 +177,17 @@ def _destination(cursor: Cursor, where: str) -> int:
 def _events(cursor: Cursor) -> dict[int, list[str]]:
     job, part = cursor.job, cursor.part
     events = [(finding.step, finding.kind) for finding in job.findings]
-    if job.verdict is not None and part.harm is not None:
-        events += [(job.verdict.recorded_step, "origin"), (part.harm.step, "harm")]
+    if cursor.verdict is not None:
+        events.append((cursor.verdict.recorded_step, "origin"))
+    if part.harm is not None:
+        events.append((part.harm.step, "harm"))
     elif part.status.failure is not None:
         events.append((part.status.failure.step, part.status.failure.type))
     return {step: [name for at, name in events if at == step] for step, _ in events}
+
+
+def _of_rank(cursor: Cursor) -> str:
+    return "" if cursor.rank is None else f" of rank {cursor.rank}"
 
 
 def _figure(value: float | None) -> Text:
@@ -188,7 +207,7 @@ def _step_parts(cursor: Cursor) -> Iterator[ViewPart]:
     kept = "values are kept" if has_values else "ops and summaries are kept, but no values"
     if isinstance(index.step, DumpedStep):
         kept = f"from dumps, {'with' if has_values else 'without'} values"
-    yield cells.heading(f"Step {index.number}", Phrase(f"  {kept}", "faint"))
+    yield cells.heading(f"Step {index.number}{_of_rank(cursor)}", Phrase(f"  {kept}", "faint"))
     counts = Counter(node.phase for node in index.nodes)
     ops: list[str | Phrase] = []
     for phase in filter(counts.__contains__, PHASES):
@@ -218,7 +237,7 @@ def _tensors(cursor: Cursor, title: str, tensors: list[Tensor], more: str) -> Se
 def _neighbours(cursor: Cursor) -> list[Phrase]:
     kept, step = cursor.part.kept_steps, cursor.index.number
     near = [*[n for n in kept if n < step][-1:], *[n for n in kept if n > step][:1]]
-    return [Phrase(f"step {n}", "", f"goto {n}") for n in near]
+    return [Phrase(f"step {n}", "", f"goto {n}{cursor.links.on_rank}") for n in near]
 
 
 def _step_data(cursor: Cursor) -> dict[str, Any]:

@@ -70,7 +70,7 @@ def tree(cursor: Cursor, depth: int | None, scope: str | None) -> View:
 
 
 def origin_in_step(cursor: Cursor) -> Tensor | None:
-    index, verdict = cursor.index, cursor.job.verdict
+    index, verdict = cursor.index, cursor.verdict
     if verdict is None or verdict.recorded_step != index.number:
         return None
     return index.step.tensors.get(verdict.origin.tensor)

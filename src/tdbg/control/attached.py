@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tdbg.errors import UsageError
 from tdbg.recording import folder, status
+from tdbg.recording.segment import Damaged
 
 _CLOCK_SLACK = 5  # seconds by which a file server's clock may differ
 
@@ -23,8 +24,15 @@ class Attached:
         name = folder.shown(recording)
         if recording.stat().st_uid != os.geteuid():
             raise UsageError(f"{name} is another user's. Only the same user can attach.")
-        paths = (part / folder.STATUS for part in folder.parts(recording))
-        known = {path: status.read_status(path) for path in paths if path.exists()}
+        known = {}
+        for part in folder.parts(recording):
+            try:
+                known[part / folder.STATUS] = status.read_status(part / folder.STATUS)
+            except FileNotFoundError:
+                pass
+            except Damaged:
+                if folder.rank_by_name(part) == rank:
+                    raise
         if any(each.engine == status.LISTENER for each in known.values()):
             raise UsageError(f"`tdbg listen` writes {name}, and cannot pause its clients.")
         running = {p: s for p, s in known.items() if s.ending == "running" and s.rank == rank}

@@ -38,7 +38,7 @@ class Writers(NamedTuple):
 
 def look(recording: Path) -> Writers:
     parts = steps = 0
-    has_ops = is_explaining = is_cut_short = is_listening = False
+    has_ops = is_any_alive = is_cut_short = is_listening = False
     ranks, hosts = set(), set()
     for part in folder.parts(recording):
         with contextlib.suppress(FileNotFoundError):
@@ -58,7 +58,8 @@ def look(recording: Path) -> Writers:
                 is_listening = is_listening or known.ending == "running"
             else:
                 ranks |= {known.rank} if known.ending == "running" else set()
-                is_explaining = is_explaining or folder.harm_is_unexplained(recording)
+                is_any_alive = True
+    is_explaining = is_any_alive and folder.harm_is_unexplained(recording)
     has_prompt = any(os.path.exists(folder.control_socket(recording, rank)) for rank in ranks)
     has_harm = folder.harm_found(recording)
     here, others = tuple(sorted(ranks)), tuple(sorted(hosts))

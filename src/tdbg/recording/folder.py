@@ -7,13 +7,18 @@ import errno
 import itertools
 import json
 import os
+import re
 import socket
+import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from tdbg.errors import UsageError
+from tdbg.notices import say
+from tdbg.recording import launches, seats
+from tdbg.recording.launches import Launch
 from tdbg.version import VERSION
 
 FORMAT = 1
@@ -37,20 +42,32 @@ _OPENER = ".opener"
 _DEFAULT_HOME = ".tdbg"
 _LAST_OUT = ".last-out"
 _PRIVATE = 0o700
+_JOB = "job"  # in a manifest: what other starts of the job know it by
+_FOUNDING_SECONDS = 30  # for another machine's manifest to appear
 
 
 def create(out: str | os.PathLike[str] | None, command: Sequence[str]) -> Path:
     """Make a new recording of `command` and return its absolute path.
 
-    A full disk raises OSError, since the program should still run. Any other obstacle is the
-    user's to remove, and raises UsageError.
+    If the command starts only a share of a job, it joins the recording that another share has made
+    at `out`. A full disk raises OSError, since the program should still run. Any other
+    obstacle is the user's to remove, and raises UsageError.
     """
     if out is not None and not os.fspath(out):
         raise UsageError("--out needs the name of a folder.")
     now = datetime.now().astimezone()
     place = _home() if out is None else Path(out)
+    launch = launches.of(command, os.environ)
+    if launch is not None and (out is None or "{time}" in os.fspath(out)):
+        is_one_job = launch.waits_for_others or launches.rank_and_world_size(os.environ)[1]
+        if is_one_job and not launch.number:
+            say("this is a share of a job. For one recording, give each the same fixed --out.")
+        launch = None
     try:
-        path = _create_in_home(now, command) if out is None else _create_at(place, now, command)
+        if out is None:
+            path = _create_in_home(now, command)
+        else:
+            path = _create_at(place, now, command, launch)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -63,6 +80,7 @@ def create(out: str | os.PathLike[str] | None, command: Sequence[str]) -> Path:
 def discard(path: Path, *, keep_folder: bool) -> None:
     """Undo `create`, for a program that could not be started."""
     with contextlib.suppress(OSError):
+        seats.give_up(path / _PARTS)
         opener(path).unlink(missing_ok=True)
         (path / _PARTS).rmdir()
         (path / _MANIFEST).unlink()
@@ -139,12 +157,24 @@ def parts(path: Path) -> list[Path]:
     if _around_client(path) is not None:
         return [path]
     try:
-        found = (path / _PARTS).iterdir()
-        return sorted(part for part in found if part.is_dir() and not part.name.startswith("."))
+        with os.scandir(path / _PARTS) as found:
+            names = [each.name for each in found if each.is_dir() and not each.name.startswith(".")]
+        return [path / _PARTS / name for name in sorted(names)]
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
         raise UsageError(f"cannot read the recording {shown(path)}: {error.strerror}.") from None
+
+
+def part_name(rank: int, pid: int, host: str) -> str:
+    """With the host, so that parts which are copied together from several do not clash."""
+    return f"rank{rank}-pid{pid}-{re.sub(r'[^A-Za-z0-9.-]', '_', host)[:64]}"
+
+
+def rank_by_name(part: Path) -> int:
+    """For a part whose status cannot be read."""
+    named = re.match(r"rank([0-9]{1,9})-", part.name)
+    return int(named[1]) if named else 0
 
 
 def new_part(path: Path, name: str) -> Path:
@@ -260,10 +290,13 @@ def _create_in_home(now: datetime, command: Sequence[str]) -> Path:
     return path
 
 
-def _create_at(out: Path, now: datetime, command: Sequence[str]) -> Path:
+def _create_at(out: Path, now: datetime, command: Sequence[str], launch: Launch | None) -> Path:
     for stamp in _stamps(now):
         path = Path(os.path.expanduser(str(out).replace("{time}", stamp))).resolve()
-        if _claim(path, now, command):
+        is_new = _claim(path, now, command, launch)
+        if launch is not None:
+            _join(path, launch)
+        if is_new or launch is not None:
             break
         if "{time}" not in str(out) or stamp not in str(path):
             raise UsageError(
@@ -275,12 +308,41 @@ def _create_at(out: Path, now: datetime, command: Sequence[str]) -> Path:
     return path
 
 
+def _join(path: Path, launch: Launch) -> None:
+    deadline = time.monotonic() + _FOUNDING_SECONDS
+    while _is_being_made(path) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    try:
+        is_ours = manifest(path).get(_JOB) == launch.job
+    except UsageError:
+        is_ours = False
+    if not is_ours:
+        why = "it is not of this job, whose starts must have one command and rendezvous, or one "
+        why += f"${launches.NAME_VARIABLE}"
+    elif seats.is_too_late(path / _PARTS, launch, has_one_ended=not opener(path).exists()):
+        why = "the job that it is of has ended"
+    elif not seats.take(path / _PARTS, launch):
+        why = "this share of the job has been started in it before"
+    else:
+        return
+    raise UsageError(
+        f"{shown(path)} already exists, and tdbg never overwrites: {why}. "
+        "Give --out a new folder, the same for all of the job."
+    )
+
+
+def _is_being_made(path: Path) -> bool:
+    """By a listing, since NFS may go on denying a file that was asked for by name too early."""
+    names = set(os.listdir(path)) if path.is_dir() else set()
+    return _PARTS in names and names <= {_PARTS, f"{_MANIFEST}.tmp"}
+
+
 def _stamps(now: datetime) -> Iterator[str]:
     stamp = now.strftime("%Y%m%d-%H%M%S")
     return itertools.chain([stamp], (f"{stamp}-{n}" for n in itertools.count(2)))
 
 
-def _claim(path: Path, now: datetime, command: Sequence[str]) -> bool:
+def _claim(path: Path, now: datetime, command: Sequence[str], launch: Launch | None = None) -> bool:
     """Turn a missing or empty folder into a recording. False if the place is taken."""
     content = {
         "format": FORMAT,
@@ -288,6 +350,7 @@ def _claim(path: Path, now: datetime, command: Sequence[str]) -> bool:
         "command": list(command),
         "cwd": os.getcwd(),
         "created": now.isoformat(),
+        **({_JOB: launch.job} if launch else {}),
     }
     with contextlib.ExitStack() as undo:
         try:

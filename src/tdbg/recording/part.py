@@ -16,8 +16,8 @@ from tdbg.model.graph import Block, Node, Ref, Step, Tensor
 from tdbg.model.hits import Halt, Tally
 from tdbg.model.location import SourceFile
 from tdbg.model.outcome import Harmed
-from tdbg.recording import blocks, history, hits, sources, status, values
-from tdbg.recording.folder import HARM, HITS, RUNS, STATUS, STOP, VERDICT
+from tdbg.recording import blocks, history, hits, soundness, sources, status, values
+from tdbg.recording.folder import HARM, HITS, RUNS, STATUS, STOP, VERDICT, rank_by_name
 from tdbg.recording.history import History
 from tdbg.recording.segment import MALFORMED, Damaged
 from tdbg.recording.status import Status
@@ -28,28 +28,37 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _ATTEMPTS = 5
+_OPS = "ops-*.seg"
 
 
 class Part:
     """A snapshot of a part's op log. A file that cannot be read is named in `damage`."""
 
-    def __init__(self, path: Path, unwritten: Sequence[blocks.Packed] = ()) -> None:
-        """The recording process itself adds the blocks that it has in memory, as `unwritten`."""
+    def __init__(
+        self, path: Path, unwritten: Sequence[blocks.Packed] = (), *, lazily: bool = False
+    ) -> None:
+        """The recording process itself adds the blocks that it has in memory, as `unwritten`.
+
+        `lazily` leaves the ops until they are asked for, as suits one of many parts.
+        """
         self.path = path
         self.damage: list[str] = []
-        self._packed: dict[int, blocks.Packed] = {}
+        self._is_lazy = lazily
         self._steps: dict[int, Step] = {}
         self.harm: Harmed | None = self._first(HARM, status.read_harm)
         stored = self._first(STATUS, status.read_status)
-        self.status: Status = stored or Status("", 0, 0, {}, 0, 0)
-        for group in [*self._read_all("ops-*.seg", blocks.read), unwritten]:
-            for block in group:
-                # A block is also written while it is open. Its last version is the longest.
-                known = self._packed.get(block.serial)
-                if known is None or block.nodes >= known.nodes:
-                    self._packed[block.serial] = block
-        if self._packed and stored is None and not os.path.exists(path / STATUS):
+        self.status: Status = stored or Status("", 0, rank_by_name(path), {}, 0, 0)
+        if not lazily:
+            self._packed = self._read_ops(unwritten)
+        if stored is None and self._has_ops and not os.path.exists(path / STATUS):
             self._note(f"{STATUS} is missing.")
+
+    @property
+    def steps_told(self) -> int:
+        """As `step_count`, as far as that is known without reading any ops."""
+        if not self._is_lazy or self.has_only_dumps:
+            return self.step_count
+        return max(self.status.steps, self.harm.step + 1 if self.harm else 0)
 
     @property
     def step_count(self) -> int:
@@ -69,7 +78,7 @@ class Part:
     @property
     def has_only_dumps(self) -> bool:
         """Then no process has looked for harm."""
-        return not self._packed and self.dumped is not None
+        return not self._has_ops and self.dumped is not None
 
     def packed(self, step: int) -> list[blocks.Packed]:
         return [b for _, b in sorted(self._packed.items()) if self._step_of(b) == step]
@@ -105,6 +114,10 @@ class Part:
 
     @functools.cached_property
     def history(self) -> History:
+        return self.read_history()
+
+    def read_history(self) -> History:
+        """It is not kept."""
         if self.has_only_dumps and self.dumped:
             return self.dumped.history()
         return history.merge(self._read_all("history-*.seg", history.read))
@@ -131,6 +144,22 @@ class Part:
     def halt(self) -> Halt | None:
         """The hit of a watchpoint that stopped the process."""
         return self._first(STOP, hits.read_halt)
+
+    def check(self, most_bytes: float) -> None:
+        """Add to `damage` what is wrong with files that have not been read."""
+        if not self.has_only_dumps:
+            if not self.status.host and not os.path.exists(self.path / STATUS):
+                self._note(f"{STATUS} is missing.")
+            for fault in soundness.faults(self.path, self.status.files, most_bytes):
+                self._note(fault)
+
+    def forget(self) -> None:
+        """Let go of what can be read again."""
+        if self._is_lazy:
+            self._steps = {}
+            of_ops = "_packed", "kept_steps", "steps_with_values"
+            for cached in (*of_ops, "history", "sources", "_value_files"):
+                self.__dict__.pop(cached, None)
 
     def forget_tallies(self) -> None:
         self.__dict__.pop("tallies", None)
@@ -184,6 +213,28 @@ class Part:
         self._steps.pop(self._step_of(block), None)
         for cached in ("kept_steps", "steps_with_values", "sources", "tallies"):
             self.__dict__.pop(cached, None)
+
+    @functools.cached_property
+    def _packed(self) -> dict[int, blocks.Packed]:
+        return self._read_ops(())
+
+    @property
+    def _has_ops(self) -> bool:
+        return self._has_ops_files if self._is_lazy else bool(self._packed)
+
+    @functools.cached_property
+    def _has_ops_files(self) -> bool:
+        return any(self.path.glob(_OPS))
+
+    def _read_ops(self, unwritten: Sequence[blocks.Packed]) -> dict[int, blocks.Packed]:
+        packed: dict[int, blocks.Packed] = {}
+        for group in [*self._read_all(_OPS, blocks.read), unwritten]:
+            for block in group:
+                # A block is also written while it is open. Its last version is the longest.
+                known = packed.get(block.serial)
+                if known is None or block.nodes >= known.nodes:
+                    packed[block.serial] = block
+        return packed
 
     def _serials_with_values(self) -> set[int]:
         serials = {key.partition("/")[0] for key in self._value_files}
@@ -244,21 +295,29 @@ class Part:
         return [found[path] for path in sorted(found)]
 
     def _note(self, damage: str) -> None:
-        if damage not in self.damage:
+        """A file is named once, though checking and reading it may word its fault differently."""
+        file, is_damaged, _ = damage.partition(" is damaged: ")
+        is_told = self._is_lazy and any(each.startswith(file + is_damaged) for each in self.damage)
+        if damage not in self.damage and not is_told:
             self.damage.append(damage)
 
 
 def describe_steps(steps: list[int]) -> str:
     """Such as "steps 0 and 17 to 32"."""
-    runs: list[list[int]] = []
-    for step in steps:
-        if runs and step == runs[-1][-1] + 1:
-            runs[-1].append(step)
-        else:
-            runs.append([step])
-    words = [
-        word for run in runs for word in ([f"{run[0]} to {run[-1]}"] if run[2:] else map(str, run))
-    ]
+    words = in_runs(steps)
     if len(steps) < 2:
         return f"step {steps[0]}" if steps else "no step"
     return "steps " + " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def in_runs(numbers: Sequence[int]) -> list[str]:
+    """Rising numbers, with three or more in a row as "17 to 32"."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and number == runs[-1][-1] + 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    return [
+        word for run in runs for word in ([f"{run[0]} to {run[-1]}"] if run[2:] else map(str, run))
+    ]

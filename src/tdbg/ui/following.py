@@ -36,6 +36,6 @@ class Follower:
         self._read = seen
         has_chosen = self._own_step is not None and cursor.position != self._own_step
         cursor.reload()
-        if not has_chosen and cursor.job.part is not None and cursor.job.part.kept_steps:
+        if not has_chosen and cursor.any_part is not None and cursor.any_part.kept_steps:
             cursor.go_to(step := cursor.first_step)
             self._own_step = step

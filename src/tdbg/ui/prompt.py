@@ -41,14 +41,14 @@ def run(shell: Shell, title: str | None, command: str) -> None:
     with _on_interrupt(_raise_interrupt), _line_editing(shell, history):
         line: str | None = command
         while line is not None and (not line.strip() or _obey(shell, line)):
-            if (line := _read()) is not None:
+            if (line := _read(shell.cursor.rank)) is not None:
                 history.add(line)
 
 
-def _read() -> str | None:
+def _read(rank: str | None) -> str | None:
     """None at the end of the input."""
     try:
-        return input("tdbg> ")
+        return input("tdbg> " if rank is None else f"tdbg rank {rank}> ")
     except UnicodeDecodeError as error:
         _complain(f"that line is not {error.encoding} text.")
         return ""

@@ -7,7 +7,7 @@ import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tdbg.commands import arguments, builtin, completion, files, words
+from tdbg.commands import arguments, builtin, completion, files, rank_option, words
 from tdbg.commands.completion import Completions
 from tdbg.commands.confined import vetted
 from tdbg.commands.cursor import Cursor
@@ -23,25 +23,28 @@ OPENING = "report"
 _MOST_OUTPUTS = 50
 _SIGNS = ("/", "@")  # commands that need no space after them
 _MENU = {"report": "report", "tensors": "lt", "tree": "tree", "steps": "steps", "files": "ls"}
+_OF_RANKS = {"ranks": "ranks"}
 
 
 @dataclass(eq=False)
 class Output:
-    """A command's view, and the step that the user was at. A front end keeps its `scroll` here."""
+    """A command's view, and where the user was. A front end keeps its `scroll` here."""
 
     line: str
     view: View
     step: int | None
+    rank: str | None = None
     scroll: tuple[int, int] | None = None
 
 
 class Shell:
     """One line runs at a time. Any thread may call it."""
 
-    def __init__(self, subject: Path | Cursor) -> None:
+    def __init__(self, subject: Path | Cursor, rank: str | None = None) -> None:
         self.cursor = (
             subject if isinstance(subject, Cursor) else Cursor(subject, builtin.registry())
         )
+        self.cursor.switch_to_rank(rank)
         self.live = subject if isinstance(subject, LiveCursor) else None
         self.follower = None if self.live else Follower.of(self.cursor)
         self.opening = "where" if self.live else OPENING
@@ -88,6 +91,8 @@ class Shell:
         items = {"where": "where"} | _MENU if self.status == "paused" else _MENU
         if self.cursor.job.part is not None and self.cursor.job.part.tallies:
             items = items | {"hits": "hits"}
+        if self.cursor.rank is not None:
+            items = items | _OF_RANKS
         usual = [item for item in items.items() if taken.isdisjoint(item)]
         return [*own, *(Phrase(text, "", line) for text, line in [*usual, ("help", "help")])]
 
@@ -99,7 +104,7 @@ class Shell:
         with self._lock:
             view = self.execute(line, progress)
             if view.request is None:
-                self._outputs[self._at + 1 :] = [Output(line.strip(), view, self.step)]
+                self._outputs[self._at + 1 :] = [self._output(line.strip(), view)]
                 del self._outputs[:-_MOST_OUTPUTS]
                 self._at = len(self._outputs) - 1
             elif view.request.kind in ("prev", "next"):
@@ -136,9 +141,9 @@ class Shell:
             if self.follower is not None:
                 self.follower.catch_up()
             line = self.output.line if self.output else self.opening
-            if line in _MENU.values() and not self.outputs_after:
+            if line in (_MENU | _OF_RANKS).values() and not self.outputs_after:
                 view, self._at = self.execute(line), max(self._at, 0)
-                self._outputs[self._at :] = [Output(line, view, self.step)]
+                self._outputs[self._at :] = [self._output(line, view)]
 
     def complete(self, line: str) -> Completions:
         """For the text before the caret. There are none while a command runs."""
@@ -148,6 +153,9 @@ class Shell:
             return completion.complete(self.cursor, line)
         finally:
             self._lock.release()
+
+    def _output(self, line: str, view: View) -> Output:
+        return Output(line, view, self.step, self.cursor.rank)
 
     def _execute(self, line: str) -> View:
         cursor = self.cursor
@@ -171,10 +179,12 @@ class Shell:
         given = [word.text for word in rest]
         if given in (["-h"], ["--help"]) and not command.takes("words"):
             command, given = builtin.HELP, [typed[0].text]
-        values = vetted.parse(cursor, command, given)
-        step = values.pop(arguments.STEP.key) if arguments.STEP in command.arguments else None
-        with cursor.visiting(step):
-            view = command.handler(cursor, **values)
+        rank, given = rank_option.take(command, given)
+        with cursor.looking_at(cursor.any_part if rank is None else cursor.job.roster.find(rank)):
+            values = vetted.parse(cursor, command, given)
+            step = values.pop(arguments.STEP.key) if arguments.STEP in command.arguments else None
+            with cursor.visiting(step):
+                view = command.handler(cursor, **values)
         if target is None:
             return view
         if view.request is not None:
@@ -187,6 +197,8 @@ class Shell:
         at = self._at + (1 if direction == "next" else -1)
         if not 0 <= at < len(self._outputs):
             raise UsageError(f"this is the {'latest' if direction == 'next' else 'oldest'} output.")
+        if (rank := self._outputs[at].rank) != self.cursor.rank:
+            self.cursor.switch_to_rank(rank)
         if (step := self._outputs[at].step) is not None:
             self.cursor.go_to(step)
         self._at = at

@@ -24,18 +24,20 @@ _NAME_FILTERS = "node_name_filter op_type_filter tensor_dtype_filter filter_excl
 
 # By each command's first name, the keys of its arguments.
 ALLOWED = {
-    "report": "full",
+    "report": "full rank",
     "findings": "",
     "why": "name full step",
     "steps": "",
-    "goto": "where",
+    "goto": "where rank",
+    "rank": "name to",
+    "ranks": "figure ranks steps all",
     "ri": "step",
     "reload": "",
     "lt": f"{_NAME_FILTERS} tensor_filter sort_by reverse step",
     "pt": f"name number {_DISPLAY}",
     "pf": f"name {_DISPLAY}",
     "eval": f"expression {_DISPLAY}",
-    "compare": f"name against tolerance largest {_DISPLAY}",
+    "compare": f"name against against_rank tolerance largest {_DISPLAY}",
     "trend": "name statistic scale step",
     "ni": "name attributes dumps traceback step",
     "li": _WALK,

@@ -53,7 +53,7 @@ class LiveCursor(Cursor):
     @property
     def first_step(self) -> int:
         """Before a step there is little to see in it, so it is the one that has just ended."""
-        if (pause := self.pause) is None:
+        if (pause := self.pause) is None or self.any_part is not self.job.part:
             return super().first_step
         has_ended_one = pause.is_before_step and pause.step - 1 in self.part.kept_steps
         return pause.step - has_ended_one
@@ -83,7 +83,14 @@ class LiveCursor(Cursor):
         self.wait("waiting for the program")
         if (pause := self.pause) is None:
             raise UsageError(self.program.why_not_paused)
+        self.return_to_pause()
         return pause
+
+    def return_to_pause(self) -> None:
+        """From another rank, which is read from its files and cannot be steered."""
+        if self.pause is not None and self.any_part is not self.job.part:
+            self.switch_to(None)
+            self._chosen = None
 
     def resume(self, order: Order) -> None:
         """Returns at the next pause or at the end. Cancelling asks the program to pause."""
@@ -119,13 +126,13 @@ class LiveCursor(Cursor):
             super().reload()
             return
         snapshot = self.program.ask(Message("snapshot", {}))
-        part = self.job.part
+        part, self._switched = self.job.part, None
         if isinstance(part, PausedPart) and part.is_of(snapshot):
             part.take(snapshot)
             self._indexes.pop(pause.step, None)
         else:
             self.job = Job(self.job.path, [PausedPart(self.program, snapshot)])
-            self._indexes = {}
+            self._readings = {}
         self.forget_values()
         self.at_hand = [Ref(*ref) for ref in snapshot.fields["at_hand"]]
         self.waiting = snapshot.fields["waiting"]
@@ -142,6 +149,7 @@ class LiveCursor(Cursor):
             raise UsageError(
                 f"{self.program.why_not_paused} `tdbg open` steps through its recording."
             )
+        self.return_to_pause()
         return LiveStepper(self)
 
     def present(self, tensor: Tensor) -> Present | None:
@@ -166,6 +174,7 @@ class LiveCursor(Cursor):
 def live(cursor: Cursor) -> LiveCursor:
     if not isinstance(cursor, LiveCursor):
         raise UsageError("that steers a running program. Use `tdbg debug` or `tdbg attach`.")
+    cursor.return_to_pause()
     return cursor
 
 

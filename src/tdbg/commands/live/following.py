@@ -85,7 +85,8 @@ class FollowingCursor(LiveCursor):
     @property
     def first_step(self) -> int:
         """The last step of a program that runs is often written only in part."""
-        if (pause := self.pause) is not None and pause.step - 1 in self.part.kept_steps:
+        pause = self.pause if self.any_part is self.job.part else None
+        if pause is not None and pause.step - 1 in self.part.kept_steps:
             # A pause that was asked for often falls on a step's first op.
             nodes = self.index_of(pause.step).nodes
             if pause.is_before_op and all(node.kind is Kind.LEAF for node in nodes):
@@ -100,7 +101,8 @@ class FollowingCursor(LiveCursor):
         """The program then pauses at its next op."""
         if self.program.state == "detached":
             path, process = self.job.path.absolute(), self.program.process
-            rank = min(self.writers.ranks_here, default=0)
+            here, shown = self.writers.ranks_here, self.any_part and self.any_part.status.rank
+            rank = shown if shown is not None and shown in here else min(here, default=0)
             process = process if process.is_child else Attached(path, rank)
             self.program, self.is_pausing = _Program(Listener(path, rank), process), True
             self._shown = self.program.state, None

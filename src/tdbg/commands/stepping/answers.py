@@ -61,7 +61,7 @@ def answer_view(cursor: Cursor, question: str, branch: Branch, outcome: Outcome)
 
 def _in_another_step(cursor: Cursor, branch: Branch, outcome: Outcome) -> Outcome:
     """All that can be told is what becomes of the value on its way out of this step."""
-    harm, verdict, step = cursor.part.harm, cursor.job.verdict, cursor.index.step
+    harm, verdict, step = cursor.part.harm, cursor.verdict, cursor.index.step
     assert harm is not None
     harmed = cursor.part.tensor(harm.tensor)
     number = harmed.node.block.step if harmed else harm.step

@@ -77,7 +77,7 @@ def what_if(cursor: Cursor, name: str, change: str) -> View:
     else:
         branch, question = _replaced(cursor, name, re.sub(r"^=\s*", "", change))
     part, step, replayer = cursor.part, cursor.index.step, cursor.values.replayer
-    verdict = cursor.job.verdict
+    verdict = cursor.verdict
     born = verdict.origin.tensor if verdict and verdict.recorded_step == step.number else ""
     try:
         with cursor.progress.interruptible(False):

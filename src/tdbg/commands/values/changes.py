@@ -12,6 +12,7 @@ from tdbg.analysis.differences import Change, Difference
 from tdbg.analysis.trends import STATISTICS
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.links import Links
 from tdbg.commands.values.sides import Side
 from tdbg.commands.views import Column, Lazy, Listing, Phrase, Style, Text, Tone, ViewPart
 from tdbg.model.dtypes import NUMPY_DTYPES
@@ -24,6 +25,8 @@ _SIGNS = {"negative": 4, "zero": 3, "positive": 4}
 
 
 def label(side: Side, opposite: Side) -> str:
+    if side.rank is not None:
+        return f"rank {side.rank}" + f", step {side.step}" * (side.step != opposite.step)
     if side.step != opposite.step:
         return f"step {side.step}"
     return "present" if side.changed else "recorded"
@@ -118,11 +121,13 @@ class Tables:
 
     def _pt(self, side: Side, slice_text: str) -> str:
         """Empty where `pt` would not show this side."""
-        if side.tensor is None or (side is self.other and side.step == self.current.step):
+        is_recorded_one = side is self.other and side.step == self.current.step and not side.rank
+        if side.tensor is None or is_recorded_one:
             return ""
         options = ["-s"] * (side.values is None)
         target = side.tensor.name + slice_text
-        return self.cursor.links_in(side.step).command("pt", *options, target=target)
+        links = Links(side.step, side.rank) if side.rank else self.cursor.links_in(side.step)
+        return links.command("pt", *options, target=target)
 
 
 def _moments(summaries: list[Summary]) -> dict[str, list[Text]]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tdbg.analysis import trends, wording
 from tdbg.analysis.course import loss_names
 from tdbg.analysis.trends import STATISTICS, Trend
-from tdbg.commands import cells, words
+from tdbg.commands import cells
 from tdbg.commands.arguments import STEP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
@@ -230,7 +230,7 @@ def _table(cursor: Cursor, found: Trend, series: _Series) -> Listing:
     rows: list[list[Text]] = []
     for step, remarks in _notable(cursor, series).items():
         summary, value = found.summaries[step], series.values[step]
-        link = words.join("goto", step) if step in cursor.part.kept_steps else ""
+        link = f"goto {step}{cursor.links.on_rank}" if step in cursor.part.kept_steps else ""
         figures = [value, *(STATISTICS[name](summary) for name in beside)]
         texts = ["" if math.isnan(x) else wording.figure(x) for x in figures]
         texts[0] = f"{value:,}" if is_count else texts[0]

@@ -45,6 +45,7 @@ class Showing:
         self._excerpts = Excerpts(part.sources if part else {}, job.manifest["cwd"], full=False)
         self._kept_steps = set(part.kept_steps if part else ())
         self._rank = part.status.rank if part else 0
+        self._name = job.roster.name_of(part) if part and job.roster.is_several else None
 
     def in_report(
         self, tallies: Sequence[Tally], halt: Halt | None, *, full: bool
@@ -91,7 +92,7 @@ class Showing:
     def hit(self, hit: Hit, rank: int | None = None) -> list[ViewPart]:
         is_ours = rank in (None, self._rank)
         step, name = hit.step - hit.is_final, _link_to_hits(hit.tensor, hit.step)
-        links, advice = Links(step), list[str | Phrase](_TENSOR.split(hit.advice))
+        links, advice = Links(step, self._name), list[str | Phrase](_TENSOR.split(hit.advice))
         if is_ours and step in self._kept_steps:
             name = name if hit.is_final else links.tensor(hit.tensor)
             advice[1::2] = [links.tensor(str(word)) for word in advice[1::2]]

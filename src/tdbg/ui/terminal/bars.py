@@ -27,6 +27,8 @@ _GAP = 2
 def title(scene: Scene, accent: str, page: Page) -> Line:
     name = [Phrase(" tdbg ", "highlight", color=accent), spaces(1)]
     facts = [_STATUSES[scene.status]] if scene.status in _STATUSES else []
+    if scene.rank is not None:
+        facts += [spaces(3), Phrase(f"rank {scene.rank}", "strong", "ranks")]
     if scene.step is not None:
         span = Phrase(f" of 0-{scene.steps - 1}" * (scene.steps > 1), "faint")
         facts += [spaces(3), Phrase(f"step {scene.step}", "strong", "steps"), span]

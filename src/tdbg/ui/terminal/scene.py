@@ -17,6 +17,7 @@ class Scene(NamedTuple):
     output: Output | None = None
     before: int = 0  # outputs
     after: int = 0
+    rank: str | None = None
 
 
 def scene_of(shell: Shell, title: str | None) -> Scene:
@@ -30,4 +31,5 @@ def scene_of(shell: Shell, title: str | None) -> Scene:
         shell.output,
         shell.outputs_before,
         shell.outputs_after,
+        shell.cursor.rank,
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,10 +14,13 @@ from tdbg.commands.live.following import FollowingCursor
 from tdbg.commands.progress import Cancelled, Progress
 from tdbg.control import writers
 from tdbg.errors import UsageError
+from tdbg.recording.part import Part
 from tdbg.ui.shell import Shell
 from tdbg.ui.web.outputs import Outputs
 
 _TICK = 0.2  # seconds between two looks at a program
+_REST_PER_LOOK = 10  # A look at many ranks takes long, and requests wait for it.
+_FEW_PARTS = 16
 _GRACE = 2  # seconds for a cancelled command to return
 
 
@@ -25,7 +29,8 @@ class Desk:
 
     def __init__(self, shell: Shell) -> None:
         """A recording that is still being written gets a shell that follows its program."""
-        path = shell.cursor.job.path
+        path, cursor = shell.cursor.job.path, shell.cursor
+        self._usual_rank = None if cursor.any_part is cursor.job.part else cursor.rank
         if shell.live is None and not writers.look(path).is_over:
             shell = Shell(FollowingCursor(path, shell.cursor.registry))
         self.shell, self.outputs, self.version = shell, Outputs(), 0
@@ -49,6 +54,16 @@ class Desk:
             return state
         status = {"ended": state["status"], "paused": "paused"}.get(live["state"], "running")
         return state | {"status": status, "live": bulletin.amended(self.following, live)}
+
+    def part_named(self, rank: str | None) -> Part | None:
+        """With no name, the one that the server was started at, unless a rank is paused."""
+        if rank is None and not (self.following and self.following.pause):
+            rank = self._usual_rank
+        return None if rank is None else self.shell.cursor.job.roster.find(rank)
+
+    @property
+    def usual_part(self) -> Part | None:
+        return self.part_named(None) or self.shell.cursor.job.part
 
     def read_ahead(self) -> None:
         """Reads the step that the page opens at, while the browser is still starting."""
@@ -101,10 +116,14 @@ class Desk:
 
     def _follow(self) -> None:
         """No request waits for the program, so this is what sees it pause or end."""
-        while not self._closed.wait(_TICK):
+        rest = _TICK
+        while not self._closed.wait(rest):
             with self._lock:
+                start = time.monotonic()
                 if not self._closed.is_set():
                     self._publish(looks=True)
+                is_large = len(self.shell.cursor.job.parts) > _FEW_PARTS
+                rest = max(_TICK, _REST_PER_LOOK * (time.monotonic() - start) * is_large)
 
     def _publish(self, *, looks: bool = False) -> None:
         """Brings what `state` says up to date with the cursor."""
@@ -115,19 +134,22 @@ class Desk:
                 cursor.catch_up()
             if cursor.readings != self._reading:
                 self.note_change()
-            self._live = bulletin.of(cursor)
+            with cursor.looking_at(None, as_own=True):
+                self._live = bulletin.of(cursor)
         except Exception as error:  # The next look may fare better, as after a network's hiccup.
             self._live = bulletin.of_failure(cursor, error)
 
     def _read_facts(self) -> dict[str, Any]:
         cursor = self.shell.cursor
-        part = cursor.job.part
-        kept = part.kept_steps if part else []
-        return {
-            "title": self.shell.title,
-            "status": cursor.job.status,
-            "version": self.version,
-            "steps": cursor.job.steps,
-            "kept_steps": kept,
-            "first_step": cursor.first_step if kept else None,
-        }
+        with cursor.looking_at(self.part_named(None), as_own=True):
+            kept = cursor.any_part.kept_steps if cursor.any_part else []
+            return {
+                "title": self.shell.title,
+                "status": cursor.job.status,
+                "version": self.version,
+                "steps": cursor.job.steps,
+                "ranks": list(cursor.job.roster.by_name) if cursor.rank is not None else [],
+                "rank": cursor.rank,
+                "kept_steps": kept,
+                "first_step": cursor.first_step if kept else None,
+            }

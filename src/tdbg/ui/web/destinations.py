@@ -9,7 +9,14 @@ from tdbg.commands import words
 
 Destination = tuple[str, dict[str, str]]
 
-_BARE = {"lt": "tensors", "ls": "source", "ir": "ops", "hits": "watchpoints", "report": "overview"}
+_BARE = {
+    "lt": "tensors",
+    "ls": "source",
+    "ir": "ops",
+    "hits": "watchpoints",
+    "report": "overview",
+    "ranks": "ranks",
+}
 _NAMED = {"pt": ("tensor", "name"), "ir": ("ops", "scope"), "ni": ("graph", "node")}
 
 
@@ -17,9 +24,10 @@ _NAMED = {"pt": ("tensor", "name"), "ir": ("ops", "scope"), "ni": ("graph", "nod
 def destination(command: str) -> Destination | None:
     name, *rest = [word.text for word in words.split(command)] or [""]
     params = {}
-    if "--step" in rest[:-1]:
-        at = rest.index("--step")
-        params["step"], rest = rest[at + 1], rest[:at] + rest[at + 2 :]
+    for key in ("step", "rank"):
+        if f"--{key}" in rest[:-1]:
+            at = rest.index(f"--{key}")
+            params[key], rest = rest[at + 1], rest[:at] + rest[at + 2 :]
     if rest[:1] == ["--"]:
         rest = rest[1:]
     elif any(word.startswith("-") for word in rest):

@@ -15,7 +15,7 @@ class Fault(NamedTuple):
 
 
 def fault_in_step(cursor: Cursor) -> Fault | None:
-    index, verdict, failure = cursor.index, cursor.job.verdict, cursor.part.status.failure
+    index, verdict, failure = cursor.index, cursor.verdict, cursor.part.status.failure
     if verdict is not None and verdict.recorded_step == index.number:
         origin = index.nodes_by_name.get(verdict.origin.node)
         return None if origin is None else Fault(origin, "origin", verdict.origin.cause)

@@ -10,7 +10,7 @@ from typing import Any
 from tdbg.analysis import layer_map, wording
 from tdbg.analysis.course import StepFigures, course
 from tdbg.analysis.verdict import Hop
-from tdbg.commands import overview
+from tdbg.commands import overview, ranks, roll_call
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.report import verdict_view
 from tdbg.commands.views import Section, View, ViewPart
@@ -18,16 +18,18 @@ from tdbg.model.graph import Tensor
 from tdbg.ui.web.outputs import Json, Output
 
 SUBJECTS = ("gradient", "weight", "output")
+RANK_ROWS = 16
 
 _MOST_POINTS = 600
 _MOST_ROWS, _MOST_COLUMNS = 160, 160
+_MOST_RANK_COLUMNS = 96
 _MOST_OUTPUT_STEPS, _MOST_OUTPUT_NODES = 32, 60_000
 _FIRST_HOPS, _LAST_HOPS = 30, 10
 _FINDINGS = ("Warning", "Effect", "Info")
 
 
 def data(cursor: Cursor, output_of: Callable[[View], Output]) -> Json:
-    job = cursor.job
+    job, shown = cursor.job, cursor.any_part
     has_ops = job.part is not None and bool(job.part.kept_steps)
     view = overview.report.handler(cursor, full=False) if has_ops else verdict_view(job, full=False)
     groups: dict[str, list[ViewPart]] = {"verdict": [], "next": [], "watchpoints": []}
@@ -38,11 +40,16 @@ def data(cursor: Cursor, output_of: Callable[[View], Output]) -> Json:
             groups.get(group, groups["verdict"]).append(part)
     findings = overview.findings.handler(cursor).parts if job.findings else []
     groups["findings"] = [part for part in findings if getattr(part, "title", "") in _FINDINGS]
+    with cursor.looking_at(None):
+        path = [_hop(cursor, hop) for hop in _hops(cursor)]
+        of_path = {"rank": cursor.rank, "kept_steps": job.part.kept_steps if job.part else []}
     return {name: output_of(View({}, parts)).json["parts"] for name, parts in groups.items()} | {
-        "path": [_hop(cursor, hop) for hop in _hops(cursor)],
-        "course": _course(course(job.part)) if job.part else [],
+        "path": path,
+        "of_path": of_path,
+        "rank": cursor.rank,
+        "course": _course(course(shown)) if shown else [],
         "events": _events(cursor),
-        "kept_steps": job.part.kept_steps if job.part else [],
+        "kept_steps": shown.kept_steps if shown else [],
         "steps": job.steps,
         "command": [_shortened(word) for word in job.manifest["command"][1:]],
         "created": job.manifest["created"],
@@ -63,6 +70,12 @@ def layers(cursor: Cursor, subject: str, statistic: str) -> Json:
     found = layer_map.layer_map(*source, statistic, _MOST_ROWS, _MOST_COLUMNS)
     values = [[float(f"{v:.4g}") if v == v else None for v in row] for row in found.values.tolist()]
     return found._asdict() | {"values": values}
+
+
+def rank_map(cursor: Cursor, figure: str, most_rows: int = RANK_ROWS, **chosen: slice) -> Json:
+    limits = {"most_rows": most_rows, "most_columns": _MOST_RANK_COLUMNS}
+    found = ranks.drawn(cursor, figure, **limits, **chosen)
+    return ranks.map_data(found) | {"extent": roll_call.extent(cursor.job.roster)}
 
 
 def path_tensors(cursor: Cursor) -> list[Tensor]:
@@ -129,6 +142,6 @@ def _events(cursor: Cursor) -> list[Json]:
     job = cursor.job
     warnings = (f for f in job.findings if f.severity == "warning" and not f.caused_by)
     events = [{"step": each.step, "label": each.kind, "tone": "warn"} for each in warnings]
-    if job.verdict is not None:
-        events.append({"step": job.verdict.origin.step, "label": "origin", "tone": "bad"})
+    if cursor.verdict is not None:
+        events.append({"step": cursor.verdict.origin.step, "label": "origin", "tone": "bad"})
     return events

@@ -14,6 +14,7 @@ import numpy as np
 from tdbg.analysis import scans
 from tdbg.analysis.elements import unravel
 from tdbg.analysis.layer_map import STATISTICS
+from tdbg.analysis.rank_map import FIGURES
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.report import verdict_view
@@ -27,7 +28,13 @@ from tdbg.ui.web.outputs import Json, Output
 from tdbg.ui.web.static_files import STATIC
 
 _ENTRY = "single_file.js"
-_STYLES = ("base.css", "parts.css", "pages/overview.css", "single_file.css")
+_STYLES = (
+    "base.css",
+    "parts.css",
+    "pages/overview.css",
+    "overview/rank_map.css",
+    "single_file.css",
+)
 _IMPORT = re.compile(r'^(import .*? from ")(\.[^"]+)(";)$', re.MULTILINE | re.DOTALL)
 _ROWS, _COLUMNS = 10, 12
 _PAGE = """\
@@ -58,6 +65,7 @@ def page(cursor: Cursor) -> str:
     plain.show(verdict_view(cursor.job, full=False), text)
     step = cursor.first_step if cursor.job.part and cursor.job.part.kept_steps else None
     subjects = () if step is None else ("gradient", "weight")
+    has_ranks = cursor.rank is not None and cursor.job.alone is None
     data = {
         "title": title,
         "overview": overview.data(cursor, lambda view: Output(0, "", view, 100, step)),
@@ -66,6 +74,7 @@ def page(cursor: Cursor) -> str:
             for subject in subjects
         },
         "tensors": [_tensor(cursor, tensor) for tensor in overview.path_tensors(cursor)],
+        "ranks": {each: overview.rank_map(cursor, each) for each in FIGURES} if has_ranks else None,
     }
     return _PAGE.format(
         title=html.escape(f"{title} · tdbg report"),

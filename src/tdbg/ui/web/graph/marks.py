@@ -18,7 +18,7 @@ class Marks:
     """`path` is the part of the harm's path that lies in the step."""
 
     def __init__(self, cursor: Cursor) -> None:
-        index, verdict = cursor.index, cursor.job.verdict
+        index, verdict = cursor.index, cursor.verdict
         hops = [hop for hop in verdict.path if hop.step == index.number] if verdict else []
         self.path = [tensor for hop in hops if (tensor := index.find(hop.tensor))]
         self.path_nodes = list(dict.fromkeys(tensor.node for tensor in self.path))

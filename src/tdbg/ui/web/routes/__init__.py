@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tdbg.commands.cursor import Cursor
 from tdbg.errors import UsageError
+from tdbg.recording.part import Part
 from tdbg.ui import json
 from tdbg.ui.web.desk import Desk
 
@@ -39,6 +40,10 @@ class Query:
 
     def number(self, name: str, default: _T = _REQUIRED) -> float | _T:
         return self._read(name, default, _finite, "a number")
+
+    def part(self) -> Part | None:
+        """That of the rank which the page shows."""
+        return self.desk.part_named(self.text("rank", None))
 
     def flag(self, name: str) -> bool:
         return str(self._fields.get(name, "")).lower() in ("1", "true")
@@ -75,17 +80,26 @@ class Route(NamedTuple):
             return json.strict(self.handler(desk.shell.cursor, query))
         with desk.working():
             cursor = desk.shell.cursor
-            step = query.integer("step", None) if self.method == "GET" else None
-            with cursor.visiting(step):
-                result = self.handler(cursor, query)
-                return result if isinstance(result, Binary) else json.strict(result)
+            if self.method != "GET":
+                if cursor.stepper is None:  # Moving would close it.
+                    cursor.switch_to(query.part())
+                return self._result(cursor, query)
+            with (
+                cursor.looking_at(query.part(), as_own=True),
+                cursor.visiting(query.integer("step", None)),
+            ):
+                return self._result(cursor, query)
+
+    def _result(self, cursor: Cursor, query: Query) -> Any:
+        result = self.handler(cursor, query)
+        return result if isinstance(result, Binary) else json.strict(result)
 
 
 _ROUTES: dict[str, Route] = {}
 
 
 def route(path: str, method: str = "GET", *, waits: bool = True) -> Callable[[Handler], Handler]:
-    """Serves `api/PATH`. A GET changes nothing, and looks at the step that `step` names.
+    """Serves `api/PATH`. A GET changes nothing, and looks where `rank` and `step` say.
 
     One that does not wait for its turn must not touch the cursor.
     """

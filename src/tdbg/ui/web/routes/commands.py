@@ -18,6 +18,7 @@ _ONLY_LOOK = frozenset(
         "findings",
         "why",
         "steps",
+        "ranks",
         "ri",
         "lt",
         "pt",
@@ -94,6 +95,11 @@ def _only_looks(cursor: Cursor, line: str) -> bool:
 
 def _run(cursor: Cursor, query: Query, line: str) -> dict[str, Any]:
     desk, only_looks = query.desk, _only_looks(cursor, line)
+    if ((part := query.part()) or cursor.job.part) is not cursor.any_part:
+        if only_looks:
+            with cursor.looking_at(part, as_own=True):
+                return _run(cursor, query, line)
+        cursor.switch_to(part)
     if (step := query.integer("step", None)) is not None and cursor.stepper is None:
         cursor.go_to(step)
     elif step is not None and step != cursor.position and only_looks:
@@ -116,6 +122,7 @@ def _answer(query: Query, line: str, step: int | None) -> dict[str, Any]:
         # An output that says so would outlast the run. The bar does not.
         return {"line": line, "parts": [], "menu": [], "is_running": True}
     answer: dict[str, Any] = {"step": desk.shell.step if step is None else step}
+    answer["rank"] = cursor.rank if cursor.any_part is not desk.usual_part else None
     if query.flag("with_data"):
         answer["data"] = view.data
     if view.request is not None:

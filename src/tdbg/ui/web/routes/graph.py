@@ -70,7 +70,7 @@ def _selected(cursor: Cursor, query: Query) -> Item:
 
 def _harm(cursor: Cursor, marks: Marks) -> dict[str, Any] | None:
     """Of a long path, only the ends are listed."""
-    if (verdict := cursor.job.verdict) is None:
+    if (verdict := cursor.verdict) is None:
         return None
     path, half = marks.path, _MOST_HOPS // 2
     listed = path if len(path) <= _MOST_HOPS else [*path[:half], *path[-half:]]

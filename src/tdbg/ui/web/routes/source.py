@@ -150,14 +150,14 @@ def _counts(line: Line | None) -> dict[str, Any]:
 
 
 def _remarks(cursor: Cursor) -> Iterator[_Remark]:
-    job = cursor.job
-    if (verdict := job.verdict) is not None:
+    job, part = cursor.job, cursor.any_part
+    if (verdict := cursor.verdict) is not None:
         if (frame := verdict.frame) is not None:
             title = f"{verdict.value} born here in step {verdict.origin.step}"
             yield _Remark(frame.file, frame.line, "bad", title, verdict.origin.cause)
         for place in verdict.places:
             yield _Remark(place.frame.file, place.frame.line, "warn", place.heading, place.label)
-    if job.part and (failure := job.part.status.failure) and (frame := user_frame(failure.stack)):
+    if part and (failure := part.status.failure) and (frame := user_frame(failure.stack)):
         yield _Remark(frame.file, frame.line, "bad", failure.type, failure.message)
     for finding in job.findings:
         tone = "warn" if finding.severity == "warning" else "strong"

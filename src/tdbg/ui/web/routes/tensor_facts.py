@@ -61,7 +61,7 @@ def facts(cursor: Cursor, query: Query) -> dict[str, Any]:
 
 
 def _origin(cursor: Cursor, tensor: Tensor) -> dict[str, Any] | None:
-    verdict = cursor.job.verdict
+    verdict = cursor.verdict
     if verdict is None or verdict.recorded_step != cursor.index.number:
         return None
     if cursor.find_tensor(verdict.origin.tensor) is not tensor:

@@ -3,11 +3,12 @@
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Params */
 /** @typedef {import("./parts.js").Part} Part */
 /**
- * What a command gave. `step` is where it left the user.
+ * What a command gave. `step` and `rank` are where it left the user.
  * @typedef {object} Output
  * @property {number} [id]
  * @property {string} line
  * @property {number | null} [step]
+ * @property {string | null} [rank]
  * @property {Part[]} parts
  * @property {import("./parts.js").Text} menu
  * @property {any} [data]
@@ -30,12 +31,21 @@ export class Lost extends Error {
 const TOKEN = new URLSearchParams(location.search).get("token") ?? "";
 
 /**
+ * Each request is about the rank in the URL, unless it names another, or null.
+ * @param {Params} params
+ */
+function onRank(params) {
+  const rank = new URLSearchParams(location.hash.replace(/^[^?]*/, "")).get("rank");
+  return { rank, ...params };
+}
+
+/**
  * For a link that downloads.
  * @param {string} route
  * @param {Params} params
  */
 export function url(route, params) {
-  return `api/${route}?${query({ ...params, token: TOKEN })}`;
+  return `api/${route}?${query({ ...onRank(params), token: TOKEN })}`;
 }
 
 /**
@@ -45,7 +55,7 @@ export function url(route, params) {
  * @returns {Promise<any>}
  */
 export async function get(route, params = {}, signal) {
-  return (await ask(`api/${route}?${query(params)}`, { signal })).json();
+  return (await ask(`api/${route}?${query(onRank(params))}`, { signal })).json();
 }
 
 /**
@@ -54,7 +64,7 @@ export async function get(route, params = {}, signal) {
  * @param {AbortSignal} [signal]
  */
 export async function bytes(route, params = {}, signal) {
-  return (await ask(`api/${route}?${query(params)}`, { signal })).arrayBuffer();
+  return (await ask(`api/${route}?${query(onRank(params))}`, { signal })).arrayBuffer();
 }
 
 /**
@@ -65,7 +75,7 @@ export async function bytes(route, params = {}, signal) {
  */
 export async function post(route, params = {}, signal) {
   return (
-    await ask(`api/${route}`, { method: "POST", body: JSON.stringify(params), signal })
+    await ask(`api/${route}`, { method: "POST", body: JSON.stringify(onRank(params)), signal })
   ).json();
 }
 

@@ -1,6 +1,7 @@
-// The bar at the top: the recording, its status, the pages and the step.
+// The bar at the top: the recording, its status, the pages, the rank and the step.
 
 import { h, put } from "./dom.js";
+import { rankChooser } from "./ranks.js";
 import { go, here, href } from "./router.js";
 import { state } from "./state.js";
 import { themeButton } from "./theme.js";
@@ -43,6 +44,7 @@ export function header(step) {
       by < 0 ? "‹" : "›",
     );
   const [earlier, later] = [arrow(-1, "Earlier step"), arrow(1, "Later step")];
+  const ranks = rankChooser(step);
   const element = h(
     "header",
     { class: "top" },
@@ -50,6 +52,7 @@ export function header(step) {
     title,
     status,
     h("nav", { "aria-label": "Pages" }, tabs),
+    ranks.element,
     h("div", { class: "steps" }, earlier, select, later),
     themeButton(),
   );
@@ -82,6 +85,7 @@ export function header(step) {
       tab.href = href(tab.dataset.page ?? "");
       tab.ariaCurrent = tab.dataset.page === page ? "page" : null;
     }
+    ranks.draw();
     // The URL may name a step whose ops are not kept.
     const at = step();
     const numbers =
@@ -99,5 +103,5 @@ export function header(step) {
     later.disabled = neighbour(1) === undefined;
   }
 
-  return { element, draw, move };
+  return { element, draw, move, moveRank: ranks.move };
 }

@@ -6,7 +6,7 @@ import { liveBar } from "./live.js";
 import { carryOver } from "./live/carry.js";
 import { prompt } from "./prompt.js";
 import { go, here, update } from "./router.js";
-import { onState, refresh, state } from "./state.js";
+import { isOfOtherRank, onState, refresh, state } from "./state.js";
 
 /** @typedef {import("./router.js").Page} Page */
 
@@ -87,6 +87,7 @@ function onKey(event) {
   if (tab) go(tab);
   else if (event.key === ":") box.focus();
   else if (event.key === "[" || event.key === "]") top.move(event.key === "[" ? -1 : 1);
+  else if (event.key === "{" || event.key === "}") top.moveRank(event.key === "{" ? -1 : 1);
   else if (event.key === "?") box.run("help");
   else return;
   event.preventDefault();
@@ -102,7 +103,14 @@ function onClick(event) {
 }
 
 put(document.body, top.element, lost, liveBar(), main, box.element);
-addEventListener("hashchange", () => show());
+addEventListener("hashchange", async () => {
+  if (isOfOtherRank()) {
+    main.ariaBusy = "true";
+    leaving.abort();
+    while (isOfOtherRank() && !(await refresh()).lost);
+  }
+  show();
+});
 addEventListener("keydown", onKey);
 addEventListener("click", onClick);
 onState((now, before) => {

@@ -99,7 +99,7 @@ export function prompt(step) {
       else if (output.is_running) showLatest();
       else if (output.turn) history.go(output.turn === "prev" ? -1 : 1);
       else if (output.reveal) reveal(document.body, ...(revealed = output.reveal));
-      else go("command", { line, id: output.id, step: output.step });
+      else go("command", { line, id: output.id, step: output.step, rank: output.rank });
       return true;
     } catch (error) {
       put(message, problem(error));

@@ -24,13 +24,13 @@ export function here() {
 }
 
 /**
- * It stays at the step in the URL, unless `params` has another, or null.
+ * It stays at the rank and the step in the URL, unless `params` has others, or null.
  * @param {string} page
  * @param {Params} [params]
  */
 export function href(page, params = {}) {
-  const { step = here().params.step, ...others } = params;
-  const rest = query({ ...others, step });
+  const { rank = here().params.rank, step = here().params.step, ...others } = params;
+  const rest = query({ ...others, rank, step });
   return `#/${page}${rest && "?"}${rest}`;
 }
 

@@ -3,6 +3,7 @@
 import { capital, h, put } from "./dom.js";
 import { COUNTS, counted, figure, toNumber } from "./format.js";
 import { overview } from "./overview/draw.js";
+import { rankMap } from "./overview/rank_map.js";
 import { themeButton } from "./theme.js";
 
 /**
@@ -24,6 +25,7 @@ import { themeButton } from "./theme.js";
  *   overview: import("./overview/draw.js").Overview,
  *   layers: Record<string, Record<string, import("./overview/layer_map.js").Cells>>,
  *   tensors: Tensor[],
+ *   ranks: Record<string, import("./overview/rank_map.js").Cells> | null,
  * }}
  */
 const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
@@ -98,6 +100,16 @@ function grid({ fixed, rank, starts, values }) {
   return h("table", null, rank > 0 && h("thead", null, head), h("tbody", null, body));
 }
 
+const byFigure = data.ranks;
+const ranks =
+  byFigure &&
+  rankMap({
+    current: data.overview.rank,
+    load: async (figure) => byFigure[figure],
+    goTo: null,
+    link: null,
+  });
+await ranks?.ready;
 const cards = await overview(
   data.overview,
   { tensor: anchor, source: () => null, goToStep: null, goToTensor: null, graph: null },
@@ -105,6 +117,7 @@ const cards = await overview(
     subjects: Object.keys(data.layers),
     load: async (subject, statistic) => data.layers[subject][statistic],
   },
+  ranks?.element ?? null,
 );
 // With no server, a name leads only to a tensor in this file.
 for (const link of cards.querySelectorAll("a")) {

@@ -1,6 +1,7 @@
 // The run's state, which is asked for again and again: that passes any tunnel or proxy.
 
 import { get, Refusal } from "./api.js";
+import { here } from "./router.js";
 
 /**
  * @typedef {object} State
@@ -8,6 +9,8 @@ import { get, Refusal } from "./api.js";
  * @property {string} status
  * @property {number} version rises when what the pages show may have changed
  * @property {number} steps
+ * @property {string[]} ranks none, for a single process
+ * @property {string | null} rank the one that is shown, which the next two are of
  * @property {number[]} kept_steps
  * @property {number | null} first_step where a URL with no step leads
  * @property {{task: string, done: number, total: number} | null} busy
@@ -24,6 +27,8 @@ export let state = {
   status: "",
   version: -1,
   steps: 0,
+  ranks: [],
+  rank: null,
   kept_steps: [],
   first_step: null,
   busy: null,
@@ -33,6 +38,8 @@ export let state = {
 const listeners = new Set();
 let timer = 0;
 let asked = 0;
+/** What is known of the rank in the URL, and for which version. */
+let ofRank = { rank: "", version: -1, facts: {} };
 
 /**
  * Calls back after each change, until the signal is aborted.
@@ -44,20 +51,41 @@ export function onState(listener, signal) {
   signal?.addEventListener("abort", () => listeners.delete(listener));
 }
 
+/** Whether the URL has gone to another rank since the state was asked for. */
+export function isOfOtherRank() {
+  return ofRank.rank !== (here().params.rank ?? "");
+}
+
+/** The state never waits for a command, so it tells only of the usual rank. */
+async function ask() {
+  const rank = here().params.rank ?? "";
+  /** @type {State} */
+  const usual = await get("state", {}, AbortSignal.timeout(20_000));
+  if (rank && (ofRank.rank !== rank || ofRank.version !== usual.version)) {
+    const facts = await get("rank", { rank }).catch((error) => {
+      if (error instanceof Refusal) return { rank, kept_steps: [] }; // The page says why.
+      throw error;
+    });
+    return { usual, known: { rank, version: usual.version, facts } };
+  }
+  return { usual, known: rank ? ofRank : { rank, version: -1, facts: {} } };
+}
+
 /** Asks now, and goes on asking. */
 export async function refresh() {
   clearTimeout(timer);
   const turn = ++asked;
-  /** @type {State} */
-  const next = await get("state", {}, AbortSignal.timeout(20_000)).catch((error) => ({
-    ...state,
-    busy: null,
-    lost:
+  const { usual, known } = await ask().catch((error) => {
+    const lost =
       error instanceof Refusal
         ? `The server refuses this page: ${error.message}`
-        : "The server is lost. Trying to reconnect…",
-  }));
+        : "The server is lost. Trying to reconnect…";
+    return { usual: { ...state, busy: null, lost }, known: ofRank };
+  });
   if (turn !== asked) return state;
+  ofRank = known;
+  /** @type {State} */
+  const next = { ...usual, ...known.facts };
   timer = setTimeout(refresh, next.busy ? BUSY_MS : IDLE_MS);
   const before = state;
   if (JSON.stringify(next) !== JSON.stringify(before)) {

@@ -16,9 +16,11 @@ export function isPinned() {
 
 export function showLatest() {
   const { name, params } = here();
+  // Once a rank is paused, a URL with none leads to that one.
+  const rank = state.live?.is_attached ? null : params.rank;
   // A command's output is of its own time.
-  if (name === "command") go("overview", { step: null });
-  else go(name, { ...params, ...pausedLine(), step: null });
+  if (name === "command") go("overview", { rank, step: null });
+  else go(name, { ...params, ...pausedLine(), rank, step: null });
 }
 
 /** The source page keeps to the line at which the program is paused. */

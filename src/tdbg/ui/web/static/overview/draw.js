@@ -30,6 +30,8 @@ import { layerMap } from "./layer_map.js";
  * @property {{step: number, loss: JsonNumber | null, gradient_norm: JsonNumber | null}[]} course
  * @property {import("./chart.js").Event[]} events
  * @property {number[]} kept_steps
+ * @property {string | null} rank the one that the charts are of, if there are several
+ * @property {{rank: string | null, kept_steps: number[]}} of_path
  * @property {number} steps
  * @property {string[]} command
  * @property {string} created
@@ -48,8 +50,9 @@ import { layerMap } from "./layer_map.js";
  * @param {Overview} data
  * @param {Ways} ways
  * @param {import("./layer_map.js").Source} layers
+ * @param {HTMLElement | null} ranks their card
  */
-export async function overview(data, ways, layers) {
+export async function overview(data, ways, layers, ranks) {
   const facts = [
     data.command.join(" "),
     counted(data.steps, "step"),
@@ -77,14 +80,16 @@ export async function overview(data, ways, layers) {
   ]);
   const charts = series
     .filter(([field]) => data.course.some((each) => each[field] !== null))
-    .map(([field, title]) => {
+    .map(([field, title], at) => {
       const points = data.course.flatMap(({ step, [field]: value }) =>
         value === null ? [] : [{ step, value }],
       );
-      return chart(title, points, data.events, data.kept_steps, ways.goToStep);
+      const whose = data.rank === null || at ? "" : ` of rank ${data.rank}`;
+      return chart(title + whose, points, data.events, data.kept_steps, ways.goToStep);
     });
   const graph = ways.graph && h("a", { href: ways.graph }, "Show in the graph");
   const right = [
+    ranks,
     data.path.length > 1 && card("From origin to harm", path(data.path, ways), graph || null),
     charts.length > 0 &&
       h("section", { class: "card charts", "aria-label": "Over the steps" }, charts),

@@ -3,7 +3,9 @@
 import { get, quote } from "../api.js";
 import { put } from "../dom.js";
 import { overview } from "../overview/draw.js";
+import { ranksCard } from "../ranks.js";
 import { go, href } from "../router.js";
+import { state } from "../state.js";
 
 /**
  * @param {HTMLElement} root
@@ -13,13 +15,15 @@ export async function show(root, page) {
   /** @type {import("../overview/draw.js").Overview} */
   const data = await get("overview", {}, page.signal);
   const kept = data.kept_steps;
-  const nearest = (/** @type {number} */ step) =>
-    kept.reduce((a, b) => (Math.abs(b - step) < Math.abs(a - step) ? b : a));
+  const nearest = (/** @type {number} */ step, among = kept) =>
+    among.reduce((a, b) => (Math.abs(b - step) < Math.abs(a - step) ? b : a));
+  // The path is on the origin's rank, whichever is shown.
+  const { rank, kept_steps: onPath } = data.of_path;
   /** @type {import("../overview/draw.js").Ways} */
   const ways = {
-    tensor: (name, step) => (kept.includes(step) ? href("tensor", { name, step }) : null),
+    tensor: (name, step) => (onPath.includes(step) ? href("tensor", { name, rank, step }) : null),
     source: (file, line, step) =>
-      kept.length ? href("source", { file, line, step: nearest(step) }) : null,
+      onPath.length ? href("source", { file, line, rank, step: nearest(step, onPath) }) : null,
     // Of a step whose ops are gone, the history still has the figures.
     goToStep: (step) =>
       kept.includes(step) ? go("tensors", { step }) : go("command", { line: "steps" }),
@@ -28,8 +32,8 @@ export async function show(root, page) {
         ? go("tensor", { name, step })
         : go("command", { line: `trend -- ${quote(name)}`, step: nearest(step) }),
     graph:
-      data.path.length && kept.includes(data.path[0].step)
-        ? href("graph", { step: data.path[0].step })
+      data.path.length && onPath.includes(data.path[0].step)
+        ? href("graph", { rank, step: data.path[0].step })
         : null,
   };
   /** @type {import("../overview/layer_map.js").Source} */
@@ -44,5 +48,7 @@ export async function show(root, page) {
       return get("overview/layers", { subject, statistic }, page.signal);
     },
   };
-  put(root, await overview(data, ways, layers));
+  const ranks = state.ranks.length ? ranksCard(page) : null;
+  put(root, await overview(data, ways, layers, ranks?.element ?? null));
+  await ranks?.ready;
 }

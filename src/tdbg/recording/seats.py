@@ -1,0 +1,62 @@
+"""How the starts of one job share a recording: each takes a seat, which only one can get.
+
+A seat is a file that is made exclusively, which is atomic on NFS too. Seats are never given back,
+so a second run of the same command finds its own taken.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import time
+from pathlib import Path
+
+from tdbg.recording.launches import Launch
+
+_SEATS = ".seats"
+_LATENESS = 60  # seconds by which a process may start after another has ended
+
+
+def take(parts: Path, launch: Launch) -> bool:
+    seats = parts / _SEATS
+    seats.mkdir(0o700, exist_ok=True)
+    for number in range(launch.starts) if launch.number is None else [launch.number]:
+        with contextlib.suppress(FileExistsError):
+            seat = seats / f"{number}-{launch.restart}"
+            seat.touch(0o600, exist_ok=False)
+            seat.write_text(_holder())
+            return True
+    return False
+
+
+def give_up(parts: Path) -> None:
+    """For a program that could not be started. Raises OSError while others have seats."""
+    if (seats := parts / _SEATS).is_dir():
+        for seat in seats.iterdir():
+            if seat.read_text() == _holder():
+                seat.unlink()
+        seats.rmdir()
+
+
+def is_too_late(parts: Path, launch: Launch, *, has_one_ended: bool) -> bool:
+    """Whether a seat that is still free was left by an earlier run of the same command."""
+    if not launch.waits_for_others:
+        return has_one_ended and time.time() - parts.stat().st_mtime > _LATENESS
+    seats = parts / _SEATS
+    return has_one_ended or (seats.is_dir() and any(map(_was_killed, seats.iterdir())))
+
+
+def _was_killed(seat: Path) -> bool:
+    pid, _, host = seat.read_text().partition(" ")
+    if host != socket.gethostname() or not pid.isdecimal():
+        return False
+    try:
+        os.kill(int(pid), 0)
+    except OSError:
+        return True
+    return False
+
+
+def _holder() -> str:
+    return f"{os.getpid()} {socket.gethostname()}"
