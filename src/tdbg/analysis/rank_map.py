@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import time
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ FIGURES = {"loss": "loss", "grad": "gradient norm", "nonfinite": "count of NaN a
 _LEAST_SPIKE, _SPIKE_NOISES = 1.0, 6
 _LEAST_BIAS, _BIAS_NOISES, _BIAS_STEPS = 0.58, 3, 3
 _WIDEST_GAP = 64.0
+_SECONDS_OF_LAG = 10
 _STEPS_OF_LAG = 1  # Ranks that are stopped together may be this far apart.
 
 Tone = Literal["bad", "warn"]
@@ -115,7 +117,7 @@ def rank_map(
             notes.append(Note((0, 0), f"origin in step {job.verdict.origin.step}", "bad"))
         if name in damaged:
             notes.append(Note((3, 0), "damaged", "warn"))
-        is_short = counts[n] < least_count and bool(part.status.host)
+        is_short = counts[n] < least_count and bool(part.status.host) and not _is_writing(part)
         if is_short or (part.status.failure is not None and part is job.part):
             notes.append(Note((2, counts[n]), _how_it_stopped(part, counts[n]), "warn"))
         row = Row([name], sorted(notes), values[n], gaps[n], broken[n], at[n], at[n] * 0)
@@ -230,6 +232,15 @@ def _onsets(series: list[dict[str, _Series]]) -> dict[int, list[Note]]:
     rows = [row for row, onset in first.items() if onset == earliest]
     text = f"first with NaN or Inf{' in its loss' * (not is_after_loss)}, in step {step}"
     return {row: [Note((1, 0), text, "bad")] for row in rows if 2 * len(rows) <= len(series)}
+
+
+def _is_writing(part: Part) -> bool:
+    """Running ranks write their files at different moments, and may have gone on since."""
+    try:
+        age = time.time() - part.path.stat().st_mtime
+    except OSError:
+        return False
+    return part.status.ending == "running" and age < _SECONDS_OF_LAG
 
 
 def _how_it_stopped(part: Part, count: int) -> str:
