@@ -19,6 +19,7 @@ from tdbg.analysis import (
     samples,
     wording,
 )
+from tdbg.analysis.causes.outside import outcome_of_collective
 from tdbg.analysis.culprit import Chain
 from tdbg.analysis.elements import Element
 from tdbg.analysis.origin import Trail
@@ -26,6 +27,7 @@ from tdbg.analysis.replay import Replayer
 from tdbg.analysis.scene import Cause, Offence, Scene
 from tdbg.analysis.verdict import Origin, Verdict
 from tdbg.model.dtypes import FLOATS, smallest
+from tdbg.model.exchange import Call
 from tdbg.model.graph import Tensor
 from tdbg.model.layout import Index
 from tdbg.model.location import user_frame
@@ -85,6 +87,9 @@ def bare_verdict(
 ) -> Verdict:
     tensor, node = trail.origin.tensor, trail.origin.tensor.node
     frame, stack = node.location, node.site.stack
+    value = scene.outcome if scene else "NaN or Inf"
+    if (arrival := Call.of_node(node)) is not None:
+        value = outcome_of_collective(trail)
     return Verdict(
         origin=Origin(
             step=trail.step,
@@ -97,13 +102,14 @@ def bare_verdict(
             rank=part.status.rank,
             cause=cause.text,
         ),
-        value=scene.outcome if scene else "NaN or Inf",
+        value=value,
         frame=frame,
         stack=list(stack if user_frame(stack) else node.site.related or stack),
         recorded_step=node.block.step,
         harm=facts.harm(part, harm, trail) if harm else "",
         advice=list(cause.advice),
         remarks=list(facts.timing(trail)),
+        arrival=arrival,
     )
 
 
@@ -121,7 +127,8 @@ def _add_details(
         verdict.path = list(facts.hops(replayer, trail))
         verdict.notes += facts.limits(part, replayer, trail)
         verdict.places += places.around_origin(trail)
-        if scene and tensor.node.kind is Kind.COMPUTE and not tensor.node.is_from_outside:
+        is_computed = tensor.node.kind is Kind.COMPUTE and not tensor.node.is_from_outside
+        if scene and is_computed and verdict.arrival is None:
             verdict.operands = list(facts.operands(scene))
 
 

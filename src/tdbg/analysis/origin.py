@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdbg.analysis import flow, regions, round_trips
+from tdbg.analysis import crossing, flow, regions, round_trips
 from tdbg.analysis.elements import Element, first_bad, is_nan, same_memory, through_view
 from tdbg.analysis.replay import Replayer
 from tdbg.model import families
@@ -134,6 +134,8 @@ class _Walk:
         tensor, node = element.tensor, element.tensor.node
         if node.kind in (Kind.LEAF, Kind.VIEW, Kind.REREAD):
             return through_view(element) or self._in_earlier_block(path)
+        if crossing.is_collective(node):
+            return crossing.own_share(self._replayer, path)
         if node.kind is Kind.OPAQUE:
             found = flow.by_summaries(tensor)
             return None if found is None or found.tensor.deliberate else found
@@ -156,6 +158,8 @@ class _Walk:
         aliases = (e.tensor for e in reversed(path) if e.tensor.buffer == element.tensor.buffer)
         in_block = (t for t in aliases if t.node.block is element.tensor.node.block)
         earlier = next((tensor.earlier for tensor in in_block if tensor.earlier), ())
+        if (result := crossing.last_writer(self._part, element.tensor)) is not None:
+            return same_memory(element, result)
         if not earlier:
             return None
         writes = [self._part.tensor(ref) for ref in earlier[:-1]]
@@ -169,6 +173,7 @@ class _Walk:
     def _origin_on(self, path: list[Element]) -> int:
         birth = path[0].tensor
         is_mask = birth.deliberate and birth.node.kind is not Kind.OPAQUE
+        is_mask &= not crossing.is_collective(birth.node)
         if not is_mask or is_nan(self._replayer, path[0]):
             return 0
         # A logarithm of 0 may be a mask or a mistake. What becomes of it tells.

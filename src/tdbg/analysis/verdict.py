@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from tdbg.model.exchange import Call
 from tdbg.model.location import Frame
 
 
@@ -65,6 +66,14 @@ class Growth:
     advice: list[str]
 
 
+@dataclass(frozen=True)
+class Crossing:
+    """A rank on the way from origin to harm, and the collective that it gave the value to."""
+
+    rank: int
+    call: Call
+
+
 @dataclass
 class Verdict:
     origin: Origin
@@ -82,6 +91,10 @@ class Verdict:
     path: list[Hop] = field(default_factory=list)
     growth: Growth | None = None
     notes: list[str] = field(default_factory=list)  # on the limits of this explanation
+    arrival: Call | None = None  # The origin is this collective, and so may be another rank's.
+    # Only in a job's verdict, which is not stored.
+    crossings: list[Crossing] = field(default_factory=list)
+    ranks: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -98,5 +111,7 @@ class Verdict:
             "places": [Place(**framed(row)) for row in data["places"]],
             "path": [Hop(**framed(row)) for row in data["path"]],
             "growth": data["growth"] and Growth(**data["growth"]),
+            "arrival": data.get("arrival") and Call.from_json(data["arrival"]),
+            "crossings": [],
         }
         return cls(**framed(data) | nested)

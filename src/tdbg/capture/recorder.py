@@ -9,6 +9,7 @@ from typing import Protocol
 from tdbg.capture import raised
 from tdbg.capture.judge import Hit, Judge, Loss, Watched
 from tdbg.capture.keeper import Buffers, Keeper
+from tdbg.capture.ledger import Ledger
 from tdbg.capture.light import Light
 from tdbg.capture.log import ModelCall, OpLog, Value
 from tdbg.capture.loops import Loops
@@ -86,6 +87,18 @@ class Checkpoints(Protocol):
         """A block has ended."""
 
 
+class Peers(Protocol):
+    """The other ranks of the job, which may need to know what this one gave them."""
+
+    def before_update(self, *, is_excused: bool) -> None:
+        """The open block's summaries have been read, and show no harm."""
+
+    def on_stored(self, serial: int) -> None: ...
+
+    def act(self) -> None:
+        """This is a good moment to stop the program."""
+
+
 class Recorder:
     """Its callers hold `lock`. It may raise `Harm`, through the listener, from any event."""
 
@@ -100,6 +113,8 @@ class Recorder:
         self.most_nodes = max(max_memory // 8 // _BYTES_PER_NODE, 5_000)
         self.probes: list[Probe] = []  # changed in place, as adapters hold it
         self.checkpoints: Checkpoints | None = None
+        self.ledger = Ledger()
+        self.peers: Peers | None = None
         self.on_update: Callable[[], None] | None = None  # called while the weights are intact
         self.light: Light | None = None
         self.buffers: set[str] = set()  # the names of those that could be taken for weights
@@ -250,6 +265,8 @@ class Recorder:
         self._judge_gradients(stack, gradients, is_excused)
         if self.checkpoints is not None:
             self.checkpoints.before_update()
+        if self.peers is not None:
+            self.peers.before_update(is_excused=is_excused)
 
     def stop_at(self, hit: Hit) -> None:
         """The adapter knows this non-finite value to be harm, though no gradient shows it."""
@@ -400,6 +417,8 @@ class Recorder:
             self._settle()
         if self.checkpoints is not None:
             self.checkpoints.act()
+        if self.peers is not None and not is_last:
+            self.peers.act()
 
     def _settle(self, *, may_replay: bool = True, may_hold: bool = False) -> None:
         self._adapter.read_summaries()
@@ -426,6 +445,10 @@ class Recorder:
             self.light.note_stored(closed.log, closed.step)
         self._adapter.forget_freed()
         self.timeline.store(closed)
+        if self.peers is not None:
+            self.peers.on_stored(closed.log.serial)
+        else:
+            self.ledger.given.clear()
         for concern in concerns:
             if concern.kind not in self._concerns and not self.found_harm:
                 self._concerns.add(concern.kind)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 from tdbg.analysis import wording
 from tdbg.analysis.verdict import Growth, Hop, Place, Verdict
@@ -27,7 +28,10 @@ def harm_parts(
 ) -> Iterator[ViewPart]:
     origin, frame = verdict.origin, verdict.frame
     when = f"{_PHASES[origin.phase]} of step {origin.step}"
-    yield Headline(f"{verdict.value} born {when}{f' on rank {origin.rank}' * has_ranks}", "bad")
+    where = f" on rank {origin.rank}" * (has_ranks or bool(verdict.ranks))
+    yield Headline(
+        f"{verdict.value} {'arrived' if verdict.arrival else 'born'} {when}{where}", "bad"
+    )
     beside = [
         p for p in verdict.places if p.role == "source" and frame and p.frame[:2] == frame[:2]
     ]
@@ -48,6 +52,8 @@ def harm_parts(
         yield Section(_TITLES[role], list(place_parts(list(places), excerpts)))
     if len(verdict.path) > 1:
         yield Section("Path", [_path(verdict, full)])
+    if verdict.ranks:
+        yield Section("Ranks", [Paragraph(text) for text in verdict.ranks])
     if verdict.harm:
         yield Section("Harm", [Paragraph(verdict.harm)])
     yield Section("Fix", [Paragraph(advice) for advice in verdict.advice])
@@ -55,6 +61,19 @@ def harm_parts(
         yield Section("Note", [Paragraph(note) for note in verdict.notes])
     if full and verdict.stack:
         yield Section("Stack", [*excerpts.stack(verdict.stack)])
+
+
+def crossings_data(verdict: Verdict | None) -> list[dict[str, Any]]:
+    return [
+        {
+            "rank": each.rank,
+            "collective": each.call.kind,
+            "step": each.call.step,
+            "file": each.call.frame and each.call.frame.file,
+            "line": each.call.frame and each.call.frame.line,
+        }
+        for each in (verdict.crossings if verdict else ())
+    ]
 
 
 def _operands(verdict: Verdict, full: bool) -> Table:

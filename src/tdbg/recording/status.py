@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from tdbg.model.exchange import Exchange
 from tdbg.model.graph import Ref
 from tdbg.model.location import Frame, Stack
 from tdbg.model.outcome import Clue, Failure, Finding, Harmed
@@ -45,6 +46,9 @@ class Status:
     buffers: list[str] = field(default_factory=list)  # Nothing else tells them from weights.
     failure: Failure | None = None
     findings: list[Finding] = field(default_factory=list)
+    world_size: int = 0  # the ranks of its job, if it knows of one
+    exchange: Exchange | None = None
+    silence: list[str] = field(default_factory=list)  # for the findings that a reader makes
 
 
 def write(path: Path, record: Status | Harmed) -> int:
@@ -56,6 +60,8 @@ def read_status(path: Path) -> Status:
     # Later versions may add fields within the same format.
     status = Status(**{name: fields[name] for name in fields.keys() & Status.__annotations__})
     status.findings = [_finding(finding) for finding in fields["findings"]]
+    if exchange := fields.get("exchange"):
+        status.exchange = Exchange.from_json(exchange)
     if failure := fields["failure"]:
         failure["stack"] = _stack(failure["stack"])
         failure["node"] = failure["node"] and Ref(*failure["node"])

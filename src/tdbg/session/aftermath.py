@@ -19,7 +19,8 @@ from tdbg.sinks.file import FileSink
 from tdbg.sinks.flight import FlightRecorder
 
 if TYPE_CHECKING:
-    from tdbg.analysis.verdict import Origin
+    from tdbg.analysis.explain import Explanation
+    from tdbg.analysis.verdict import Verdict
 
 _EVIDENCE_BYTES = 256 * 10**6
 
@@ -28,7 +29,7 @@ class HarmSaving:
     """Saves a harm, its verdict and its values. Each is tried, whatever became of the others."""
 
     def __init__(self, sink: FileSink, harm: Harmed) -> None:
-        self.origin: Origin | None = None
+        self.verdict: Verdict | None = None
         self.has_report = False  # whether the files hold what a report needs
         self.error: Exception | None = None  # the first
         self.harm, self._sink = harm, sink
@@ -57,23 +58,37 @@ class HarmSaving:
                 self._sink.status.over_disk |= not files.add_values(block)
 
     def _explain(self, files: FlightRecorder, leaves: list[Leaves]) -> None:
+        explainer = Explainer(self._sink, files, leaves)
+        if (harmed := explainer.part.tensor(self.harm.tensor)) is None:
+            raise LookupError("the ops that led to the harm are missing")
+        self.verdict, evidence = explainer.explain(self.harm, harmed)
+        files.set_verdict(self.verdict.to_json())
+        self.has_report = True
+        explainer.keep(self.verdict, evidence, self.harm.step)
+
+
+class Explainer:
+    """Explains by the values that are still in memory. It needs the sink's `writing`."""
+
+    def __init__(self, sink: FileSink, files: FlightRecorder, leaves: list[Leaves]) -> None:
+        self.part = sink.read_back()
+        self.replayer = Replayer(LiveStore(leaves), self.part.status)
+        self._files = files
+
+    def explain(self, harm: Harmed | None, tensor: Tensor) -> Explanation:
         from tdbg.analysis.explain import explain  # A healthy run does not wait for it to load.
 
-        part = self._sink.read_back()
-        if (harmed := part.tensor(self.harm.tensor)) is None:
-            raise LookupError("the ops that led to the harm are missing")
-        replayer = Replayer(LiveStore(leaves), part.status)
         with np.errstate(all="ignore"):  # The program may have set NumPy to raise.
-            verdict, evidence = explain(part, replayer, self.harm, harmed)
-        self.origin = verdict.origin
-        files.set_verdict(verdict.to_json())
-        self.has_report = True
+            return explain(self.part, self.replayer, harm, tensor)
+
+    def keep(self, verdict: Verdict, evidence: list[Tensor], step: int, share: int = 2) -> None:
+        """Store the steps and the tensors that it speaks of, in one `share` of the room."""
         path = (tensor.node.block.step for tensor in evidence)
-        for step in dict.fromkeys([verdict.recorded_step, self.harm.step, *path]):
-            self._sink.status.over_disk |= not files.keep_for_good(part.packed(step))
-        room = min(files.room_for_values() // 2, _EVIDENCE_BYTES)
-        for block in _as_leaves(replayer, evidence, room):
-            files.add_values(block)
+        for number in dict.fromkeys([verdict.recorded_step, step, *path]):
+            self.part.status.over_disk |= not self._files.keep_for_good(self.part.packed(number))
+        room = min(self._files.room_for_values() // share, _EVIDENCE_BYTES)
+        for block in _as_leaves(self.replayer, evidence, room):
+            self._files.add_values(block)
 
 
 def _as_leaves(replayer: Replayer, tensors: list[Tensor], room: int) -> list[Leaves]:

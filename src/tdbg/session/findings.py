@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from tdbg.model.conduct import Conduct
 from tdbg.model.op import Site
 from tdbg.model.outcome import Concern, Finding
 from tdbg.notices import say
+from tdbg.recording import signals
 from tdbg.recording.history import History
 from tdbg.session import telling
 from tdbg.session.writer import Writer
@@ -38,8 +40,13 @@ class Findings:
     _recorder: Recorder
 
     def __init__(
-        self, sink: FileSink, silence: Sequence[str], open_part: Callable[[], Writer | None]
+        self,
+        recording: Path,
+        sink: FileSink,
+        silence: Sequence[str],
+        open_part: Callable[[], Writer | None],
     ) -> None:
+        self._recording = recording
         self._sink, self._open_part, self._silence = sink, open_part, Silence(silence)
         self._rules = [r for r in rules.all_rules() if not self._silence.covers_kind(r.kind)]
         self._checker: checker.Checker | None = None
@@ -142,11 +149,14 @@ class Findings:
             key = finding.kind, finding.file, finding.line
             if finding.severity == "warning" and key not in self._announced:
                 self._announced.add(key)
-                if not (is_last or finding.caused_by):
+                if not (is_last or finding.caused_by) and self._is_first_rank_to_say(key):
                     place = f"{wording.place(finding.clues[0].frame)}: " if finding.clues else ""
                     rank = f" on rank {number}" if (number := self._sink.status.rank) else ""
                     say(f"warning{rank}: {finding.kind} at {place}{finding.message}")
                 self._keep_evidence(finding)
+
+    def _is_first_rank_to_say(self, key: tuple[object, ...]) -> bool:
+        return self._sink.status.exchange is None or signals.claim(self._recording, repr(key))
 
     def _keep_evidence(self, finding: Finding) -> None:
         if (writer := self._open_part()) is None or finding.shown_in is None:

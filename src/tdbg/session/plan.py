@@ -41,6 +41,8 @@ class Plan:
             max_disk=self.options.max_disk // max(_number_from_environment("WORLD_SIZE"), 1),
             max_memory=self.options.max_memory,
             keep_going=self.options.keep_going,
+            world_size=_number_from_environment("WORLD_SIZE"),
+            silence=list(self.options.silence),
         )
 
 

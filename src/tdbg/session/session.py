@@ -14,18 +14,20 @@ from tdbg.model.columns import Columns, Leaves
 from tdbg.model.hits import Halt
 from tdbg.model.outcome import Concern, Failure, Harmed
 from tdbg.notices import say
-from tdbg.recording import folder
+from tdbg.recording import folder, signals
 from tdbg.recording.status import Ending
 from tdbg.session import aftermath, catching_up, engine, telling
 from tdbg.session.debugging.steering import Steering
 from tdbg.session.findings import Findings
 from tdbg.session.plan import Plan
+from tdbg.session.ranks import reporting
 from tdbg.session.tap import Tap
 from tdbg.session.writer import Writer
 from tdbg.sinks.file import FileSink
 
 if TYPE_CHECKING:
     from tdbg.session.dumping.dumper import Dumper
+    from tdbg.session.ranks.member import Member
     from tdbg.session.watching.watcher import Watcher
     from tdbg.watching.watchpoint import Watchpoint
 
@@ -47,17 +49,20 @@ class Session:
         self._lock = threading.RLock()  # gives way to the recorder's
         self._steering = Steering(plan.recording, self._status.rank, self._watching)
         self._tap = Tap(self._sink, self._steering, range(*plan.options.steps), self._leaves_of)
-        self._findings = Findings(self._sink, plan.options.silence, self._open)
+        self._findings = Findings(plan.recording, self._sink, plan.options.silence, self._open)
         self._engine: engine.Engine | None = None
         self._writer: Writer | None = None
         self._watcher: Watcher | None = None
         self._dumper: Dumper | None = None
         self._why_python = ""
+        self._is_in_job = False
+        self._member: Member | None = None  # once it also has a part
 
     @property
     def has_had_last_word(self) -> bool:
         """Whether it ended early, with a report or a warning."""
-        return self._status.ending in ("harmed", "stopped", "abandoned")
+        has_obeyed = self._status.exchange is not None and self._status.exchange.obeyed
+        return has_obeyed or self._status.ending in ("harmed", "stopped", "abandoned")
 
     @property
     def has_part(self) -> bool:
@@ -111,6 +116,8 @@ class Session:
             try:
                 with self._guard():
                     self._status.ending = ending
+                    if self._member is not None:
+                        self._member.end()
                     self._writer.save_values()
                     if self._dumper is not None:
                         self._dumper.conclude()
@@ -132,12 +139,24 @@ class Session:
         """Take the hooks out. It takes no lock, as after a fork their holders may be gone."""
         self.is_over = True
         self.on_leave()
+        if self._member is not None:
+            self._member.leave()
         self._steering.on_detach()
         if self._engine is not None:
             self._engine.hooks.remove()
 
     def on_first_op(self) -> None:
         if self.plan.role in ("main", "child") and self._claim(self, False):
+            self._open()
+
+    def on_join(self, rank: int, size: int, is_own_doing: bool) -> None:
+        """The process is a rank of a job, which its environment need not have said."""
+        status = self._status
+        status.rank, status.world_size, self._is_in_job = rank, size, size > 1
+        self._steering.set_rank(rank)
+        if self._writer is None:
+            status.max_disk = self.plan.options.max_disk // size
+        if self._writer is not None or (is_own_doing and size > 1 and self._claim(self, False)):
             self._open()
 
     def on_training(self) -> None:
@@ -182,6 +201,8 @@ class Session:
         saving = aftermath.HarmSaving(self._sink, harm)
         with saving.attempt():
             self._findings.on_harm()
+            if self._member is not None:
+                self._member.begin_saving(stops_job=stops and not self._steering.has_prompt)
         with saving.attempt():
             if self._watcher is not None:
                 (self._watcher.conclude if stops else self._watcher.catch_up)()
@@ -197,14 +218,19 @@ class Session:
                 catching_up.open_regions(self._attached, harm, self._sink, self._writer)
         if stops:
             self._status.ending = "harmed"
+            if self._member is not None:
+                self._member.begin_saving(stops_job=True)
         with saving.attempt():
             saving.save(self._attached.recorder.timeline.leaves(with_pinned=True), is_last=stops)
+        with saving.attempt():
+            if self._member is not None:
+                self._member.conclude(saving.verdict)
         if stops:
             with saving.attempt():
                 self._dump_the_rest()
             self._stop()
             self.leave()
-        summary = telling.tell_of_harm(self.plan.recording, saving)
+        summary = telling.tell_of_harm(self.plan.recording, saving, self._job, stops=stops)
         if stops:
             raise Harm(summary)
 
@@ -221,14 +247,45 @@ class Session:
             self._attached.hooks.stop()  # Reading values from a device runs ops.
             with self._sink.writing() as files:
                 files.set_halt(halt)
+            if self._member is not None:
+                self._member.begin_saving(stops_job=True)
             timeline = self._attached.recorder.timeline
             timeline.store_history(timeline.step, timeline.history)
             self._save_all(self._writer)
+            if self._member is not None:
+                self._member.conclude()
         except Exception as failure:
             error = failure
         self._stop()
         self.leave()
-        raise Stopped(telling.tell_of_halt(self.plan.recording, halt, error))
+        raise Stopped(telling.tell_of_halt(self.plan.recording, halt, error, self._job))
+
+    def stop_with_job(self) -> None:
+        """Another rank has found harm, or has stopped at a watchpoint."""
+        assert self._writer is not None and self._member is not None
+        self.owes_status, self._status.ending = True, "interrupted"
+        with self._guard():
+            self._attached.hooks.stop()  # Reading values from a device runs ops.
+            timeline = self._attached.recorder.timeline
+            timeline.store_history(timeline.step, timeline.history)
+            self._save_all(self._writer)
+            self._member.end()
+        self._stop()
+        self.leave()
+        recording = self.plan.recording
+        reporting.wait_for_report(recording)
+        kind = Harm if folder.harm_found(recording) else Stopped
+        raise kind(
+            f"another rank has stopped the job. See `tdbg report {folder.shown(recording)}`."
+        )
+
+    @property
+    def _is_stopped_job(self) -> bool:
+        return signals.has_alarm(self.plan.recording)
+
+    @property
+    def _job(self) -> str | None:
+        return None if self._member is None else self._member.job
 
     @property
     def _attached(self) -> engine.Engine:
@@ -285,6 +342,7 @@ class Session:
 
             self._dumper = Dumper(loaded.recorder, self._sink, self.plan.options.dump)
             self._tap.dumper = self._dumper
+        loaded.recorder.ledger.on_join = self.on_join
         loaded.install(is_late=is_late)
 
     def _native_observer(self, is_late: bool) -> object:
@@ -318,13 +376,23 @@ class Session:
             if self._dumper is not None:
                 self._dumper.open()
             self.plan.on_open()
+        if self._is_in_job and self._member is None and self._writer and not self.is_over:
+            from tdbg.session.ranks.member import Member
+
+            recorder = self._attached.recorder
+            self._member = Member(self, self.plan.recording, recorder, self._sink, self._writer)
+            self._member.start(self._attached.folder)
         return self._writer
 
     def _finish(self, error: BaseException | None) -> None:
         ending = "interrupted" if self._steering.is_terminated else _ending(error)
         if ending != "interrupted":
             self._pause_for_last_hits()
-        if error is not None and ending == "failed":
+        if self._member is not None and ending != "finished" and self._member.end(error):
+            # Its peer is gone, which is no failure of its own.
+            if self.has_had_last_word:
+                self.stop_with_job()
+        elif error is not None and ending == "failed":
             self._status.failure = (
                 Failure(type(error).__name__, str(error), (), 0)
                 if self._engine is None
@@ -340,10 +408,12 @@ class Session:
             return
         if self._engine is not None:
             self._engine.hooks.stop()  # Reading values from a device runs ops.
+        if self._member is not None and ending == "finished":
+            self._member.end(is_well=True)
         self._status.ending = ending
         if self._writer is not None:
             self._save_all(self._writer)
-        elif self.plan.role == "main" and ending == "failed":
+        elif self.plan.role == "main" and ending == "failed" and not self._is_stopped_job:
             self._sink.open()
         self._stop()
 
@@ -370,6 +440,8 @@ class Session:
         self.is_over = True
         if self._writer is not None:
             self._writer.stop()
+        if self._member is not None:
+            self._member.leave()
         with contextlib.suppress(Exception):
             self._sink.close()
         self._steering.on_detach()

@@ -15,8 +15,9 @@ from tdbg.model.hits import Halt
 from tdbg.model.location import user_frame
 from tdbg.model.outcome import Harmed
 from tdbg.notices import say
-from tdbg.recording import folder
+from tdbg.recording import folder, signals
 from tdbg.session.aftermath import HarmSaving
+from tdbg.session.ranks import reporting
 
 if TYPE_CHECKING:
     from tdbg.analysis.verdict import Origin
@@ -24,36 +25,51 @@ if TYPE_CHECKING:
 _WAIT_FOR_VERDICTS_SECONDS = 10
 
 
-def tell_of_harm(recording: Path, saving: HarmSaving) -> str:
-    """Print the run's one report, or else a line. Returns a sentence for the exception."""
+def tell_of_harm(recording: Path, saving: HarmSaving, job: str | None, *, stops: bool) -> str:
+    """Print the run's one report, or else a line. Returns a sentence for the exception.
+
+    In a job, the ranks that do not print it say nothing.
+    """
     headline, error = None, saving.error
+    verdict = saving.verdict
+    line = _in_one_line(saving.harm, verdict.origin if verdict and not verdict.arrival else None)
     if saving.has_report and folder.claim_report(recording):
         try:
-            _wait_for_verdicts(recording)
+            _wait_for_others(recording, job, stops=stops)
             headline = print_report(recording)
         except Exception as failure:
             error = error or failure
+    elif job is not None and saving.has_report:
+        headline = line if not stops or reporting.wait_for_report(recording) else None
     if headline is None:
-        headline = _in_one_line(saving.harm, saving.origin)
+        headline = line
         say(f"{headline}.")
+    if job is not None and stops:
+        signals.give(signals.told(recording))
     if error is not None:
         say(f"the record of this harm is not complete: {reason(error)}.")
         show_where(error)
     return f"{headline}. See `tdbg report {folder.shown(recording)}`."
 
 
-def tell_of_halt(recording: Path, halt: Halt, error: Exception | None) -> str:
+def tell_of_halt(recording: Path, halt: Halt, error: Exception | None, job: str | None) -> str:
     """As `tell_of_harm`. `error` is what went wrong while saving."""
     from tdbg.watching.telling import in_one_line
 
     line, is_told = f"stopped: {in_one_line(halt.watchpoint, halt.hit)}", False
     if error is None and folder.claim_report(recording):
         try:
+            if job is not None:
+                _wait_for_others(recording, job, stops=True)
             is_told = bool(print_report(recording))
         except Exception as failure:
             error = failure
+    elif error is None and job is not None:
+        is_told = reporting.wait_for_report(recording)
     if not is_told:
         say(f"{line}.")
+    if job is not None:
+        signals.give(signals.told(recording))
     if error is not None:
         say(f"the record of this stop is not complete: {reason(error)}.")
         show_where(error)
@@ -97,8 +113,10 @@ def show_where(error: Exception) -> None:
             traceback.print_exception(error)
 
 
-def _wait_for_verdicts(recording: Path) -> None:
-    """Ranks meet harm together, and the report may be about another's."""
+def _wait_for_others(recording: Path, job: str | None, *, stops: bool) -> None:
+    """Processes meet harm together, and the report may be about another's."""
+    if job is not None:
+        reporting.wait_for_ranks(recording, job, is_stopping=stops)
     deadline = time.monotonic() + _WAIT_FOR_VERDICTS_SECONDS
     while folder.harm_is_unexplained(recording) and time.monotonic() < deadline:
         time.sleep(0.05)

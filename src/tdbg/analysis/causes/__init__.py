@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tdbg.analysis import crossing
 from tdbg.analysis.causes import (
     counts,
     domains,
@@ -30,6 +31,8 @@ def find(replayer: Replayer, trail: Trail) -> tuple[Cause, Scene]:
     forward = node.forward if is_derivative else None
     replayer.prefetch([tensor, *tensor.sources, *(forward.inputs if forward else ())], share=0.9)
     scene = Scene(replayer, node, trail.origin)
+    if crossing.is_collective(node):
+        return outside.of_collective(scene, trail), scene
     if forward is None:
         return _of_op(replayer, scene, trail), scene
     differentiated = Scene(replayer, forward, trail.origin)

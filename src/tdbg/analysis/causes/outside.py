@@ -8,7 +8,7 @@ from tdbg.analysis import regions
 from tdbg.analysis.origin import Trail
 from tdbg.analysis.scene import Cause, Scene
 from tdbg.analysis.wording import place
-from tdbg.model import families
+from tdbg.model import exchange, families
 from tdbg.model.graph import Tensor
 from tdbg.model.location import user_frame
 from tdbg.model.op import Kind, Stage, nonfinite_numbers
@@ -42,6 +42,19 @@ def of_origin(scene: Scene, trail: Trail) -> Cause | None:
     if node.is_from_outside:
         return _of_data(tensor, value, trail)
     return _of_number(scene)
+
+
+def of_collective(scene: Scene, trail: Trail) -> Cause:
+    """What one rank can say. The job's report goes on from here."""
+    kind = scene.node.kwargs[exchange.KIND]
+    text = f"The {outcome_of_collective(trail)} arrived by {kind}, and this rank had not put it in."
+    return _cause(text, "`tdbg report` follows a harm's value to the rank that bore it.")
+
+
+def outcome_of_collective(trail: Trail) -> str:
+    """Its result may have been read only through views."""
+    summary = next((t.summary for t, _ in trail.path if t.summary and t.is_nonfinite), None)
+    return "NaN" if not summary or summary.nan else "Inf" if summary.pos_inf else "-Inf"
 
 
 def _of_region(tensor: Tensor, value: str, trail: Trail) -> Cause:

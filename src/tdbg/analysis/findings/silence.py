@@ -62,8 +62,9 @@ class Silence:
 
 def _kinds() -> list[str]:
     from tdbg.analysis.findings import concerns, rules  # Most runs silence nothing.
+    from tdbg.analysis.ranks import KINDS
 
-    return sorted({*concerns.KINDS, *(rule.kind for rule in rules.all_rules())})
+    return sorted({*concerns.KINDS, *KINDS, *(rule.kind for rule in rules.all_rules())})
 
 
 def _split(text: str) -> tuple[str | None, str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch import internals, wrappers
 from tdbg.model.dtypes import NUMPY_DTYPES, Array
 from tdbg.model.layout import Layout
 from tdbg.summaries import reader
@@ -52,6 +52,8 @@ class Plans:
                 return tensor.untyped_storage(), self._on_devices[_key_on_device(tensor)]
             except (KeyError, RuntimeError):
                 pass
+        if (local := wrappers.local(tensor)) is not tensor:
+            return self.locate(local)
         with internals.without_subclass_functions():
             return self._locate_slowly(tensor)
 

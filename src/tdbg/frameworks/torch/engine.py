@@ -22,6 +22,7 @@ from tdbg.frameworks.torch.backward import BackwardPasses
 from tdbg.frameworks.torch.census import Census
 from tdbg.frameworks.torch.compiled.graphs import CompiledGraphs
 from tdbg.frameworks.torch.compiled.opening import Opening, Read
+from tdbg.frameworks.torch.distributed import Distributed
 from tdbg.frameworks.torch.failures import Failures
 from tdbg.frameworks.torch.graphs import Graphs
 from tdbg.frameworks.torch.hooks import Hooks
@@ -87,6 +88,7 @@ class Engine:
         census = Census(observer, self._modules, self._optimizers)
         self._backward = BackwardPasses(observer, hooks, self._optimizers, self._regions, census)
         self._loaders = Loaders(observer, hooks, mailbox, listener.on_loader_worker)
+        self._distributed = Distributed(observer, hooks, self._tap, self._modules, self._optimizers)
 
     def install(self, *, is_late: bool) -> None:
         """`is_late` says that the program has been using PyTorch already."""
@@ -98,6 +100,7 @@ class Engine:
         if self.recorder.light is not None:
             self.hooks.wrap(torch.Tensor, "numpy", self._numpy)
         self.hooks.on_removal(numpy_warnings.watch_shown(self._note_warning))
+        self._distributed.install()
 
     def before_the_end(self) -> None:
         """Each op has been logged already."""

@@ -19,6 +19,8 @@ _T = TypeVar("_T")
 _C: Any = torch._C
 _NOTHING = contextlib.nullcontext()
 _COMPOSITE = _C.DispatchKey.CompositeImplicitAutograd
+# FSDP registers one Python function for all devices.
+_KEYS_OF_PARTS = {"prims": _C.DispatchKey.CompositeExplicitAutograd, "fsdp": _C.DispatchKey.CPU}
 
 next_sequence_number: Callable[[], int] = _C._autograd._get_sequence_nr
 current_autograd_node: Callable[[], Any] = _C._current_autograd_node
@@ -52,7 +54,7 @@ class Mode(TorchDispatchMode):
 
     def run_parts(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """From the handler: see the parts of a composite op, or of one of the compiler's."""
-        key = _C.DispatchKey.CompositeExplicitAutograd if func.namespace == "prims" else _COMPOSITE
+        key = _KEYS_OF_PARTS.get(func.namespace, _COMPOSITE)
         push_mode(self)
         try:
             return func._op_dk(key, *args, **kwargs)

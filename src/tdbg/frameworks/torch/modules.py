@@ -15,7 +15,7 @@ from tdbg.capture.judge import Watched
 from tdbg.capture.log import UNREAD, ModelCall
 from tdbg.frameworks import keras_names
 from tdbg.frameworks.namespaces import global_variables
-from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch import internals, wrappers
 from tdbg.frameworks.torch.calls import BACKWARD
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.observer import Observer
@@ -25,6 +25,9 @@ from tdbg.model.location import Stack
 from tdbg.model.outcome import HarmKind
 
 _Children = list[tuple[str, nn.Module]]
+
+# The attributes by which `torch.compile` and other wrappers hold a module. Names leave them out.
+_WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
 
 
 class _Root:
@@ -66,6 +69,9 @@ class Modules:
         if len(roots) == 1:
             return roots[0].names
         return {key: name for root in roots for key, name in root.names.items()}
+
+    def roots(self) -> list[nn.Module | None]:
+        return [root.module() for root in self._roots]
 
     def state(self, stack: Stack) -> list[Watched]:
         watched = (root for root in self._live_roots() if root.takes_part)
@@ -148,7 +154,8 @@ class Modules:
         if is_model:
             thread.begin_computing()
             has_gradient = torch.is_grad_enabled()
-            is_whole = self._parent(module) is None
+            parent = self._parent(module)
+            is_whole = parent is None or wrappers.is_data_parallel(parent)
             recorder.model_call_begins(stack, has_gradient=has_gradient, is_whole=is_whole)
         if id(module) not in self._paths and (_is_model(module) or not thread.modules):
             self._adopt(module, stack)
@@ -197,6 +204,9 @@ class Modules:
             parent is not m for m in chain
         ):
             chain.append(parent)
+        inner = chain[-1].module if wrappers.is_data_parallel(chain[-1]) else None
+        if id(chain[-1]) not in self._paths and id(inner) in self._paths:  # It has been wrapped.
+            self._note_path(chain[-1], *self._paths[id(inner)][:2])
         if id(chain[-1]) in self._paths:  # It has gained a child.
             root = self._paths[id(chain[-1])][1]
             self._refresh(root, stack)
@@ -230,12 +240,16 @@ class Modules:
         root.serial = self._recorder.log.serial
         children = _named_modules(module, root.prefix)
         for path, child in children:
-            if (key := id(child)) not in paths:
-                paths[key] = path, root, weakref.ref(child, lambda _, key=key: paths.pop(key, 0))  # type: ignore[misc]
+            if id(child) not in paths:
+                self._note_path(child, path, root)
         self._recorder.see(self._read(root, children, stack), is_new=is_new)
         named = self._recorder.log.named
         for alias, name in root.aliases.items():
             named.setdefault(alias, named[name])
+
+    def _note_path(self, module: nn.Module, path: str, root: _Root) -> None:
+        key, paths = id(module), self._paths
+        paths[key] = path, root, weakref.ref(module, lambda _: paths.pop(key, 0))
 
     def _read(self, root: _Root, children: _Children, stack: Stack) -> list[Watched]:
         root.names, root.aliases = {}, {}
@@ -259,13 +273,27 @@ def _named_modules(module: nn.Module | None, prefix: str) -> _Children:
         return list(keras_names.layers_in(module))
     children = [] if module is None else list(module.named_modules(prefix=prefix))
     for at, (path, child) in enumerate(children):
-        if "_orig_mod" in path:  # the wrapper of `torch.compile`
-            children[at] = ".".join(part for part in path.split(".") if part != "_orig_mod"), child
+        if "_orig_mod" in path or "_wrapped_module" in path:
+            children[at] = ".".join(p for p in path.split(".") if p not in _WRAPPED), child
+    for path, child in children[:2]:  # It is outermost, or within `torch.compile`.
+        if wrappers.is_data_parallel(child):
+            return _without_attribute(children, path, "module")
     return children
 
 
+def _without_attribute(children: _Children, owner: str, name: str) -> _Children:
+    inner = f"{owner}.{name}." if owner else f"{name}."
+    return [
+        (
+            f"{owner}.{path[len(inner) :]}".strip(".") if f"{path}.".startswith(inner) else path,
+            child,
+        )
+        for path, child in children
+    ]
+
+
 def _tensors(children: _Children) -> Iterator[tuple[HarmKind, str, torch.Tensor]]:
-    has_keras = "keras" in sys.modules
+    has_keras, shards = "keras" in sys.modules, wrappers.shards or None
     for path, child in children:
         if has_keras and keras_names.is_layer(child):
             for variable in keras_names.own_variables(child):
@@ -275,7 +303,7 @@ def _tensors(children: _Children) -> Iterator[tuple[HarmKind, str, torch.Tensor]
         stem = f"{path}." if path else ""
         for name, weight in child._parameters.items():
             if weight is not None:
-                yield "weight", stem + name, weight
+                yield "weight", stem + name, shards.get(id(weight), weight) if shards else weight
         for name, buffer in child._buffers.items():
             if buffer is not None:
                 yield "buffer", stem + name, buffer

@@ -38,6 +38,19 @@ _NOT_POINTWISE = ("foreach_norm", "foreach_max", "foreach_powsum", "foreach_mm")
 _POINTWISE = families.CASTS | families.names("""
     clone pin_memory masked_fill native_dropout floor_divide
 """)
+# By a word in the op's name, once that has no underscores. The first that fits counts.
+_COLLECTIVES = {
+    "allreduce": "all_reduce",
+    "allgather": "all_gather",
+    "reducescatter": "reduce_scatter",
+    "alltoall": "all_to_all",
+    **{word: word for word in ("broadcast", "barrier", "reduce", "gather", "scatter")},
+    **{word: word for word in ("send", "recv")},
+}
+# They only mark that a collective's data is on its way, or has come.
+_WAITS = ("wait_tensor", "wrap_tensor_autograd")
+# Each is a few of PyTorch's own ops, which unlike it can be replayed.
+_OF_FSDP = ("fsdp::all_gather_copy_in", "fsdp::split_with_sizes_copy", "fsdp::chunk_cat")
 _COPIES = families.CASTS | {"foreach_copy"}
 # Under any dispatch mode, these take another path that gives other bits, unless called whole.
 CHANGED_BY_MODES = ("svdvals", "eigvalsh", "cond", "lstsq", "matrix_norm", "norm")
@@ -54,6 +67,8 @@ class OpSpec:
         namespace, _, name = schema.name.partition("::")
         # Under a mode, `reshape` calls the second in place of the first.
         self.op = op = "view" if name == "_reshape_alias" else name.strip("_")
+        if namespace == "c10d" and op in ("gather", "scatter"):  # Rules know those as indexing.
+            self.op = op = f"c10d_{op}"
         self.may_lag = op in _COPIES and internals.has_accelerator()
         self.call = _with_arrival(func._op) if self.may_lag else func._op
         self.target = f"{schema.name}.{schema.overload_name or 'default'}"
@@ -62,8 +77,11 @@ class OpSpec:
         self.is_ignored |= namespace == "aten" and op in _IGNORED
         self.is_composite = not self.is_ignored and internals.is_composite(func)
         self.is_composite &= op.removeprefix("linalg_") not in CHANGED_BY_MODES
+        self.is_composite |= schema.name in _OF_FSDP
+        self.collective = _collective(namespace, op)
+        self.is_ignored |= "c10d" in namespace and op in _WAITS
         # A collective returns before its data arrives, so that is read at its next use.
-        self.is_pending = "c10d" in namespace and op != "wait_tensor"
+        self.is_pending = "c10d" in namespace
         self.is_import = op in families.IMPORTS
         self.is_indexed = op in families.GATHERS or op in families.SCATTERS
         self.kind = _kind(func, op)
@@ -101,14 +119,24 @@ class OpSpec:
     def _role(self, argument: Any) -> int:
         if self.kind is Kind.VIEW or self.is_import:
             return PEEK
+        if self.collective and "Tensor" in str(argument.type):
+            return self._role_in_collective(argument)
         if argument.alias_info is not None and argument.alias_info.is_write:
             overwrites = argument.name == "self" and self.op in _OVERWRITES_SELF
             return OVERWRITE if overwrites or argument.is_out else UPDATE
         if self.op in _WRITES_RUNNING_STATS and argument.name.startswith("running_"):
             return UPDATE
-        if self.target.startswith("c10d::") and "Tensor" in str(argument.type):
-            return PEEK if argument.name.startswith("input") else UPDATE
         return PEEK if self.traits & Trait.SHAPE_ONLY else READ
+
+    def _role_in_collective(self, argument: Any) -> int:
+        """The schemas of `c10d` mark no write."""
+        if self.collective == "barrier":
+            return PEEK
+        if self.collective == "recv" or argument.name.startswith("out"):
+            return OVERWRITE
+        is_marked = argument.alias_info is not None and argument.alias_info.is_write
+        is_in_place = self.target.startswith("c10d::") and argument.name == "tensors"
+        return UPDATE if is_marked or (is_in_place and self.collective != "send") else READ
 
 
 class Region:
@@ -139,6 +167,12 @@ def _with_arrival(copy: Callable[..., Any]) -> Callable[..., Any]:
         return result
 
     return call
+
+
+def _collective(namespace: str, op: str) -> str:
+    if "c10d" not in namespace and namespace != "_dtensor":
+        return ""
+    return next((kind for word, kind in _COLLECTIVES.items() if word in op.replace("_", "")), "")
 
 
 def _kind(func: Any, op: str) -> Kind:

@@ -41,6 +41,7 @@ class Tracker:
         self.first_serial = recorder.log.serial
         self._formless: dict[tuple[int, Layout], Value] = {}  # in the block below
         self._formless_serial = -1
+        self._in_flight: tuple[int, set[Memory]] = -1, set()  # what that block's collectives write
 
     def read(self, tensor: torch.Tensor, needs_elements: bool = True) -> Value:
         """The value that a tensor holds now. Logs a node for it if the block has none."""
@@ -128,6 +129,19 @@ class Tracker:
             memory = self._timeline.log.memories[value.buffer]
             memory.is_unwritten, memory.holes = True, value.layout
 
+    def note_in_flight(self, tensors: Iterable[torch.Tensor]) -> None:
+        """A collective is writing these. They are read when an op needs their elements."""
+        if self._in_flight[0] != (serial := self._timeline.log.serial):
+            self._in_flight = serial, set()
+        self._in_flight[1].update(filter(None, map(self.find_memory, tensors)))
+
+    def before_release(self, tensor: torch.Tensor) -> None:
+        """Its storage is about to be emptied, and will hold anything when it has a size again."""
+        if (memory := self.before_write(tensor)) is not None:
+            layout = self.locate(tensor)[1]
+            memory.overwrite(layout)
+            memory.is_unwritten, memory.holes, memory.taint = True, layout, None
+
     def keep(self, tensor: torch.Tensor, value: Value, *, copy: bool = False) -> None:
         """Hold on to a value that replay could not make, or to a copy of it."""
         storage, _ = self.locate(tensor)
@@ -213,7 +227,9 @@ class Tracker:
     def _read_slowly(self, storage: Any, layout: Plan, needed: bool, verify: bool = False) -> Value:
         memory = self.memory_of(storage)
         if not memory.is_unwritten:
-            needed = needed or memory.is_weight or layout.nbytes <= SMALL_BYTES
+            # A view may be taken of what a collective is still writing.
+            is_cheap = memory.is_weight or layout.nbytes <= SMALL_BYTES
+            needed = needed or (is_cheap and memory not in self._in_flight[1])
         elif needed and layout.count:
             return self._written_unseen(storage, layout, None)
         is_exposed = _is_exposed(memory, storage)

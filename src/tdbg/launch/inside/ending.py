@@ -6,6 +6,7 @@ import _thread
 import sys
 
 from tdbg.errors import Harm
+from tdbg.launch.inside.peers import follows_from_our_stop
 from tdbg.launch.inside.wrapping import wrap, wrap_excepthook
 
 TYPE_CHECKING = False
@@ -70,7 +71,8 @@ def _traceback_to(frame: FrameType | None, error: BaseException) -> TracebackTyp
 
 
 def _print_unless_harm(hook: Callable[..., None], kind: type, *details: object) -> None:
-    if not (isinstance(kind, type) and issubclass(kind, Harm)):  # Its report is already printed.
+    is_harm = isinstance(kind, type) and issubclass(kind, Harm)  # Its report is already printed.
+    if not is_harm and not (details and follows_from_our_stop(details[0])):
         hook(kind, *details)
 
 

@@ -167,7 +167,7 @@ class _Process:
 
             from tdbg.session import closing
 
-            closing.close(Path(self._settings.folder), quietly=is_told)
+            closing.close(Path(self._settings.folder), quietly=is_told, has_failed=failed)
 
     def _owes_harm_status(self) -> bool:
         from pathlib import Path

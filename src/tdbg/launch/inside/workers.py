@@ -7,6 +7,7 @@ import sys
 from tdbg.errors import Harm
 from tdbg.imports import hide_frame, when_imported
 from tdbg.launch import HARM_STATUS
+from tdbg.launch.inside.peers import follows_from_our_stop
 from tdbg.launch.inside.wrapping import wrap, wrap_excepthook
 
 TYPE_CHECKING = False
@@ -46,8 +47,8 @@ def _watch_processes(on_error: Callable[[BaseException], None]) -> None:
             try:
                 own_run()
             except BaseException as error:
-                on_error(error)
-                if isinstance(error, Harm):
+                on_error(_behind_exit(error))
+                if isinstance(error, Harm) or follows_from_our_stop(error):
                     raise SystemExit(HARM_STATUS) from None
                 raise
 
@@ -55,6 +56,15 @@ def _watch_processes(on_error: Callable[[BaseException], None]) -> None:
         return original(process, *args, **kwargs)
 
     wrap(sys.modules["multiprocessing.process"].BaseProcess, "_bootstrap", bootstrap)
+
+
+def _behind_exit(error: BaseException) -> BaseException:
+    """`torch.multiprocessing.spawn` turns a rank's exception into an exit."""
+    link = error.__traceback__ if isinstance(error, SystemExit) else None
+    while link is not None and link.tb_next is not None:
+        link = link.tb_next
+    module = link and link.tb_frame.f_globals.get("__name__")
+    return (module == "torch.multiprocessing.spawn" and error.__context__) or error
 
 
 def _watch_pools() -> None:

@@ -33,6 +33,9 @@ class Steering:
         self._refused: tuple[int, int] | None = None
         self._pid = os.getpid()
 
+    def set_rank(self, rank: int) -> None:
+        self._rank, self._socket = rank, folder.control_socket(self._recording, rank)
+
     def begin(self, engine: Engine, write_progress: Callable[[], Path]) -> None:
         """The process is recorded. A prompt that listens already wants it before step 0."""
         self._engine, self.write_progress = engine, write_progress

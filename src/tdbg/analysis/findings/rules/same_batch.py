@@ -34,7 +34,7 @@ class SameBatch(Rule):
         call = next((call for call in look.conduct.passes if call.has_gradient), None)
         if self._has_varied:
             self.withdraw(look, "batch")
-        elif self._steps >= PATIENCE and call and call.batch and _is_telling(call.batch_row):
+        elif self._steps >= PATIENCE and call and call.batch and is_telling(call.batch_row):
             batch = look.block.tensors[call.batch.position]
             self.report(
                 look,
@@ -50,7 +50,7 @@ class SameBatch(Rule):
             )
 
 
-def _is_telling(row: bytes) -> bool:
+def is_telling(row: bytes) -> bool:
     """All one-hot batches of a size have the same summary."""
     summary = Summary.unpack(row)
     total = summary.mean * summary.count

@@ -1,0 +1,152 @@
+"""Ranks that stopped at different collectives, or that lost a peer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tdbg.analysis import wording
+from tdbg.analysis.ranks import LOST, MISMATCH
+from tdbg.analysis.ranks.roster import Rank, Roster, in_words
+from tdbg.model import exchange
+from tdbg.model.exchange import Call
+from tdbg.model.location import Frame
+from tdbg.model.outcome import Clue, Finding
+
+STILL_SECONDS = 2  # with no op, from which on a rank is taken to wait
+_LONG_WAIT = 256  # seconds
+_MOST_PLACES = 6
+
+_ADVICE = (
+    "Every rank of a group must call the same collectives, in the same order and with the same "
+    "sizes. Look for a branch that depends on the rank or on its data, and for ranks that have "
+    "different numbers of batches."
+)
+
+
+class _Stand(NamedTuple):
+    """Where a rank is: in a collective that another has not matched, or else in none."""
+
+    kind: str
+    size: str
+    frame: Frame | None
+    fate: str = ""
+
+
+def findings(roster: Roster) -> list[Finding]:
+    ranks = roster.values()
+    if any(r.part.harm or r.exchange.obeyed or r.part.status.ending == "stopped" for r in ranks):
+        return []
+    if any(rank.part.status.failure and not rank.exchange.error for rank in ranks):
+        return []  # The others could only wait for the rank that raised.
+    unmatched: dict[int, Call] = {}
+    absent: set[int] = set()
+    for group, calls in _by_group(roster).items():
+        ahead, behind = _compare(group, calls, roster)
+        waiting = [roster[number] for number in ahead if _has_stopped(roster[number])]
+        has_timed_out = any(rank.exchange.error == "timeout" for rank in waiting)
+        if waiting and (has_timed_out or all(_has_stopped(roster[n]) for n in behind)):
+            unmatched |= {rank.number: ahead[rank.number] for rank in waiting}
+            absent.update(behind)
+    is_waiting = any(roster[number].part.status.ending != "finished" for number in unmatched)
+    return [_mismatch(roster, unmatched, absent)] if is_waiting else list(_lost(roster))
+
+
+def _has_stopped(rank: Rank) -> bool:
+    is_over = rank.part.status.ending == "finished" or bool(rank.exchange.error)
+    return is_over or rank.exchange.still_for >= STILL_SECONDS
+
+
+def _by_group(roster: Roster) -> dict[str, dict[int, dict[int, Call]]]:
+    groups: dict[str, dict[int, dict[int, Call]]] = {}
+    for rank in roster.values():
+        for call in rank.exchange.calls:
+            groups.setdefault(call.group, {}).setdefault(rank.number, {})[call.number] = call
+    # Nothing tells whose sends a rank has taken, if it takes them from anyone.
+    open_to_all = {g for g in groups if g.endswith(f"#{exchange.ANY_SOURCE}")}
+    takers = {exchange.members(group)[0] for group in open_to_all}
+    return {
+        g: c for g, c in groups.items() if "#" not in g or exchange.members(g)[-1] not in takers
+    }
+
+
+def _compare(
+    group: str, calls: dict[int, dict[int, Call]], roster: Roster
+) -> tuple[dict[int, Call], list[int]]:
+    """The first call of each rank that another has not matched, and the ranks that have none."""
+    members = [
+        number
+        for number in exchange.members(group)[: max(roster) + 2]
+        if number in roster and roster[number].part.status.ending != "abandoned"
+        if number in calls or not roster[number].exchange.has_more_groups
+    ]
+    first = 1 + min((max(calls.get(number, [0])) for number in members), default=0)
+    kinds: dict[int, set[tuple[str, str]]] = {}
+    for call in (call for own in calls.values() for call in own.values()):
+        if call.kind not in exchange.PAIRED:
+            kinds.setdefault(call.number, set()).add((call.kind, call.size))
+    first = min([first, *(number for number, seen in kinds.items() if len(seen) > 1)])
+    ahead = {
+        number: calls[number][min(later)]
+        for number in members
+        if (later := [at for at in calls.get(number, ()) if at >= first])
+    }
+    return ahead, [number for number in members if number not in ahead]
+
+
+def _mismatch(roster: Roster, unmatched: dict[int, Call], absent: set[int]) -> Finding:
+    stands: dict[_Stand, list[int]] = {}
+    for number in sorted(absent.union(unmatched)):
+        stands.setdefault(_stand(roster[number], unmatched.get(number)), []).append(number)
+    shown = sorted(stands.items(), key=lambda item: (not item[0].kind, len(item[1])))[:_MOST_PLACES]
+    has_sizes = len({stand.kind for stand in stands}) < len({stand[:2] for stand in stands})
+    sentences, clues = [], []
+    for stand, numbers in shown:
+        what = f"{stand.kind} of {stand.size}" if has_sizes and stand.size else stand.kind
+        where = f" at {wording.place(stand.frame)}" if stand.frame else ""
+        deed = f"stopped in {what}{where}" if what else stand.fate + where
+        sentences.append(f"{in_words(numbers, begins_sentence=True)} {deed}.")
+        if stand.frame:
+            clues.append(Clue(stand.frame, f"{in_words(numbers)}: {what or 'in no collective'}"))
+    if rest := len(stands) - len(shown):
+        sentences.append(f"Others stopped in {rest:,} more places.")
+    # A rank that is in no collective may only be slow, as when it writes a checkpoint.
+    may_come = all(roster[n].part.status.ending == "running" for n in absent.union(unmatched))
+    may_come &= any(not stand.kind for stand in stands)
+    may_come &= max(roster[number].exchange.still_for for number in unmatched) < _LONG_WAIT
+    first = min(unmatched.values(), key=lambda call: call.step)
+    file, line = clues[0].frame[:2] if clues else (None, None)
+    severity = "info" if may_come else "warning"
+    message = " ".join(sentences)
+    return Finding(MISMATCH, severity, first.step, first.kind, message, _ADVICE, file, line, clues)  # type: ignore[arg-type]
+
+
+def _stand(rank: Rank, call: Call | None) -> _Stand:
+    if call is not None:
+        return _Stand(call.kind, call.size, call.frame)
+    if rank.part.status.ending == "finished":
+        steps = rank.part.status.steps
+        return _Stand("", "", None, f"never called it, and finished after {steps:,} steps")
+    at = rank.exchange.at
+    return _Stand("", "", at, "had not called it, and stood still" if at else "had not called it")
+
+
+def _lost(roster: Roster) -> Iterator[Finding]:
+    bereft = [rank for rank in roster.values() if rank.exchange.error == "lost"]
+    if not bereft or any(rank.exchange.error == "timeout" for rank in roster.values()):
+        return
+    call = next(iter(bereft[0].exchange.calls[-1:]), None)
+    frame = call and call.frame
+    where = f" in {call.kind} at {wording.place(frame)}" if call else ""
+    who = in_words((rank.number for rank in bereft), begins_sentence=True)
+    message = f"{who} lost the connection to a peer{where}."
+    advice = "That is the effect of another rank's end, and no fault of its own."
+    if silent := [n for n, rank in roster.items() if rank.part.status.ending == "running"]:
+        message += f" {in_words(silent, begins_sentence=True)} stored no ending."
+        advice += " A process that stores none was killed, as for lack of memory, or crashed."
+    if len(roster) < bereft[0].part.status.world_size:
+        advice += " If other machines recorded into folders of their own, copy their parts here."
+    clues = [Clue(frame, "the connection was lost here")] if frame else []
+    file, line = frame[:2] if frame else (None, None)
+    step, name = (call.step, call.kind) if call else (0, "")
+    yield Finding(LOST, "warning", step, name, message, advice, file, line, clues)

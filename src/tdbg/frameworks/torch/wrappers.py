@@ -1,0 +1,45 @@
+"""The wrappers of `torch.distributed`. Capture looks through them, at this rank's own tensors.
+
+They are known by name, so that a program that uses none does not have to load them.
+"""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import nn
+
+# The parameter that an optimizer holds, by the id of the whole one that FSDP gathers from it.
+shards: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
+
+
+@functools.cache
+def _attribute(kind: type) -> str | None:
+    names = {c.__name__ for c in kind.__mro__ if c.__module__.startswith("torch.distributed")}
+    if "DTensor" in names:
+        return "_local_tensor"
+    return "elem" if "AsyncCollectiveTensor" in names else None
+
+
+def any_in(types: Iterable[type]) -> bool:
+    """Whether an op will come again, on the tensors inside its arguments."""
+    return any(map(_attribute, types))
+
+
+def local(tensor: Any) -> Any:
+    """What is still on its way stays wrapped, and so is not read."""
+    while (name := _attribute(type(tensor))) and (name != "elem" or tensor.completed):
+        tensor = getattr(tensor, name)
+    return tensor
+
+
+def is_sharded_or_replicated(tensor: torch.Tensor) -> bool:
+    return _attribute(type(tensor)) == "_local_tensor"
+
+
+def is_data_parallel(module: nn.Module | None) -> bool:
+    return isinstance(module, nn.parallel.DistributedDataParallel)
