@@ -102,7 +102,7 @@ def launch(new_run, tmp_path):
             result.exit_code = process.returncode
             return result
 
-        result.wait = wait
+        result.wait, result.process = wait, process
         return result
 
     yield start

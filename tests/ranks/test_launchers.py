@@ -2,6 +2,7 @@
 
 import socket
 import sys
+import time
 
 from tdbg.analysis.job import Job
 
@@ -83,7 +84,8 @@ def test_a_rank_that_is_stuck_in_c_saves_what_it_bore_and_ends(launch):
             model(x).backward()
             optimizer.step()
 
-        ranks = [torch.multiprocessing.get_context("fork").Process(target=main, args=(n,)) for n in range(3)]
+        forking = torch.multiprocessing.get_context("fork")
+        ranks = [forking.Process(target=main, args=(n,)) for n in range(3)]
         for each in ranks:
             each.start()
         for each in ranks:
@@ -94,3 +96,27 @@ def test_a_rank_that_is_stuck_in_c_saves_what_it_bore_and_ends(launch):
     assert (run.exit_code, run.stdout) == (3, "3 3 3\n"), run.stderr
     check(run, run.stderr, "origin", 2)
     assert run.recording.tensor(run.origin.tensor, step=0).shape == (4,)
+
+
+def test_a_hung_job_dies_at_sigterm_and_says_where_it_hung(launch):
+    script = """
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+        loss = model(torch.rand(4)).sum()
+        if dist.get_rank():
+            dist.barrier()  # barrier
+        loss.backward()
+    """
+    run = launch([*TORCHRUN, "--standalone", "--nproc-per-node", "2"], script)
+    deadline = time.monotonic() + 200
+    while not ((run.folder / "recording.json").exists() and run.report["findings"]):
+        assert time.monotonic() < deadline and run.process.poll() is None
+        time.sleep(1)
+    run.process.terminate()
+    run.wait()
+    # A rank that had to be killed would have stored no ending.
+    assert [part.status.ending for part in Job(run.folder).parts] == ["interrupted"] * 2
+    place = f"{run.script.name}:{run.line_marked('barrier')}"
+    assert f"Rank 1 stopped in barrier at {place}." in " ".join(run.stderr.split())
+    assert run.recording.tensor("addmm_1:0", step=0).shape == (1, 1)

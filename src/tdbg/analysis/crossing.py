@@ -33,11 +33,12 @@ def own_share(replayer: Replayer, path: list[Element]) -> Element | None:
             is_cause = math.isnan(value) or (math.isinf(value) and not needs_nan)
             return Element(source, at) if is_cause else None
         sources = [source]
+    # Its own mask does not explain what other ranks have put beside it.
+    is_mask = seen is not None and seen.tensor.deliberate
     for source in sources:
-        # Its own mask does not explain what other ranks have put beside it.
-        if source.summary and source.is_nonfinite and (source.summary.nan or not needs_nan):
-            if not source.deliberate or (seen is not None and seen.tensor.deliberate):
-                return Element(source, None)
+        is_bad = source.is_nonfinite and (is_mask or not source.deliberate)
+        if is_bad and source.summary and (source.summary.nan or not needs_nan):
+            return Element(source, None)
     return None
 
 

@@ -63,17 +63,16 @@ def harm_parts(
         yield Section("Stack", [*excerpts.stack(verdict.stack)])
 
 
-def crossings_data(verdict: Verdict | None) -> list[dict[str, Any]]:
-    return [
-        {
-            "rank": each.rank,
-            "collective": each.call.kind,
-            "step": each.call.step,
-            "file": each.call.frame and each.call.frame.file,
-            "line": each.call.frame and each.call.frame.line,
-        }
-        for each in (verdict.crossings if verdict else ())
-    ]
+def crossings_data(verdict: Verdict | None) -> dict[str, Any]:
+    """Only the verdict on a job has any."""
+    if verdict is None or not verdict.ranks:
+        return {}
+    rows = []
+    for each in verdict.crossings:
+        file, line = each.call.frame[:2] if each.call.frame else (None, None)
+        call = {"collective": each.call.kind, "step": each.call.step, "file": file, "line": line}
+        rows.append({"rank": each.rank, **call})
+    return {"crossings": rows}
 
 
 def _operands(verdict: Verdict, full: bool) -> Table:

@@ -67,7 +67,8 @@ def why(cursor: Cursor, full: bool, name: str | None) -> View:
     if name is None:
         if cursor.job.verdict is None:
             raise UsageError("this run did no harm, so name a tensor: `lt` lists them.")
-        return _of_verdict(cursor, cursor.job.verdict, [], full)
+        with cursor.looking_at(None):
+            return _of_verdict(cursor, cursor.job.verdict, [], full)
     tensor, at = _element(cursor, name)
     if isinstance(tensor, DumpedTensor):
         return _of_dumped(cursor, tensor, at, full)

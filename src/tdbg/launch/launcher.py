@@ -16,7 +16,6 @@ from tdbg.notices import say
 from tdbg.options import Options
 from tdbg.recording import folder
 from tdbg.session import closing
-from tdbg.session.ranks import joining
 
 
 def run(program: Program, out: str | None, options: Options) -> int:
@@ -41,9 +40,7 @@ def prepared(
     try:
         yield recording, environment
     except (OSError, UsageError) as error:
-        if recording is not None and joining.is_guest(recording):
-            joining.leave(recording)
-        elif recording is not None:
+        if recording is not None:
             folder.discard(recording, keep_folder=out_existed)
         if isinstance(error, UsageError):
             raise
@@ -64,7 +61,7 @@ def exit_status(recording: Path | None, returncode: int) -> int:
 
 def _create(out: str | None, program: Program) -> Path | None:
     try:
-        recording = joining.create_or_join(out, program.command)
+        recording = folder.create(out, program.command)
     except OSError as error:
         say(f"cannot record: {error.strerror}. The program runs unrecorded.")
         return None

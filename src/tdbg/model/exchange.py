@@ -23,6 +23,8 @@ OWN_VERDICT = -1
 SUMS = frozenset({"all_reduce", "reduce", "reduce_scatter"})
 PAIRED = frozenset({"send", "recv"})
 
+_MOST_RANKS = 2**20
+
 
 def group_of(name: str, ranks: Sequence[int]) -> str:
     stride = ranks[1] - ranks[0] if len(ranks) > 2 else 0
@@ -33,7 +35,9 @@ def group_of(name: str, ranks: Sequence[int]) -> str:
 
 def members(group: str) -> Sequence[int]:
     text = group.rpartition("@")[2].partition("#")[0]
-    return range(*map(int, text.split(":"))) if ":" in text else [*map(int, text.split(","))]
+    if ":" in text:
+        return range(*map(int, text.split(":")))[:_MOST_RANKS]
+    return [*map(int, text.split(","))]
 
 
 class Call(NamedTuple):

@@ -24,20 +24,6 @@ def told(recording: Path) -> Path:
     return _marker(recording, "told")
 
 
-def guest(recording: Path, host: str, pid: int) -> Path:
-    """It exists while a launcher runs that records into another's folder."""
-    return _marker(recording, f"guest-{_short(host)}-{pid}")
-
-
-def guests(recording: Path, host: str) -> dict[Path, int | None]:
-    """With its process id, for each that is on this host."""
-    here = f".guest-{_short(host)}"
-    names = {path: path.name.rpartition("-") for path in _place(recording).glob(".guest-*")}
-    return {
-        p: int(n) if head == here and n.isdecimal() else None for p, (head, _, n) in names.items()
-    }
-
-
 def give(signal: Path) -> None:
     with contextlib.suppress(OSError):
         signal.touch(0o600)

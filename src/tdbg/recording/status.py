@@ -32,6 +32,8 @@ class Status:
     max_disk: int
     max_memory: int
     keep_going: bool = False
+    world_size: int = 0  # if it is known
+    started: float = 0.0  # seconds since 1970
     framework: str = ""
     engine: str = "python"
     is_light: bool = False  # Some steps may lack the summaries of their ops.
@@ -44,9 +46,9 @@ class Status:
     over_memory: bool = False
     over_disk: bool = False
     buffers: list[str] = field(default_factory=list)  # Nothing else tells them from weights.
+    files: dict[str, int] = field(default_factory=dict)  # their sizes, once none will change
     failure: Failure | None = None
     findings: list[Finding] = field(default_factory=list)
-    world_size: int = 0  # the ranks of its job, if it knows of one
     exchange: Exchange | None = None
     silence: list[str] = field(default_factory=list)  # for the findings that a reader makes
 

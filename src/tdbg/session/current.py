@@ -84,8 +84,7 @@ def _end_block(error: BaseException | None) -> None:
         latest.finish(error)
     finally:
         if latest.plan.role == "main":
-            is_told |= latest.has_had_last_word
-            closing.close(latest.plan.recording, quietly=is_told, has_failed=error is not None)
+            closing.close(latest.plan.recording, quietly=is_told or latest.has_had_last_word)
 
 
 def _running() -> Session | None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import platform
 import socket
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from tdbg.options import Options
+from tdbg.recording.launches import rank_and_world_size
 from tdbg.recording.status import Status
 from tdbg.version import VERSION
 
@@ -29,23 +31,21 @@ class Plan:
     role: Role
     role_after_fork: Role
     on_open: Callable[[], None] = lambda: None  # called once the process has a part
+    on_join: Callable[[], None] = lambda: None  # and once it is a rank of a job
     # Those that Python has set. They pass on to a forked child, and past an inner recording.
     watchpoints: list[Watchpoint] = field(default_factory=list)
 
     def new_status(self) -> Status:
+        rank, world_size = rank_and_world_size(os.environ)
         return Status(
             host=socket.gethostname(),
             pid=os.getpid(),
-            rank=_number_from_environment("RANK"),
+            rank=rank,
+            world_size=world_size,
+            started=time.time(),
             versions={"tdbg": VERSION, "python": platform.python_version()},
-            max_disk=self.options.max_disk // max(_number_from_environment("WORLD_SIZE"), 1),
+            max_disk=self.options.max_disk // max(world_size, 1),
             max_memory=self.options.max_memory,
             keep_going=self.options.keep_going,
-            world_size=_number_from_environment("WORLD_SIZE"),
             silence=list(self.options.silence),
         )
-
-
-def _number_from_environment(name: str) -> int:
-    text = os.environ.get(name, "")
-    return int(text) if text.isdecimal() else 0

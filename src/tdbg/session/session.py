@@ -382,6 +382,7 @@ class Session:
             recorder = self._attached.recorder
             self._member = Member(self, self.plan.recording, recorder, self._sink, self._writer)
             self._member.start(self._attached.folder)
+            self.plan.on_join()
         return self._writer
 
     def _finish(self, error: BaseException | None) -> None:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from tdbg.analysis.ranks import SAME_BATCH
-from tdbg.analysis.ranks.roster import Rank, Roster, in_words
+from tdbg.analysis.ranks.peers import Peers, Rank, in_words
 from tdbg.model import exchange
 from tdbg.model.outcome import Clue, Finding
 
 _FEWEST_STEPS = 3
 
 
-def findings(roster: Roster) -> list[Finding]:
-    groups = {group for rank in roster.values() for group in rank.exchange.data_groups}
+def findings(peers: Peers) -> list[Finding]:
+    groups = {group for rank in peers.values() for group in rank.exchange.data_groups}
     for group in sorted(groups):
-        members = exchange.members(group)[: max(roster) + 1]
-        if twins := _twins([roster[number] for number in members if number in roster]):
+        members = exchange.members(group)
+        if twins := _twins([peers[number] for number in members if number in peers]):
             return [_finding(twins)]
     return []
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from tdbg.analysis import wording
 from tdbg.analysis.ranks import DRIFT
-from tdbg.analysis.ranks.roster import Rank, Roster, in_words
+from tdbg.analysis.ranks.peers import Peers, Rank, in_words
 from tdbg.model import exchange
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import LEARNING_RATE
@@ -28,12 +28,12 @@ _MOST_TENSORS = 200
 _ROUNDING = 1e-12  # The last bits of a sum depend on the order of its terms.
 
 
-def findings(roster: Roster) -> list[Finding]:
+def findings(peers: Peers) -> list[Finding]:
     """At most one, for the groups of a mesh all show the same fault."""
-    if any(rank.exchange.averages_weights for rank in roster.values()):
+    if any(rank.exchange.averages_weights for rank in peers.values()):
         return []
     samples: dict[str, dict[tuple[int, int], dict[int, int]]] = {}
-    for rank in roster.values():
+    for rank in peers.values():
         for group, rows in rank.exchange.replicas.items():
             for step, calls, checksum in rows:
                 by_rank = samples.setdefault(group, {}).setdefault((step, calls), {})
@@ -41,7 +41,7 @@ def findings(roster: Roster) -> list[Finding]:
     differing = [(g, found) for g in sorted(samples, reverse=True) if (found := _odd(samples[g]))]
     # Reading histories is what costs, so it is done for one declared group and for the rest.
     for group, (usual, odd) in differing[:1] + [d for d in differing[1:] if not d[0]]:
-        if (finding := _examine(group, roster[usual], roster[odd[0]], odd)) is not None:
+        if (finding := _examine(group, peers[usual], peers[odd[0]], odd)) is not None:
             return [finding]
     return []
 

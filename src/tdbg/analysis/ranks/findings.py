@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from tdbg.analysis.findings.silence import Silence
 from tdbg.analysis.ranks import batches, drift, stops
-from tdbg.analysis.ranks.roster import rosters
+from tdbg.analysis.ranks.peers import by_job
 from tdbg.model.outcome import Finding
+from tdbg.recording import folder
 from tdbg.recording.part import Part
 from tdbg.recording.segment import MALFORMED, Damaged
 
 
+def of_recording(path: Path) -> list[Finding]:
+    return of_job([Part(part, lazily=True) for part in folder.parts(path)])
+
+
 def of_job(parts: Sequence[Part]) -> list[Finding]:
     found: list[Finding] = []
-    for roster in rosters(parts).values():
-        first = next(iter(roster.values())).part
+    for peers in by_job(parts).values():
+        first = next(iter(peers.values())).part
         silence = Silence(first.status.silence)
         for check in (stops.findings, drift.findings, batches.findings):
             try:
-                found += silence.apply(check(roster))
+                found += silence.apply(check(peers))
             except (OSError, Damaged, *MALFORMED) as error:
                 note = f"The ranks could not be compared in full: {type(error).__name__}."
                 first.damage += [note] * (note not in first.damage)

@@ -11,15 +11,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tdbg.analysis import wording
-from tdbg.analysis.ranks.roster import Rank, Roster, in_words, rosters
+from tdbg.analysis.ranks.peers import Peers, Rank, by_job, in_words
 from tdbg.analysis.verdict import Crossing, Verdict
 from tdbg.model import exchange
 from tdbg.model.exchange import Call, Sent
 from tdbg.recording import ranks as files
 from tdbg.recording.part import Part
 from tdbg.recording.segment import MALFORMED, Damaged
-
-_MOST_RANKS = 1 << 20
 
 
 class Leg(NamedTuple):
@@ -30,10 +28,10 @@ class Leg(NamedTuple):
     others: list[int]
 
 
-def route(arrival: Call | None, roster: Roster) -> list[Leg]:
+def route(arrival: Call | None, peers: Peers) -> list[Leg]:
     """Backwards from `arrival`. It is whole if the last leg has no source."""
     senders: dict[tuple[str, int], list[tuple[Rank, Sent]]] = {}
-    for rank in roster.values() if arrival else ():
+    for rank in peers.values() if arrival else ():
         for sent in rank.exchange.sent:
             senders.setdefault(sent.call[:2], []).append((rank, sent))
     legs: list[Leg] = []
@@ -49,7 +47,7 @@ def bearer(harmed: Part, parts: Sequence[Part]) -> Part:
     """The part in which the value that harmed this one was born, as far as that is known."""
     if harmed.harm is None or (own := harmed.status.exchange) is None or own.arrival is None:
         return harmed
-    legs = route(own.arrival, rosters(parts)[own.job])
+    legs = route(own.arrival, by_job(parts)[own.job])
     return legs[-1].sender.part if legs and _explanation(legs[-1]) else harmed
 
 
@@ -57,8 +55,8 @@ def followed(verdict: Verdict, harmed: Part, parts: Sequence[Part]) -> Verdict:
     """The job's verdict, from the one that a harmed rank has made alone."""
     if (own := harmed.status.exchange) is None:
         return verdict
-    roster, receiver = rosters(parts)[own.job], harmed.status.rank
-    legs = route(verdict.arrival, roster)
+    peers, receiver = by_job(parts)[own.job], harmed.status.rank
+    legs = route(verdict.arrival, peers)
     born = _explanation(legs[-1]) if legs else None
     if born is not None:
         its_harm = legs[-1].sender.part.harm
@@ -66,13 +64,13 @@ def followed(verdict: Verdict, harmed: Part, parts: Sequence[Part]) -> Verdict:
         harm = born.harm if is_as_early else f"On rank {receiver}, i{verdict.harm[1:]}"
         verdict = replace(born, harm=harm)
     elif verdict.arrival is not None:
-        verdict = _unexplained(verdict, legs, receiver, roster)
+        verdict = _unexplained(verdict, legs, receiver, peers)
     else:
         borne = (sent for sent in own.sent if not (sent.source or sent.is_deliberate))
         passed_on = [sent for sent in borne if sent.call.step >= verdict.origin.step]
-        legs = [Leg(roster[receiver], sent, []) for sent in passed_on[:1]]
+        legs = [Leg(peers[receiver], sent, []) for sent in passed_on[:1]]
     crossings = [Crossing(leg.sender.number, leg.sent.call) for leg in reversed(legs)]
-    story = [*map(_leg_in_words, reversed(legs)), *_fates(roster, verdict)]
+    story = [*map(_leg_in_words, reversed(legs)), *_fates(peers, verdict)]
     return replace(verdict, crossings=crossings, ranks=story)
 
 
@@ -105,13 +103,13 @@ def _explanation(leg: Leg) -> Verdict | None:
         return None
 
 
-def _unexplained(verdict: Verdict, legs: list[Leg], receiver: int, roster: Roster) -> Verdict:
+def _unexplained(verdict: Verdict, legs: list[Leg], receiver: int, peers: Peers) -> Verdict:
     """The trail ends at a collective: either that made the value, or its sender cannot be asked."""
     call = legs[-1].sent.source if legs else verdict.arrival
     if call is None:
         cause = f"Rank {legs[-1].sender.number} bore it, but its explanation is missing."
         advice = "Open that rank, and ask `why` of what it gave to the collective."
-    elif silent := _silent(call, legs[-1].sender.number if legs else receiver, roster):
+    elif silent := _silent(call, legs[-1].sender.number if legs else receiver, peers):
         cause = (
             f"It came from another rank. The recording does not say what {in_words(silent)} "
             f"gave to that {call.kind}."
@@ -132,20 +130,20 @@ def _unexplained(verdict: Verdict, legs: list[Leg], receiver: int, roster: Roste
     return replace(verdict, origin=origin, advice=[advice])
 
 
-def _silent(call: Call, receiver: int, roster: Roster) -> list[int]:
+def _silent(call: Call, receiver: int, peers: Peers) -> list[int]:
     def has_spoken(number: int) -> bool:
-        if (rank := roster.get(number)) is None:
+        if (rank := peers.get(number)) is None:
             return False
         status = rank.part.status
         return rank.exchange.saving == "done" or (status.keep_going and status.steps > call.step)
 
-    members = exchange.members(call.group)[:_MOST_RANKS]
+    members = exchange.members(call.group)
     return [number for number in members if number != receiver and not has_spoken(number)]
 
 
 def _leg_in_words(leg: Leg) -> str:
     call, sender = leg.sent.call, leg.sender.number
-    others = in_words(n for n in exchange.members(call.group)[:_MOST_RANKS] if n != sender)
+    others = in_words(n for n in exchange.members(call.group) if n != sender)
     how = f"sent it to {others}"
     if call.kind not in exchange.PAIRED:
         how = f"gave it to {'an' if call.kind[0] == 'a' else 'a'} {call.kind} with {others}"
@@ -156,9 +154,9 @@ def _leg_in_words(leg: Leg) -> str:
     return text
 
 
-def _fates(roster: Roster, verdict: Verdict) -> Iterator[str]:
-    harms = {number: rank.part.harm for number, rank in roster.items() if rank.part.harm}
-    stopped = [n for n, rank in roster.items() if n not in harms and rank.exchange.obeyed]
+def _fates(peers: Peers, verdict: Verdict) -> Iterator[str]:
+    harms = {number: rank.part.harm for number, rank in peers.items() if rank.part.harm}
+    stopped = [n for n, rank in peers.items() if n not in harms and rank.exchange.obeyed]
     text = f"{in_words(harms, begins_sentence=True)} found harm"
     yield f"{text}, and {in_words(stopped)} stopped too." if stopped else f"{text}."
     damaged = [number for number, harm in harms.items() if harm.damaged]

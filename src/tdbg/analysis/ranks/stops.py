@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tdbg.analysis import wording
 from tdbg.analysis.ranks import LOST, MISMATCH
-from tdbg.analysis.ranks.roster import Rank, Roster, in_words
+from tdbg.analysis.ranks.peers import Peers, Rank, in_words
 from tdbg.model import exchange
 from tdbg.model.exchange import Call
 from tdbg.model.location import Frame
 from tdbg.model.outcome import Clue, Finding
 
 STILL_SECONDS = 2  # with no op, from which on a rank is taken to wait
-_LONG_WAIT = 256  # seconds
 _MOST_PLACES = 6
 
 _ADVICE = (
@@ -33,23 +32,23 @@ class _Stand(NamedTuple):
     fate: str = ""
 
 
-def findings(roster: Roster) -> list[Finding]:
-    ranks = roster.values()
+def findings(peers: Peers) -> list[Finding]:
+    ranks = peers.values()
     if any(r.part.harm or r.exchange.obeyed or r.part.status.ending == "stopped" for r in ranks):
         return []
     if any(rank.part.status.failure and not rank.exchange.error for rank in ranks):
         return []  # The others could only wait for the rank that raised.
     unmatched: dict[int, Call] = {}
     absent: set[int] = set()
-    for group, calls in _by_group(roster).items():
-        ahead, behind = _compare(group, calls, roster)
-        waiting = [roster[number] for number in ahead if _has_stopped(roster[number])]
+    for group, calls in _by_group(peers).items():
+        ahead, behind = _compare(group, calls, peers)
+        waiting = [peers[number] for number in ahead if _has_stopped(peers[number])]
         has_timed_out = any(rank.exchange.error == "timeout" for rank in waiting)
-        if waiting and (has_timed_out or all(_has_stopped(roster[n]) for n in behind)):
+        if waiting and (has_timed_out or all(_has_stopped(peers[n]) for n in behind)):
             unmatched |= {rank.number: ahead[rank.number] for rank in waiting}
             absent.update(behind)
-    is_waiting = any(roster[number].part.status.ending != "finished" for number in unmatched)
-    return [_mismatch(roster, unmatched, absent)] if is_waiting else list(_lost(roster))
+    is_waiting = any(peers[number].part.status.ending != "finished" for number in unmatched)
+    return [_mismatch(peers, unmatched, absent)] if is_waiting else list(_lost(peers))
 
 
 def _has_stopped(rank: Rank) -> bool:
@@ -57,9 +56,9 @@ def _has_stopped(rank: Rank) -> bool:
     return is_over or rank.exchange.still_for >= STILL_SECONDS
 
 
-def _by_group(roster: Roster) -> dict[str, dict[int, dict[int, Call]]]:
+def _by_group(peers: Peers) -> dict[str, dict[int, dict[int, Call]]]:
     groups: dict[str, dict[int, dict[int, Call]]] = {}
-    for rank in roster.values():
+    for rank in peers.values():
         for call in rank.exchange.calls:
             groups.setdefault(call.group, {}).setdefault(rank.number, {})[call.number] = call
     # Nothing tells whose sends a rank has taken, if it takes them from anyone.
@@ -71,14 +70,14 @@ def _by_group(roster: Roster) -> dict[str, dict[int, dict[int, Call]]]:
 
 
 def _compare(
-    group: str, calls: dict[int, dict[int, Call]], roster: Roster
+    group: str, calls: dict[int, dict[int, Call]], peers: Peers
 ) -> tuple[dict[int, Call], list[int]]:
     """The first call of each rank that another has not matched, and the ranks that have none."""
     members = [
         number
-        for number in exchange.members(group)[: max(roster) + 2]
-        if number in roster and roster[number].part.status.ending != "abandoned"
-        if number in calls or not roster[number].exchange.has_more_groups
+        for number in exchange.members(group)
+        if number in peers and peers[number].part.status.ending != "abandoned"
+        if number in calls or not peers[number].exchange.has_more_groups
     ]
     first = 1 + min((max(calls.get(number, [0])) for number in members), default=0)
     kinds: dict[int, set[tuple[str, str]]] = {}
@@ -94,10 +93,10 @@ def _compare(
     return ahead, [number for number in members if number not in ahead]
 
 
-def _mismatch(roster: Roster, unmatched: dict[int, Call], absent: set[int]) -> Finding:
+def _mismatch(peers: Peers, unmatched: dict[int, Call], absent: set[int]) -> Finding:
     stands: dict[_Stand, list[int]] = {}
     for number in sorted(absent.union(unmatched)):
-        stands.setdefault(_stand(roster[number], unmatched.get(number)), []).append(number)
+        stands.setdefault(_stand(peers[number], unmatched.get(number)), []).append(number)
     shown = sorted(stands.items(), key=lambda item: (not item[0].kind, len(item[1])))[:_MOST_PLACES]
     has_sizes = len({stand.kind for stand in stands}) < len({stand[:2] for stand in stands})
     sentences, clues = [], []
@@ -111,14 +110,13 @@ def _mismatch(roster: Roster, unmatched: dict[int, Call], absent: set[int]) -> F
     if rest := len(stands) - len(shown):
         sentences.append(f"Others stopped in {rest:,} more places.")
     # A rank that is in no collective may only be slow, as when it writes a checkpoint.
-    may_come = all(roster[n].part.status.ending == "running" for n in absent.union(unmatched))
+    may_come = all(peers[n].part.status.ending == "running" for n in absent.union(unmatched))
     may_come &= any(not stand.kind for stand in stands)
-    may_come &= max(roster[number].exchange.still_for for number in unmatched) < _LONG_WAIT
     first = min(unmatched.values(), key=lambda call: call.step)
     file, line = clues[0].frame[:2] if clues else (None, None)
-    severity = "info" if may_come else "warning"
+    severity: Literal["info", "warning"] = "info" if may_come else "warning"
     message = " ".join(sentences)
-    return Finding(MISMATCH, severity, first.step, first.kind, message, _ADVICE, file, line, clues)  # type: ignore[arg-type]
+    return Finding(MISMATCH, severity, first.step, first.kind, message, _ADVICE, file, line, clues)
 
 
 def _stand(rank: Rank, call: Call | None) -> _Stand:
@@ -131,9 +129,9 @@ def _stand(rank: Rank, call: Call | None) -> _Stand:
     return _Stand("", "", at, "had not called it, and stood still" if at else "had not called it")
 
 
-def _lost(roster: Roster) -> Iterator[Finding]:
-    bereft = [rank for rank in roster.values() if rank.exchange.error == "lost"]
-    if not bereft or any(rank.exchange.error == "timeout" for rank in roster.values()):
+def _lost(peers: Peers) -> Iterator[Finding]:
+    bereft = [rank for rank in peers.values() if rank.exchange.error == "lost"]
+    if not bereft or any(rank.exchange.error == "timeout" for rank in peers.values()):
         return
     call = next(iter(bereft[0].exchange.calls[-1:]), None)
     frame = call and call.frame
@@ -141,10 +139,10 @@ def _lost(roster: Roster) -> Iterator[Finding]:
     who = in_words((rank.number for rank in bereft), begins_sentence=True)
     message = f"{who} lost the connection to a peer{where}."
     advice = "That is the effect of another rank's end, and no fault of its own."
-    if silent := [n for n, rank in roster.items() if rank.part.status.ending == "running"]:
+    if silent := [n for n, rank in peers.items() if rank.part.status.ending == "running"]:
         message += f" {in_words(silent, begins_sentence=True)} stored no ending."
         advice += " A process that stores none was killed, as for lack of memory, or crashed."
-    if len(roster) < bereft[0].part.status.world_size:
+    if len(peers) < bereft[0].part.status.world_size:
         advice += " If other machines recorded into folders of their own, copy their parts here."
     clues = [Clue(frame, "the connection was lost here")] if frame else []
     file, line = frame[:2] if frame else (None, None)

@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 
 from tdbg.capture.log import UNREAD, OpLog, Value
+from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import BACKWARD, Call
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.model import exchange, families
@@ -49,7 +50,7 @@ class Collectives:
             group = _pair(group, ranks, me, named)
         gives = kind not in ("recv", "barrier")
         if kind in _FROM_ROOT:
-            gives = ranks[named.get("root_rank", named.get("src"))] == me
+            gives = ranks[named["root_rank" if "root_rank" in named else "src"]] == me
         given = call.inputs if gives else []
         for tensor, value in zip(call.tensors, given, strict=False):
             if value.row is UNREAD:  # A rank may be asked what it sent, and see no harm itself.
@@ -73,7 +74,7 @@ class Collectives:
         if name is None:
             raise ValueError("it names no group")
         if name not in self._groups:
-            process_group = dist.distributed_c10d._resolve_process_group(name)  # type: ignore[arg-type]
+            process_group = internals.process_group(name)
             ranks = dist.get_process_group_ranks(process_group)
             self._groups[name] = exchange.group_of(name, ranks), ranks
         return self._groups[name]

@@ -73,7 +73,8 @@ class Distributed:
             mesh, placements = weight.device_mesh, weight.placements  # type: ignore[attr-defined]
             dims = (dim for dim, placement in enumerate(placements) if placement.is_replicate())
             groups[id(weight)] = [self._collectives.group_of(mesh.get_group(dim)) for dim in dims]
-        for wrapper in {*self._wrapped, *filter(wrappers.is_data_parallel, self._modules.roots())}:
+        from_before: set[Any] = set(filter(wrappers.is_data_parallel, self._modules.roots()))
+        for wrapper in from_before.union(self._wrapped):
             group = self._collectives.group_of(wrapper.process_group)
             self._ledger.data_groups.add(group)
             for name, weight in wrapper.module.named_parameters():

@@ -215,6 +215,10 @@ def after_all_streams(device: torch.device) -> Iterator[None]:
         yield
 
 
+def process_group(name: str) -> Any:
+    return _C._distributed_c10d._resolve_process_group(name)
+
+
 def is_jit_tracing() -> bool:
     return bool(_C._get_tracing_state())
 

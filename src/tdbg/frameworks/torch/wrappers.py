@@ -32,7 +32,7 @@ def any_in(types: Iterable[type]) -> bool:
 
 def local(tensor: Any) -> Any:
     """What is still on its way stays wrapped, and so is not read."""
-    while (name := _attribute(type(tensor))) and (name != "elem" or tensor.completed):
+    while (name := _attribute(tensor.__class__)) and (name != "elem" or tensor.completed):
         tensor = getattr(tensor, name)
     return tensor
 

@@ -97,7 +97,10 @@ class _Process:
         role: Role = "main" if self._is_main else "helper" if is_helper else "child"
         options = Options.from_json(self._settings.options_json)
         folder = Path(self._settings.folder)
-        current.start(Plan(folder, options, role, "helper", on_open=self._last_act.arm))
+        last_act = self._last_act
+        current.start(
+            Plan(folder, options, role, "helper", last_act.arm, last_act.act_even_if_stuck)
+        )
         self._has_session = True
 
     def _note_worker_error(self, error: BaseException) -> None:
@@ -167,7 +170,7 @@ class _Process:
 
             from tdbg.session import closing
 
-            closing.close(Path(self._settings.folder), quietly=is_told, has_failed=failed)
+            closing.close(Path(self._settings.folder), quietly=is_told)
 
     def _owes_harm_status(self) -> bool:
         from pathlib import Path

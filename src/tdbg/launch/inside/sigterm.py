@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # Hooks on the module beneath `signal` also reach those who did `from signal import signal`.
 _signal: Any = __import__("_signal")
+_SECONDS_FOR_MAIN_THREAD, _SECONDS_TO_ACT = 0.5, 25
 
 
 class LastAct:
@@ -30,6 +31,7 @@ class LastAct:
         self._set = _signal.signal
         self._get = _signal.getsignal
         self._masks: dict[int, set[int]] = {}
+        self._has_begun = False
 
     def install(self) -> None:
         wrap(_signal, "signal", self._set_for_program)
@@ -48,8 +50,45 @@ class LastAct:
             except ValueError:  # Only the main thread may set a handler.
                 return
 
+    def act_even_if_stuck(self) -> None:
+        """Python runs no handler while the main thread waits in C, as it does in a collective.
+
+        `faulthandler` has a handler in C, whose output wakes a thread that acts in its place.
+        """
+        import faulthandler
+
+        if self._get(_signal.SIGTERM) is self:
+            waking, written = os.pipe()
+            os.set_blocking(written, False)
+            faulthandler.unregister(_signal.SIGTERM)  # A forked child has its parent's.
+            faulthandler.register(_signal.SIGTERM, written, all_threads=False, chain=True)
+            _thread.start_new_thread(self._stand_in, (waking,))
+
+    def _stand_in(self, waking: int) -> None:
+        import time
+
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+        while not self._has_begun:
+            try:
+                os.read(waking, 1 << 16)
+            except OSError:  # The program has closed all its descriptors.
+                return
+            time.sleep(_SECONDS_FOR_MAIN_THREAD)
+            if not self._has_begun and self._get(_signal.SIGTERM) is self:
+                import ctypes
+
+                self._has_begun = True
+                # Python lets only the main thread do this.
+                ctypes.CDLL(None).signal(_signal.SIGTERM, ctypes.c_void_p(_signal.SIG_DFL))
+                _thread.start_new_thread(self._schedule, (self._act_and_die,))
+                time.sleep(_SECONDS_TO_ACT)  # A device that waits for a collective is never read.
+                os.kill(os.getpid(), _signal.SIGTERM)
+
     def __call__(self, number: int, frame: object) -> None:
         self._set(number, _signal.SIG_DFL)  # First, so that a second signal kills at once.
+        if self._has_begun:
+            return
+        self._has_begun = True
         try:
             self._schedule(self._act_and_die)
         except RuntimeError:  # There is no thread to be had.

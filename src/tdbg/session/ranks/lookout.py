@@ -87,6 +87,7 @@ class Lookout:
         if place != self._stuck[0] or not signals.given_at(signals.told(self._member.recording)):
             self._stuck = place, now
         elif now - self._stuck[1] > _SECONDS_TO_WAKE:
+            self._member.give_up()
             _exit_now()
 
     def _user_frame(self) -> Frame | None:

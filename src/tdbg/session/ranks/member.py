@@ -1,4 +1,4 @@
-"""A process as one rank of a job: it keeps its status fit to be compared, and stops with the rest."""
+"""One rank of a job: it keeps its status fit to be compared, and stops with the others."""
 
 from __future__ import annotations
 
@@ -148,15 +148,26 @@ class Member:
     def save_for_job(self) -> None:
         """Recording goes on, since the rank may yet wake, and must then be stopped."""
         try:
-            self._change(obeyed=True, saving="begun")
+            self._change(obeyed=True, **self._calls())
             self._sink.flush()
             with self._recorder.lock:
                 if not self._owner.is_over and self._sink.status.ending == "running":
                     self._sink.status.ending = "interrupted"
+                    # First the ops, as a device that waits for a collective can never be read.
+                    self._writer.queue_progress(with_open_block=True)
+                    self._sink.flush()
+                    self._recorder.settle_quietly()
+                    self._change(saving="begun")
                     self._writer.save_values()
                     self.conclude()
         except Exception as error:
             self.on_bug(error)
+
+    def give_up(self) -> None:
+        """The process is about to be ended, wherever it is."""
+        if self._sink.status.ending == "running":
+            self._sink.status.ending = "interrupted"
+        self._sink.flush()
 
     def _sift(self, serial: int, *, is_excused: bool = False) -> None:
         if self._recorder.found_harm:  # What follows it is NaN, and nobody will ask.

@@ -44,10 +44,9 @@ def announce_findings(recording: Path) -> None:
     """A job may run for days, or hang for ever."""
     from tdbg.analysis import wording
     from tdbg.analysis.ranks import findings
-    from tdbg.recording.part import Part
 
     with contextlib.suppress(Exception):  # The report makes them anew, and says what is wrong.
-        for each in findings.of_job([Part(part) for part in folder.parts(recording)]):
+        for each in findings.of_recording(recording):
             if each.severity == "warning" and signals.claim(recording, each.kind):
                 place = f" at {wording.place(each.clues[0].frame)}" if each.clues else ""
                 say(f"warning: {each.kind}{place}: {each.message}")
@@ -68,10 +67,11 @@ def _saving(part: Path, job: str) -> str:
 
 def _is_traced(recording: Path, job: str) -> bool:
     """Ranks that keep going say nothing unless they have given a non-finite value."""
-    from tdbg.analysis.ranks import origin, roster
+    from tdbg.analysis.ranks import origin, peers
     from tdbg.recording.part import Part
 
-    ranks = roster.rosters([Part(part) for part in folder.parts(recording)]).get(job, {})
+    parts = [Part(part, lazily=True) for part in folder.parts(recording)]
+    ranks = peers.by_job(parts).get(job, {})
     arrivals = {rank.exchange.arrival for rank in ranks.values()} - {None}
     routes = (origin.route(arrival, ranks) for arrival in arrivals)
     return all(legs and legs[-1].sent.source is None for legs in routes)
