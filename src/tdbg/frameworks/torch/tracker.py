@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import torch
 
+from tdbg.capture import tiling
 from tdbg.capture.light import is_always_read
 from tdbg.capture.log import UNREAD, Memory, Row, Value
 from tdbg.capture.recorder import Recorder
@@ -239,7 +240,7 @@ class Tracker:
             before = getattr(storage, "_tdbg_rows", {})
             self._look_for_writes([(storage, other, row) for other, row in before.items()])
             memory.exposed_at = ()
-        value = memory.value_in(layout) or self._derive(memory, layout)
+        value = memory.value_in(layout) or self._derive(memory, layout, may_join=not is_exposed)
         if needed and not value.ready:
             known = None if is_exposed or verify else memory.unchanged.get(layout)
             self._make_ready(storage, memory, value, known or self._row(storage, layout))
@@ -312,7 +313,7 @@ class Tracker:
             if NO_ROW not in (old, new) and not _agree(new, old):
                 self._written_unseen(storage, layout, self.memory_of(storage).value_in(layout))
 
-    def _derive(self, memory: Memory, layout: Plan) -> Value:
+    def _derive(self, memory: Memory, layout: Plan, *, may_join: bool = False) -> Value:
         """A value for memory that no op of this block gave in this layout."""
         sources: list[Value] = []
         is_covered = False
@@ -324,7 +325,15 @@ class Tracker:
         sites = self._timeline.log.sites
         if not is_covered and all(sites[source.node].kind is Kind.LEAF for source in sources):
             sources = []
-        value = self._new_value(memory, layout, NO_ROW)
+        row = None
+        if (
+            may_join
+            and layout.nbytes > SMALL_BYTES
+            and tiling.is_tiled(layout, sources[is_covered:])
+        ):
+            sources, is_covered = sources[is_covered:], True
+            row = tiling.joined_row(sources) if all(s.backed for s in sources) else None
+        value = self._new_value(memory, layout, row or NO_ROW)
         value.backed = is_covered and all(source.backed for source in sources)
         if layout.dense and len(writes := memory.writes()) > 1:
             writes[:] = [write for write in writes if not layout.covers(write.layout)]
