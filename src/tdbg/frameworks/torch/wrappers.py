@@ -25,7 +25,7 @@ def _attribute(kind: type) -> str | None:
     return "elem" if "AsyncCollectiveTensor" in names else None
 
 
-def any_in(types: Iterable[type]) -> bool:
+def has_wrapper(types: Iterable[type]) -> bool:
     """Whether an op will come again, on the tensors inside its arguments."""
     return any(map(_attribute, types))
 
