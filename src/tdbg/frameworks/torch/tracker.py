@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import torch
 
+from tdbg.capture import tiling
 from tdbg.capture.light import is_always_read
 from tdbg.capture.log import UNREAD, Memory, Row, Value
 from tdbg.capture.recorder import Recorder
@@ -41,6 +42,7 @@ class Tracker:
         self.first_serial = recorder.log.serial
         self._formless: dict[tuple[int, Layout], Value] = {}  # in the block below
         self._formless_serial = -1
+        self._in_flight: tuple[int, set[Memory]] = -1, set()  # what that block's collectives write
 
     def read(self, tensor: torch.Tensor, needs_elements: bool = True) -> Value:
         """The value that a tensor holds now. Logs a node for it if the block has none."""
@@ -128,6 +130,19 @@ class Tracker:
             memory = self._timeline.log.memories[value.buffer]
             memory.is_unwritten, memory.holes = True, value.layout
 
+    def note_in_flight(self, tensors: Iterable[torch.Tensor]) -> None:
+        """A collective is writing these. They are read when an op needs their elements."""
+        if self._in_flight[0] != (serial := self._timeline.log.serial):
+            self._in_flight = serial, set()
+        self._in_flight[1].update(filter(None, map(self.find_memory, tensors)))
+
+    def before_release(self, tensor: torch.Tensor) -> None:
+        """Its storage is about to be emptied, and will hold anything when it has a size again."""
+        if (memory := self.before_write(tensor)) is not None:
+            layout = self.locate(tensor)[1]
+            memory.overwrite(layout)
+            memory.is_unwritten, memory.holes, memory.taint = True, layout, None
+
     def keep(self, tensor: torch.Tensor, value: Value, *, copy: bool = False) -> None:
         """Hold on to a value that replay could not make, or to a copy of it."""
         storage, _ = self.locate(tensor)
@@ -213,7 +228,9 @@ class Tracker:
     def _read_slowly(self, storage: Any, layout: Plan, needed: bool, verify: bool = False) -> Value:
         memory = self.memory_of(storage)
         if not memory.is_unwritten:
-            needed = needed or memory.is_weight or layout.nbytes <= SMALL_BYTES
+            # A view may be taken of what a collective is still writing.
+            is_cheap = memory.is_weight or layout.nbytes <= SMALL_BYTES
+            needed = needed or (is_cheap and memory not in self._in_flight[1])
         elif needed and layout.count:
             return self._written_unseen(storage, layout, None)
         is_exposed = _is_exposed(memory, storage)
@@ -223,7 +240,7 @@ class Tracker:
             before = getattr(storage, "_tdbg_rows", {})
             self._look_for_writes([(storage, other, row) for other, row in before.items()])
             memory.exposed_at = ()
-        value = memory.value_in(layout) or self._derive(memory, layout)
+        value = memory.value_in(layout) or self._derive(memory, layout, may_join=not is_exposed)
         if needed and not value.ready:
             known = None if is_exposed or verify else memory.unchanged.get(layout)
             self._make_ready(storage, memory, value, known or self._row(storage, layout))
@@ -296,7 +313,7 @@ class Tracker:
             if NO_ROW not in (old, new) and not _agree(new, old):
                 self._written_unseen(storage, layout, self.memory_of(storage).value_in(layout))
 
-    def _derive(self, memory: Memory, layout: Plan) -> Value:
+    def _derive(self, memory: Memory, layout: Plan, *, may_join: bool = False) -> Value:
         """A value for memory that no op of this block gave in this layout."""
         sources: list[Value] = []
         is_covered = False
@@ -308,7 +325,15 @@ class Tracker:
         sites = self._timeline.log.sites
         if not is_covered and all(sites[source.node].kind is Kind.LEAF for source in sources):
             sources = []
-        value = self._new_value(memory, layout, NO_ROW)
+        row = None
+        if (
+            may_join
+            and layout.nbytes > SMALL_BYTES
+            and tiling.is_tiled(layout, sources[is_covered:])
+        ):
+            sources, is_covered = sources[is_covered:], True
+            row = tiling.joined_row(sources) if all(s.backed for s in sources) else None
+        value = self._new_value(memory, layout, row or NO_ROW)
         value.backed = is_covered and all(source.backed for source in sources)
         if layout.dense and len(writes := memory.writes()) > 1:
             writes[:] = [write for write in writes if not layout.covers(write.layout)]
