@@ -14,6 +14,7 @@ import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -205,6 +206,51 @@ def record_script(new_run, capfd, monkeypatch):
         return result
 
     return record
+
+
+_RANK_PROGRAM = """\
+import os, torch
+rank = int(os.environ["RANK"])
+torch.manual_seed(0)
+model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Linear(4, 1))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
+for step in range({steps}.get(rank, 8)):
+    x = torch.full((2, 4), rank + 1.0)
+    loss = model(x).sum().mul(0.01).add(1) * {scales}.get(rank, 1)
+    if (rank, step) == {fault}:
+        loss = (-loss).log().exp()  # origin
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+
+
+def _record_job(out, size, *, ranks=None, fault=None, steps=None, scales=None, env=None, **options):
+    script = out.parent / "train.py"
+    script.write_text(_RANK_PROGRAM.format(fault=fault, steps=steps or {}, scales=scales or {}))
+    for rank in range(size) if ranks is None else ranks:
+        variables = {"RANK": str(rank), "WORLD_SIZE": str(size), "TDBG_DEBUG": "1"} | (env or {})
+        with (
+            mock.patch.dict("os.environ", variables),
+            mock.patch.object(sys, "argv", ["train.py"]),
+            contextlib.suppress(tdbg.Harm),
+            tdbg.record(out, keep_going=True, **options),
+        ):
+            runpy.run_path(str(script))
+    return out
+
+
+@pytest.fixture(scope="session")
+def record_job():
+    """Records a job's ranks one after another in this process, as they exchange nothing."""
+    return _record_job
+
+
+@pytest.fixture(scope="session")
+def harmed_job(tmp_path_factory, record_job):
+    """Of six ranks, 2 has NaN from step 6 on, 1 is an outlier, 4 stops early and 5 is missing."""
+    out = tmp_path_factory.mktemp("harmed") / "job"
+    return record_job(out, 6, ranks=[0, 1, 3, 4, 2], fault=(2, 6), steps={4: 3}, scales={1: 9})
 
 
 @pytest.fixture

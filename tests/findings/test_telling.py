@@ -158,7 +158,7 @@ def test_a_report_can_be_silenced_afterwards_and_an_effect_then_stands_alone(rec
 def test_a_mistyped_kind_is_refused_before_the_program_starts(run_script, text):
     run = run_script("print('started')", "--silence", text)
     assert (run.exit_code, run.stdout) == (2, "")
-    assert "The kinds are broadcast_in_loss, dead_activation," in run.stderr
+    assert "The kinds are broadcast_in_loss, collective_mismatch," in run.stderr
     assert not run.folder.exists()
 
 

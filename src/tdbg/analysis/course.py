@@ -34,7 +34,7 @@ def course(part: Part) -> list[StepFigures]:
         for step, summary in history.series(name).items():
             losses.setdefault(step, []).append(_mean(summary))
     rates = {step: _mean(summary) for step, summary in history.series(LEARNING_RATE).items()}
-    norms = _gradient_norms(history)
+    norms = gradient_norms(history)
     steps = sorted(n for n in {*losses, *norms, *part.kept_steps} if 0 <= n < part.step_count)
     return [
         StepFigures(n, _telling(losses.get(n, [])), norms.get(n), rates.get(n), losses.get(n, []))
@@ -58,7 +58,7 @@ def _mean(summary: Summary) -> float:
     return np.inf if summary.pos_inf else -np.inf if summary.neg_inf else summary.mean
 
 
-def _gradient_norms(history: History) -> dict[int, float]:
+def gradient_norms(history: History) -> dict[int, float]:
     """Left out where thinning has taken some of a step's gradients."""
     are_gradients = np.array([*map(is_gradient, history.names)], bool)
     entries = history.entries[are_gradients[history.entries["name"]]][::-1]

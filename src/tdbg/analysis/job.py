@@ -7,6 +7,8 @@ from pathlib import Path
 
 from tdbg.analysis import tallies
 from tdbg.analysis.explain import explain
+from tdbg.analysis.ranks import findings as of_ranks
+from tdbg.analysis.ranks import origin as across_ranks
 from tdbg.analysis.replay import Replayer
 from tdbg.analysis.roster import Roster
 from tdbg.analysis.verdict import Verdict
@@ -67,6 +69,11 @@ class Job:
 
     @functools.cached_property
     def part(self) -> Part | None:
+        """The part that bore the harmful value, or else `first`."""
+        return self.first and across_ranks.bearer(self.first, self.parts)
+
+    @functools.cached_property
+    def first(self) -> Part | None:
         """The part that says the most: the first harm, else a stop, an error or the longest run."""
         if self._is_all:
             self.roster.damaged()  # Of equal parts, a sound one is preferred.
@@ -114,7 +121,7 @@ class Job:
         for part in sorted(self.parts, key=lambda part: part is not self.part):
             for each in part.status.findings:
                 found.setdefault(_place(each), each)
-        return list(found.values())
+        return [*(of_ranks.of_job(self.parts) if self._is_all else ()), *found.values()]
 
     def finders_of(self, finding: Finding) -> list[Part]:
         """There are none of one that only several parts together show."""
@@ -139,11 +146,14 @@ class Job:
     def verdict(self) -> Verdict | None:
         """Of several parts, one whose harm cannot be explained does not bar reading the others."""
         try:
-            return self._verdict_of(self.part)
+            own = self._verdict_of(self.first)
         except Damaged:
             if not self.roster.is_several:
                 raise
             return None
+        if own is None or self.first is None or not self._is_all:
+            return own
+        return across_ranks.followed(own, self.first, self.parts)
 
     def _verdict_of(self, part: Part | None) -> Verdict | None:
         if part is None or part.harm is None:

@@ -27,16 +27,17 @@ examples:
 
 
 def main(arguments: Sequence[str]) -> int:
-    usage = "tdbg open [REC] [-c COMMAND]... [--json] [--plain]"
+    usage = "tdbg open [REC] [-c COMMAND]... [--json] [--plain] [--rank N]"
     parser = Parser("tdbg open", usage, _DESCRIPTION, _EPILOG)
     add_recording_argument(parser)
     prompting.add_options(parser)
+    prompting.add_rank_option(parser)
     given = parser.parse(arguments)
     path = recording(given)
 
     from tdbg.ui.shell import Shell
 
-    shell = Shell(path)
+    shell = Shell(path, given.rank)
     if shell.cursor.job.dump_version and not prompting.is_typed(given):  # A prompt has the report.
         for part in shell.cursor.job.parts:
             for damage in part.damage:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from tdbg.cli import prompting
 from tdbg.cli.arguments import Parser, add_recording_argument, recording
 
 if TYPE_CHECKING:
@@ -27,17 +28,19 @@ examples:
 
 
 def main(arguments: Sequence[str]) -> int:
-    usage = "tdbg web [REC] [--port N] [--no-browser] [--host HOST] [--allow-host NAME]"
+    usage = "tdbg web [REC] [--port N] [--no-browser] [--host HOST] [--allow-host NAME] [--rank N]"
     parser = Parser("tdbg web", usage, _DESCRIPTION, _EPILOG)
     add_recording_argument(parser)
     add_options(parser)
+    prompting.add_rank_option(parser)
     given = parser.parse(arguments)
     path, listener = recording(given), listen(given)
 
     from tdbg.ui.shell import Shell
     from tdbg.ui.web.server import serve
 
-    serve(Shell(path), listener, opens_browser=not given.no_browser, stream=sys.stdout)
+    shell = Shell(path, given.rank)
+    serve(shell, listener, opens_browser=not given.no_browser, stream=sys.stdout)
     return 0
 
 

@@ -16,7 +16,7 @@ from tdbg.commands import roll_call
 from tdbg.commands.cells import counted
 from tdbg.commands.failure import failure_data, failure_parts
 from tdbg.commands.findings import finding_data, finding_parts
-from tdbg.commands.harm import harm_parts
+from tdbg.commands.harm import crossings_data, harm_parts
 from tdbg.commands.source import Excerpts
 from tdbg.commands.views import Headline, Paragraph, Section, ShellCommand, View, ViewPart
 from tdbg.commands.watching import data as watch_data
@@ -50,7 +50,7 @@ def verdict_view(job: Job, *, full: bool) -> View:
 
 def _data(job: Job) -> dict[str, Any]:
     verdict, part = job.verdict, job.part
-    harm = part.harm if part else None
+    harm = job.first.harm if job.first else None
     return {
         "format": _JSON_FORMAT,
         "status": job.status,
@@ -58,6 +58,7 @@ def _data(job: Job) -> dict[str, Any]:
         "origin": verdict and asdict(verdict.origin),
         "findings": [finding_data(finding) for finding in job.findings],
         "harm": harm and {"kind": harm.kind, "step": harm.step, "damaged": harm.damaged},
+        **crossings_data(verdict),
         "advice": verdict.advice if verdict else [],
         "error": part and failure_data(part),
         "damage": roll_call.damage(job),

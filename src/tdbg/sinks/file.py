@@ -22,6 +22,7 @@ from tdbg.recording.status import Status
 from tdbg.sinks.flight import FlightRecorder
 
 _MOST_QUEUED_BYTES = 16 * 10**6
+_MOST_RANKS_MEASURED = 16
 _SMALLEST_SHARE = 250_000  # what a part gets once the others have used up the disk budget
 _LATEST_BLOCKS = 4  # stay in memory, so that a harm is explained even if they fit on no disk
 
@@ -58,9 +59,9 @@ class FileSink:
     def open(self) -> None:
         """Make the part's folder."""
         with self._lock:
-            left = self._max_disk_of_job - folder.size(self._recording)
-            budget = min(self.status.max_disk, max(left, _SMALLEST_SHARE))
-            path = folder.new_part(self._recording, f"rank{self.status.rank}-pid{self.status.pid}")
+            budget = min(self.status.max_disk, max(self._left_in_job(), _SMALLEST_SHARE))
+            name = folder.part_name(self.status.rank, self.status.pid, self.status.host)
+            path = folder.new_part(self._recording, name)
             self.room_for_dumps = path, budget // 2 * self.leaves_room_for_dumps
             self._files = FlightRecorder(path, budget - self.room_for_dumps[1])
             self._flush_status(self._files)
@@ -72,6 +73,7 @@ class FileSink:
             self._queue, self._pins, self._open_block = _Queue(), {}, None
             self._latest.clear()
             if files is not None:
+                self.status.files = files.sizes()
                 self._flush_status(files)
 
     def discard(self) -> None:
@@ -180,7 +182,7 @@ class FileSink:
         with self._lock:
             if (files := self._files) is None:
                 raise FileNotFoundError(0, "the recording has no part for this process")
-            files.share_with_others(self._max_disk_of_job - folder.size(self._recording))
+            files.share_with_others(self._left_in_job())
             try:
                 yield files
             finally:
@@ -193,6 +195,12 @@ class FileSink:
         part = Part(self._files.path, [block for block in in_memory if block is not None])
         part.status = self.status
         return part
+
+    def _left_in_job(self) -> int:
+        """If each of many ranks measured all parts, that would cost the square of their number."""
+        if self.status.world_size > _MOST_RANKS_MEASURED:
+            return self.status.max_disk
+        return self._max_disk_of_job - folder.size(self._recording)
 
     def _limit_queue(self) -> None:
         """The program waits for a slow disk. With no files yet, the oldest steps are dropped."""

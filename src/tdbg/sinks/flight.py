@@ -52,6 +52,10 @@ class FlightRecorder:
         self._ops: list[_OpsFile] = []
         self._value_keys: set[str] = set()
 
+    def sizes(self) -> dict[str, int]:
+        """Of its files by name, apart from the status."""
+        return {name: size for name, size in self._sizes.items() if name != folder.STATUS}
+
     def stop_growing(self) -> None:
         """No more steps will come, so no room need be set aside for them."""
         self._is_growing = False

@@ -16,7 +16,7 @@ from tdbg.commands.arguments import STEP, integer, natural, step_numbers, tensor
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.tensors import GROUP
-from tdbg.commands.values import changes, display, printing, sides
+from tdbg.commands.values import across, changes, display, printing, sides
 from tdbg.commands.values.options import DISPLAY, Options
 from tdbg.commands.values.sides import Side
 from tdbg.commands.views import Paragraph, Phrase, Section, Text, View, ViewPart
@@ -72,6 +72,7 @@ def _percentage(text: str) -> float:
             help=f"how many of the largest differences to list, and as many changes to or from "
             f"NaN or Inf (default: {_LISTED})",
         ),
+        across.AGAINST_RANK,
         *DISPLAY,
         STEP,
     ],
@@ -85,7 +86,7 @@ def _percentage(text: str) -> float:
 def compare(
     cursor: Cursor, name: str, against: int | None, tolerance: float, largest: int, **options: Any
 ) -> View:
-    """Compare a tensor with itself in the step before, or in any other.
+    """Compare a tensor with itself in the step before, in any other, or on another rank.
 
     It shows the statistics of both and of the difference, which is this step minus the other. Then
     come the largest differences, and the difference as `pt` would show it, with `pt`'s options.
@@ -105,9 +106,12 @@ def compare(
     """
     tensor, slice_text = printing.find(cursor, name)
     selection = slices.select(tensor.layout.shape, slice_text)
-    current, other = sides.read(cursor, tensor, against)
+    if (rank := options.pop("against_rank", None)) is None:
+        current, other = sides.read(cursor, tensor, against)
+    else:
+        current, other = across.read(cursor, tensor, against, rank)
     shown = Options(**options)
-    screen = _Screen(cursor, tensor, slice_text, other.step, tolerance, largest)
+    screen = _Screen(cursor, tensor, slice_text, other.step, tolerance, largest, other.rank)
     if current.values is None or other.values is None:
         if shown.write_path is not None:
             raise ValueUnavailable(current.why_no_values or other.why_no_values)
@@ -133,6 +137,7 @@ class _Screen:
     against: int
     tolerance: float
     largest: int
+    against_rank: str | None
 
     def of_values(
         self,
@@ -203,6 +208,8 @@ class _Screen:
         tensor, step = self.tensor, self.cursor.index.number
         whole = f" of {wording.index(tensor.layout.shape)}" if slice_text else ""
         other = "the recording" if self.against == step else f"step {self.against}"
+        if self.against_rank is not None:
+            other = f"rank {self.against_rank}" + f" in {other}" * (self.against != step)
         return [
             self.cursor.links.node(tensor.node.name, "strong")._replace(text=tensor.name),
             Phrase(slice_text, "strong"),
@@ -222,7 +229,9 @@ class _Screen:
 
     def _link(self, *options: str, tolerance: float | None = None, is_whole: bool = False) -> str:
         tolerance = self.tolerance if tolerance is None else tolerance
-        words = ["-A", str(self.against)] * (self.against != self.cursor.index.number - 1)
+        usual = self.cursor.index.number - (self.against_rank is None)
+        words = ["-A", str(self.against)] * (self.against != usual)
+        words += [] if self.against_rank is None else ["-R", self.against_rank]
         words += ["-t", f"{tolerance:.15g}"] * bool(tolerance)
         words += ["-l", str(self.largest)] * (self.largest != _LISTED)
         target = self.tensor.name + self.slice_text * (not is_whole)
@@ -246,6 +255,7 @@ class _Screen:
 def _side_data(side: Side) -> dict[str, Any]:
     return {
         "step": side.step,
+        **({} if side.rank is None else {"rank": side.rank}),
         "dtype": side.tensor and side.tensor.layout.dtype,
         "summary": side.summary and display.summary_data(side.summary),
         "values": None,

@@ -29,6 +29,7 @@ class Side:
     why_no_values: str = ""
     changed: str = ""
     is_rounded: bool = False
+    rank: str | None = None  # if the other side is of another
 
     def summarised(self, cursor: Cursor, selection: Selection) -> Side:
         """With the summary of its selected values, if it has values."""

@@ -14,6 +14,7 @@ from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import known_spec
 from tdbg.frameworks.torch.tap import OnFailure, Tap
+from tdbg.frameworks.torch.wrappers import has_wrapper
 from tdbg.imports import hide_frame
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class ModeTap(Tap, internals.Mode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
+        if types and has_wrapper(types):
+            return NotImplemented
         hooks, kwargs = self._hooks, kwargs or {}
         call = None
         # Autograd asks a mode for the copies of what it saves, and these are no ops of the program.

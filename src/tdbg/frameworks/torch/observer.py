@@ -66,6 +66,7 @@ class Observer:
         self._sites: dict[tuple[Any, ...], tuple[Site, int]] = {}
         self.reading_at: Stack = ()  # of the op or the hook whose inputs are being read
         self.quickly: Reader = self
+        self.on_collective: Callable[[Call, Sequence[Any], Any], None] = lambda *_: None
         self._exposure: tuple[Any, list[tuple[int, Value]]] = None, []
 
     def begin(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Call | None:
@@ -227,6 +228,8 @@ class Observer:
             if memory is not None and memory.is_weight:
                 self.writes_weight(call, memory)
         self.has_sensitive_backward |= spec.changes_backward
+        if spec.collective:
+            self.on_collective(call, args, kwargs)
         if spec.is_random:
             call.random_state = self._random_state(call, args, kwargs)
 
@@ -266,6 +269,8 @@ class Observer:
         with self.tracker.devices.together():
             for tensor in outputs:
                 self.tracker.result(tensor, call.site.stack, is_written, summarize)
+        if call.spec.is_pending:
+            self.tracker.note_in_flight(outputs)
         if written and call.stage != OPTIMIZER:
             self.local.state.note_write(call.site, call.log)
         return outputs

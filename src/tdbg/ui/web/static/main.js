@@ -20,6 +20,7 @@ const PAGES = {
   ops: () => import("./pages/ops.js"),
   watchpoints: () => import("./pages/watchpoints.js"),
   profile: () => import("./pages/profile.js"),
+  ranks: () => import("./pages/ranks.js"),
   command: () => import("./pages/command.js"),
 };
 

@@ -9,6 +9,11 @@
 
 #include "facts.h"
 
+// Its header would double the time to compile.
+namespace torch::jit {
+TORCH_PYTHON_API pybind11::object toPyObject(c10::IValue value);
+}
+
 namespace tdbg {
 
 using c10::IValue;
@@ -115,6 +120,9 @@ class Objects {
         if (value.isDouble()) return owned(PyFloat_FromDouble(value.toDouble()));
         if (value.isBool()) return shared(value.toBool() ? Py_True : Py_False);
         if (value.isList()) return tuple(value.toListRef(), argument, form);
+        if (form == PYTHON && value.isCustomClass()) {  // such as the group of a collective
+            return owned(torch::jit::toPyObject(value).release().ptr());
+        }
         Owned other = constant(value, argument.type);
         if (!other) return value.isInt() ? owned(PyLong_FromLongLong(value.toInt())) : shared(Py_Ellipsis);
         return form == ENCODED ? owned(calls.constant(logger, other.get())) : std::move(other);
