@@ -6,6 +6,7 @@ from tdbg.version import VERSION as __version__
 TYPE_CHECKING = False  # Every recorded process imports this module, and `typing` is slow to import.
 if TYPE_CHECKING:
     from tdbg.api.capturing import add_tensor_filter, record, step, watch
+    from tdbg.api.comparing import diff
     from tdbg.api.dumping import DebugOptions, Dump, TensorWatch, set_dump_callback
     from tdbg.api.graph import Frame, Node, Step, Summary, Tensor
     from tdbg.api.recording import Origin, Recording, open
@@ -29,6 +30,7 @@ __all__ = [
     "View",
     "__version__",
     "add_tensor_filter",
+    "diff",
     "open",
     "record",
     "set_dump_callback",
@@ -38,6 +40,7 @@ __all__ = [
 
 _MODULES = {
     "capturing": ("add_tensor_filter", "record", "step", "watch"),
+    "comparing": ("diff",),
     "dumping": ("DebugOptions", "Dump", "TensorWatch", "set_dump_callback"),
     "graph": ("Frame", "Node", "Step", "Summary", "Tensor"),
     "recording": ("Origin", "Recording", "open"),

@@ -30,6 +30,7 @@ class Options(NamedTuple):  # `dataclasses` is slow to import, and the launcher 
     silence: tuple[str, ...] = ()
     watch: tuple[dict[str, object], ...] = ()  # the fields of each watchpoint
     dump: str = ""  # packed DebugOptions
+    hash: bool = False
 
     @classmethod
     def parse(
@@ -44,6 +45,7 @@ class Options(NamedTuple):  # `dataclasses` is slow to import, and the launcher 
         silence: Iterable[str] = (),
         watch: Iterable[dict[str, object]] = (),
         dump: str = "",
+        hash: bool = False,
     ) -> Options:
         """Check options as a user gave them. A budget of None is the default one."""
         if engine not in ENGINES:
@@ -60,6 +62,7 @@ class Options(NamedTuple):  # `dataclasses` is slow to import, and the launcher 
             silence=tuple(silence),
             watch=tuple(watch),
             dump=dump,
+            hash=bool(hash),
         )
 
     def check_engine(self) -> None:

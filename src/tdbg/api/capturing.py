@@ -29,6 +29,7 @@ def record(
     *,
     keep_going: bool = False,
     light: bool = False,
+    hash: bool = False,
     engine: str = "auto",
     max_disk: int | str | None = None,
     max_memory: int | str | None = None,
@@ -46,6 +47,7 @@ def record(
     options = Options.parse(
         keep_going=keep_going,
         light=light,
+        hash=hash,
         engine=engine,
         max_disk=max_disk,
         max_memory=max_memory,

@@ -47,6 +47,7 @@ class Timeline:
         self.conduct = Conduct()
         self.wants_census: Callable[[int], bool] = lambda step: False
         self.on_stored: Callable[[Columns, Conduct], None] = lambda block, conduct: None
+        self.before_storing: Callable[[Closed], None] | None = None
         self.lineage = Lineage()
         self.first_serial = self.log.serial  # of the block in which training began
         self.step_count = 0
@@ -88,6 +89,8 @@ class Timeline:
                     memory.shrink()
         self.store_history(closed.step, closed.history)
         if closed.log.sites:
+            if self.before_storing is not None:
+                self.before_storing(closed)
             # The first block shows where the data and the weights were made.
             self._pins = [self.first_serial, *self.lineage.pins(closed.log)]
             block = closed.log.columns(closed.step, closed.stages)

@@ -55,6 +55,7 @@ def parse(
         silence=silenced(given),
         watch=_watched(given.watch),
         dump=_dumped(given.dump, given.to),
+        hash=given.hash,
     )
     program = _program(parser, arguments[start:])
     options.check_engine()
@@ -72,6 +73,11 @@ def _add_options(parser: Parser) -> None:
         "--light",
         action="store_true",
         help="check only the loss, gradients and weights, and replay a step that shows harm",
+    )
+    parser.add_argument(
+        "--hash",
+        action="store_true",
+        help="hash every tensor, so that `tdbg diff` is exact, in any step of a long run",
     )
     parser.add_argument(
         "--engine",

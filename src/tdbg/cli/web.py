@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tdbg.cli.arguments import Parser, add_recording_argument, recording
+from tdbg.recording import folder
 
 if TYPE_CHECKING:
     from tdbg.ui.web.server import Listener
@@ -23,21 +25,31 @@ which the server answers nothing."""
 _EPILOG = """\
 examples:
   tdbg web                                   the latest recording
+  tdbg web runs/b --against runs/a           with a page on where the two part
   tdbg web runs/a --port 6090 --no-browser   then: ssh -L 6090:localhost:6090 HOST"""
 
 
 def main(arguments: Sequence[str]) -> int:
-    usage = "tdbg web [REC] [--port N] [--no-browser] [--host HOST] [--allow-host NAME]"
+    usage = (
+        "tdbg web [REC] [--against REC] [--port N] [--no-browser] [--host HOST] [--allow-host NAME]"
+    )
     parser = Parser("tdbg web", usage, _DESCRIPTION, _EPILOG)
     add_recording_argument(parser)
+    parser.add_argument(
+        "--against", type=Path, metavar="REC", help="another run, for the page to compare it with"
+    )
     add_options(parser)
     given = parser.parse(arguments)
+    if given.against is not None:
+        folder.manifest(given.against)
     path, listener = recording(given), listen(given)
 
     from tdbg.ui.shell import Shell
     from tdbg.ui.web.server import serve
 
-    serve(Shell(path), listener, opens_browser=not given.no_browser, stream=sys.stdout)
+    shell = Shell(path)
+    shell.cursor.against = given.against
+    serve(shell, listener, opens_browser=not given.no_browser, stream=sys.stdout)
     return 0
 
 

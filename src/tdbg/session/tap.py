@@ -10,6 +10,7 @@ from tdbg.session.debugging.steering import Steering
 from tdbg.sinks.file import FileSink
 
 if TYPE_CHECKING:
+    from tdbg.capture.recorder import Recorder
     from tdbg.session.dumping.dumper import Dumper
     from tdbg.session.watching.watcher import Watcher
 
@@ -23,6 +24,15 @@ class Tap:
         self.dumper: Dumper | None = None
         self._steering = steering
         self._sink, self._kept_steps, self._leaves = sink, kept_steps, leaves
+
+    def hash_tensors(self, recorder: Recorder) -> None:
+        from tdbg.session.hashing import Hasher
+
+        hasher, sink = Hasher(recorder), self._sink
+        sink.hashes_of = hasher.hashes_of
+        recorder.timeline.before_storing = lambda closed: sink.add_digest(
+            hasher.finish(closed.log, closed.step, closed.stages)
+        )
 
     def add_block(self, block: Columns, pins: Collection[int]) -> None:
         self._steering.on_block(block)

@@ -7,18 +7,20 @@ import contextlib
 import itertools
 import shutil
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tdbg.model.columns import Columns, Leaves
 from tdbg.model.hits import Tally
 from tdbg.model.location import SourceFile
-from tdbg.recording import blocks, folder, history, hits, sources
+from tdbg.recording import blocks, digests, folder, history, hits, sources
 from tdbg.recording.blocks import Packed
+from tdbg.recording.digests import BlockDigest
 from tdbg.recording.history import StepRows
 from tdbg.recording.part import Part
 from tdbg.recording.status import Status
+from tdbg.sinks import ledger
 from tdbg.sinks.flight import FlightRecorder
 
 _MOST_QUEUED_BYTES = 16 * 10**6
@@ -31,7 +33,9 @@ class _Queue:
     blocks: collections.deque[Packed] = field(default_factory=collections.deque)
     steps: collections.deque[StepRows] = field(default_factory=collections.deque)
     size: int = 0  # of those two
+    digests: list[BlockDigest] = field(default_factory=list)
     open_block: Columns | None = None
+    open_hashes: bytes = b""
     pins: dict[int, Packed] | None = None
     tallies: bytes | None = None
     user_files: list[SourceFile] = field(default_factory=list)
@@ -44,6 +48,8 @@ class FileSink:
     def __init__(self, recording: Path, status: Status, max_disk_of_job: int) -> None:
         self.status = status
         self.leaves_room_for_dumps = False  # They get half of the part's budget.
+        self.hashes_of: Callable[[Columns], bytes] | None = None  # needs the recorder's lock
+        self._ledger: ledger.Ledger | None = None
         self._recording, self._max_disk_of_job = recording, max_disk_of_job
         self._lock = threading.RLock()  # held by whoever writes files
         self._files: FlightRecorder | None = None
@@ -62,7 +68,11 @@ class FileSink:
             budget = min(self.status.max_disk, max(left, _SMALLEST_SHARE))
             path = folder.new_part(self._recording, f"rank{self.status.rank}-pid{self.status.pid}")
             self.room_for_dumps = path, budget // 2 * self.leaves_room_for_dumps
-            self._files = FlightRecorder(path, budget - self.room_for_dumps[1])
+            budget -= self.room_for_dumps[1]
+            if self.hashes_of is not None:
+                self._ledger = ledger.Ledger(path, share := ledger.share_of(budget))
+                budget -= share
+            self._files = FlightRecorder(path, budget)
             self._flush_status(self._files)
 
     def close(self) -> None:
@@ -84,6 +94,8 @@ class FileSink:
 
     def add_block(self, block: Columns, pins: Collection[int]) -> None:
         packed = blocks.pack(block)
+        if self.hashes_of is not None:
+            packed = digests.with_hashes(packed, self.hashes_of(block))
         with self._queue_lock:
             queue = self._queue
             queue.blocks.append(packed)
@@ -135,6 +147,10 @@ class FileSink:
             self._queue.size += entry.size
         self._limit_queue()
 
+    def add_digest(self, digest: BlockDigest) -> None:
+        with self._queue_lock:
+            self._queue.digests.append(digest)
+
     def add_source(self, path: str, is_user: bool) -> None:
         # The user's own files are read at once, since they may be edited at any moment.
         snapshot = sources.snapshot(path) if is_user else None
@@ -145,8 +161,9 @@ class FileSink:
                 self._queue.user_files.append(snapshot)
 
     def set_open_block(self, block: Columns) -> None:
+        hashes = b"" if self.hashes_of is None else self.hashes_of(block)
         with self._queue_lock:
-            self._queue.open_block = block
+            self._queue.open_block, self._queue.open_hashes = block, hashes
 
     def flush(self) -> None:
         with self._lock:
@@ -156,6 +173,8 @@ class FileSink:
                 queue, self._queue = self._queue, _Queue()
             if queue.open_block is not None:
                 self._open_block = blocks.pack(queue.open_block)
+                if queue.open_hashes:
+                    self._open_block = digests.with_hashes(self._open_block, queue.open_hashes)
             files.add_sources(queue.user_files, is_user=True)
             if queue.pins is not None:
                 files.set_pins(queue.pins.values())
@@ -169,6 +188,8 @@ class FileSink:
                 files.set_open_block(None)
             if queue.steps:
                 files.add_history(history.of_steps(queue.steps))
+            if queue.digests and self._ledger is not None:
+                self._ledger.add(queue.digests)
             if queue.tallies is not None:
                 files.set_tallies(queue.tallies)
             files.add_sources(map(sources.snapshot, queue.library_files), is_user=False)

@@ -1,0 +1,1 @@
+"""Where two recordings first part, and why."""

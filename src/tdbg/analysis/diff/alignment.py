@@ -1,0 +1,203 @@
+"""Pairs the nodes of two steps.
+
+It follows the flow of data and not the order of the ops, so it needs no names or line numbers.
+Forwards, two ops pair if they read paired tensors or give equal values. Backwards, two ops pair if
+paired ops read them, which is the way back after an op that only one run has.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Hashable, Iterable
+
+from tdbg.analysis.diff.agreement import Side, fingerprint
+from tdbg.model import families
+from tdbg.model.dumped import DumpedStep
+from tdbg.model.graph import Node, Tensor
+from tdbg.model.op import Kind, Site
+
+_PASS_ON = families.CASTS | families.names("clone detach alias reread compiled_result pin_memory")
+_LOOK_AHEAD = 8
+
+Key = Callable[[Node, bool], Hashable]  # of a node, which is B's if the flag is set; or None
+
+
+def passes_on(node: Node) -> bool:
+    """Whether it only copies or casts. Such nodes are looked through, and never paired."""
+    site = node.site
+    return (
+        (site.meaning in _PASS_ON or site.op in _PASS_ON)
+        and len(node.inputs) == len(node.outputs) == 1
+        and node.inputs[0].layout.shape == node.outputs[0].layout.shape
+    )
+
+
+def has_same_arguments(a: Node, b: Node) -> bool:
+    return (a.args == b.args and a.kwargs == b.kwargs) or b.site.kind is Kind.LEAF
+
+
+class Alignment:
+    def __init__(self, a: Side, b: Side) -> None:
+        self.a, self.b = a, b
+        self.of_a: dict[Node, Node] = {}  # B's node for each of A's
+        self.of_b: dict[Node, Node] = {}
+        self._origins: dict[Tensor, Tensor] = {}
+        self._code = functools.cache(self._code_of)
+        self.is_by_name = isinstance(a.step, DumpedStep) or isinstance(b.step, DumpedStep)
+        if self.is_by_name:
+            self._left = a.nodes, b.nodes
+            self._by_keys(lambda node, _: node.name)
+        else:
+            self._left = self._computing(a.nodes), self._computing(b.nodes)
+            self._align()
+
+    def origin(self, tensor: Tensor) -> Tensor:
+        """Before it was copied or cast."""
+        return self._origins.get(tensor, tensor)
+
+    def is_looked_through(self, node: Node) -> bool:
+        return bool(node.outputs) and node.outputs[0] in self._origins
+
+    def twin(self, tensor: Tensor) -> Tensor | None:
+        """In the other run, whichever this one is of."""
+        node = self.of_b.get(tensor.node) or self.of_a.get(tensor.node)
+        return node.outputs[tensor.slot] if node and tensor.slot < len(node.outputs) else None
+
+    def code(self, node: Node, is_b: bool) -> str:
+        """The text of its line."""
+        return self._code(node.site, is_b)
+
+    def _computing(self, nodes: list[Node]) -> list[Node]:
+        found, origins = [], self._origins
+        for node in nodes:
+            if passes_on(node):
+                origins[node.outputs[0]] = origins.get(node.inputs[0], node.inputs[0])
+            elif node.outputs:
+                found.append(node)
+        return found
+
+    def _align(self) -> None:
+        self._in_step()
+        losses = [
+            [self.origin(loss) for block in side.step.blocks for loss in block.losses]
+            for side in (self.a, self.b)
+        ]
+        self._by_keys(self._named_value)
+        self._by_keys(self._exact_call, self._placed_value)
+        self._backwards(zip(*losses, strict=False))
+        self._backwards(self._inputs_of(self.of_b))
+        for weaker in (self._value, self._own_name, self._place, self._first_input, self._role):
+            before = len(self.of_b)
+            self._by_keys(self._call, weaker)
+            self._backwards(self._inputs_of(list(self.of_b)[before:]))
+
+    def _in_step(self) -> None:
+        """Most steps run the same ops in the same order, apart from a few that one run adds."""
+        (ours, theirs), at = self._left, 0
+        of_a, of_b, origins = self.of_a, self.of_b, self._origins
+        for b in theirs:
+            site, inputs = b.site, b.inputs
+            for ahead in range(at, min(at + _LOOK_AHEAD, len(ours))):
+                a = ours[ahead]
+                if a.site.op != site.op or len(a.inputs) != len(inputs):
+                    continue
+                for x, y in zip(a.inputs, inputs):  # noqa: B905 - A keyword costs a third here.
+                    if of_b.get(origins.get(y, y).node) is not origins.get(x, x).node:
+                        break
+                else:
+                    if has_same_arguments(a, b) and (inputs or self._is_same_source(a, b)):
+                        of_a[a], of_b[b], at = b, a, ahead + 1
+                        break
+
+    def _is_same_source(self, a: Node, b: Node) -> bool:
+        x, y = a.outputs[0], b.outputs[0]
+        if x.layout.shape != y.layout.shape:
+            return False
+        if b.site.kind is Kind.ALLOCATE or y.summary is None:
+            return self.code(a, False) == self.code(b, True)
+        return x.summary == y.summary and x.own_name == y.own_name
+
+    def _by_keys(self, *keys: Key) -> None:
+        """In B's order, each node takes the first of A's that has an equal key."""
+        ours = [node for node in self._left[0] if node not in self.of_a]
+        theirs = [node for node in self._left[1] if node not in self.of_b]
+        self._left = ours, theirs
+        if not ours or not theirs:
+            return
+        tables: list[dict[Hashable, collections.deque[Node]]] = [{} for _ in keys]
+        for key, table in zip(keys, tables, strict=True):
+            for a in ours:
+                if (found := key(a, False)) is not None:
+                    table.setdefault(found, collections.deque()).append(a)
+        for b in theirs:
+            for key, table in zip(keys, tables, strict=True):
+                waiting = table.get(key(b, True)) if table else None
+                while waiting and waiting[0] in self.of_a:
+                    waiting.popleft()
+                if waiting:
+                    self._pair(waiting.popleft(), b)
+                    break
+
+    def _backwards(self, pairs: Iterable[tuple[Tensor, Tensor]]) -> None:
+        ours, theirs = self._left
+        if not ours or not theirs:
+            return
+        waiting, origins = list(pairs), self._origins
+        while waiting:
+            x, y = waiting.pop()
+            a, b = origins.get(x, x).node, origins.get(y, y).node
+            if b not in self.of_b and a not in self.of_a and a.site.op == b.site.op:
+                self._pair(a, b)
+                waiting += zip(a.inputs, b.inputs, strict=False)
+
+    def _inputs_of(self, nodes: Iterable[Node]) -> Iterable[tuple[Tensor, Tensor]]:
+        for b in nodes:
+            yield from zip(self.of_b[b].inputs, b.inputs, strict=False)
+
+    def _pair(self, a: Node, b: Node) -> None:
+        self.of_a[a], self.of_b[b] = b, a
+
+    def _makers(self, tensors: list[Tensor], is_b: bool) -> tuple[object, ...] | None:
+        """In A's terms."""
+        makers: list[object] = []
+        for tensor in map(self.origin, tensors):
+            if (node := self.of_b.get(tensor.node) if is_b else tensor.node) is None:
+                return None
+            makers += node, tensor.slot
+        return tuple(makers) or None
+
+    def _call(self, node: Node, is_b: bool) -> Hashable:
+        return (makers := self._makers(node.inputs, is_b)) and (node.op, makers)
+
+    def _exact_call(self, node: Node, is_b: bool) -> Hashable:
+        return (call := self._call(node, is_b)) and (call, repr(node.args))
+
+    def _first_input(self, node: Node, is_b: bool) -> Hashable:
+        return (makers := self._makers(node.inputs[:1], is_b)) and (node.op, makers)
+
+    def _value(self, node: Node, is_b: bool) -> Hashable:
+        return (mark := fingerprint(node.outputs[0])) and (node.op, mark)
+
+    def _placed_value(self, node: Node, is_b: bool) -> Hashable:
+        """Ops on other lines may give equal values by chance, as where one undoes another."""
+        value = self._value(node, is_b)
+        return (value, self.code(node, is_b)) if value and node.inputs else value
+
+    def _named_value(self, node: Node, is_b: bool) -> Hashable:
+        return (name := node.outputs[0].own_name) and (name, self._value(node, is_b))
+
+    def _own_name(self, node: Node, is_b: bool) -> Hashable:
+        return (name := node.outputs[0].own_name) and (name, node.op)
+
+    def _place(self, node: Node, is_b: bool) -> Hashable:
+        code = self.code(node, is_b)
+        return (node.op, node.stage, code, node.outputs[0].layout.shape) if code else None
+
+    def _role(self, node: Node, is_b: bool) -> Hashable:
+        return None if node.inputs else (node.op, node.stage, node.outputs[0].layout.shape)
+
+    def _code_of(self, site: Site, is_b: bool) -> str:
+        frame = next((frame for frame in site.stack + site.related if frame.is_user), None)
+        file = frame and (self.b if is_b else self.a).part.sources.get(frame.file)
+        return "".join(file.lines[frame.line - 1 : frame.line]).strip() if frame and file else ""

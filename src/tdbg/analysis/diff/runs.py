@@ -1,0 +1,211 @@
+"""Two recordings, step by step and rank by rank."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+from tdbg.analysis.diff import traces
+from tdbg.analysis.diff.agreement import Tolerance
+from tdbg.analysis.diff.parting import Parting
+from tdbg.analysis.diff.steps import StepPair
+from tdbg.analysis.diff.walk import Fork
+from tdbg.analysis.job import Job
+from tdbg.errors import UsageError
+from tdbg.model.graph import Ref, Tensor
+from tdbg.model.op import Kind
+from tdbg.recording import digests, folder
+from tdbg.recording.part import Part, describe_steps
+
+Report = Callable[[str], None]
+
+
+class Unrelated(UsageError):
+    """Two runs have nothing that could be compared."""
+
+
+class RankPair:
+    """One process of each run. `shown` is the step in which they part, or else the last one."""
+
+    def __init__(self, a: Part, b: Part, tolerance: Tolerance, report: Report) -> None:
+        self.a, self.b, self.tolerance, self._report = a, b, tolerance, report
+        self.with_ops = sorted(set(a.kept_steps) & set(b.kept_steps))
+        self.traced: Collection[int] = ()
+        self.has_digests = False
+        self.shown: StepPair | None = None
+        self._opening = self.step(self.with_ops[0]) if self.with_ops else None
+        self.parting = self._search()
+
+    @property
+    def names(self) -> dict[str, str]:
+        """A's name for each of B's weights."""
+        return self._opening.results.names if self._opening else {}
+
+    @property
+    def common_steps(self) -> int:
+        return min(self.a.step_count, self.b.step_count)
+
+    def ends_equal(self) -> bool:
+        """Whether the weights of the last common step are known to be equal, bit for bit."""
+        last = self.shown
+        return (
+            last is not None and last.number == self.common_steps - 1 and last.has_equal_weights()
+        )
+
+    def step(self, number: int) -> StepPair:
+        if self.shown is None or self.shown.number != number:
+            self._report(f"comparing step {number}")
+            self.shown = StepPair(self.a, self.b, number, self.tolerance)
+        return self.shown
+
+    def _search(self) -> Parting | None:
+        a, b, opening = self.a, self.b, self._opening
+        kept = set(self.with_ops)
+        trace = traces.by_digests(a, b, kept) if self.tolerance.is_exact else None
+        self.has_digests = trace is not None
+        if trace is None or (trace.parting is None and len(trace.steps) < self.common_steps):
+            history = traces.by_history(a, b, self.names, self.tolerance, kept)
+            self.has_digests &= set(history.steps) <= kept.union(trace.steps if trace else ())
+            trace = traces.Trace(history.parting, {*history.steps, *(trace.steps if trace else ())})
+        coarse, self.traced = trace
+        if not kept and not self.traced:
+            raise Unrelated(f"have no step in common: A has {_kept(a)}, and B has {_kept(b)}.")
+        can_tell = bool(self.traced)
+        for number in self.with_ops:
+            if coarse is not None and number > coarse.step:
+                break
+            is_end = number in (self.with_ops[0], self.with_ops[-1])
+            if not is_end and self._is_identical(number):
+                continue
+            pair = self.step(number)
+            fork = pair.fork()
+            if pair is opening and (fork or not pair.results.pairs) and not pair.are_related():
+                raise Unrelated("have nothing in common: no ops, shapes or source lines match.")
+            if fork is not None:
+                found = self._explain(pair, fork)
+                return coarse if coarse and found.kind == "unknown" else found
+            can_tell = can_tell or pair.can_tell()
+        if not can_tell:
+            raise Unrelated("have no tensor in common whose values or summary both of them hold.")
+        return coarse
+
+    def _is_identical(self, number: int) -> bool:
+        """In every summary and hash, which is told without reading the ops."""
+        ours, theirs = self.a.packed(number), self.b.packed(number)
+        if not ours or [x.sections[-1] for x in ours] != [y.sections[-1] for y in theirs]:
+            return False
+        hashes = [b"".join(map(digests.hashes_of, blocks)) for blocks in (ours, theirs)]
+        if all(hashes):
+            return hashes[0] == hashes[1]
+        sides = zip(hashes, (self.a, self.b), strict=True)
+        return not all(hashed or number in part.steps_with_values for hashed, part in sides)
+
+    def _explain(self, pair: StepPair, fork: Fork) -> Parting:
+        """What a step only inherits is followed into the step that wrote it."""
+        noticed, parting = pair.number, pair.explain(fork)
+        while (at := parting.fork) and at.shape == "op" and at.b.kind is Kind.LEAF:
+            x, y = _as_written(self.a, at.x), _as_written(self.b, at.y)
+            if x is None or y is None or x.node.block.step != y.node.block.step:
+                break
+            earlier = StepPair(self.a, self.b, y.node.block.step, self.tolerance)
+            if (found := earlier.fork([(x, y)])) is None or found.b.ref >= at.b.ref:
+                break
+            pair, parting = earlier, earlier.explain(found)
+        self.shown = pair
+        if pair.number < noticed - 1:
+            parting.message += f" It first changes a result in step {noticed}."
+        return parting
+
+
+@dataclass
+class Comparison:
+    """`first` is the rank that differs first, or else the lowest."""
+
+    a: Job
+    b: Job
+    ranks: dict[int, RankPair]
+    first: int
+    notes: list[str]
+
+    @property
+    def pair(self) -> RankPair:
+        return self.ranks[self.first]
+
+
+def compare(a: Job, b: Job, tolerance: Tolerance, report: Report = lambda _: None) -> Comparison:
+    both = f"{folder.shown(a.path)} and {folder.shown(b.path)}"
+    ours, theirs = _by_rank(a), _by_rank(b)
+    if len(ours) == len(theirs) == 1:
+        ours = dict(zip(theirs, ours.values(), strict=True))
+    if not (common := sorted(ours.keys() & theirs.keys())):
+        raise UsageError(f"{both} have no rank in common.")
+    frameworks = [parts[common[0]].status.framework for parts in (ours, theirs)]
+    if (
+        all(frameworks)
+        and frameworks[0] != frameworks[1]
+        and not (a.dump_version or b.dump_version)
+    ):
+        raise UsageError("{} have nothing in common: A ran {}, and B {}.".format(both, *frameworks))
+    ranks, notes, refusals = {}, [], []
+    for rank in common:
+        try:
+            ranks[rank] = RankPair(ours[rank], theirs[rank], tolerance, report)
+        except UsageError as error:
+            refusals.append(f"{both} {error}" if isinstance(error, Unrelated) else str(error))
+            notes.append(f"Rank {rank} was not compared: {refusals[-1]}")
+    if not ranks:
+        raise UsageError(refusals[0])
+    for letter, job, parts in (("A", a, ours), ("B", b, theirs)):
+        if alone := sorted(parts.keys() - set(common)):
+            notes.append(f"Only {letter} has rank {', '.join(map(str, alone))}, which is left out.")
+        notes += [f"In {letter}, {part.path.name}: {d}" for part in job.parts for d in part.damage]
+    orders = {rank: pair.parting.order for rank, pair in ranks.items() if pair.parting}
+    return Comparison(a, b, ranks, min(orders, key=orders.__getitem__, default=min(ranks)), notes)
+
+
+def _by_rank(job: Job) -> dict[int, Part]:
+    """Of the processes of one rank, the one that ran longest."""
+    parts = sorted(job.parts, key=lambda part: (part.step_count, part is job.part))
+    found = {part.status.rank: part for part in parts if part.step_count}
+    if not found:
+        damage = "".join(f" {each}" for part in parts for each in part.damage[:1])
+        raise UsageError(f"{folder.shown(job.path)} has no step to compare.{damage}")
+    return found
+
+
+def _kept(part: Part) -> str:
+    return describe_steps(part.kept_steps)
+
+
+def _as_written(part: Part, leaf: Tensor) -> Tensor | None:
+    """A leaf's values, in the kept block that made them."""
+    block, facts = leaf.node.block, leaf.node.kwargs
+    if isinstance(serial := facts.get("block"), int):
+        blocks = [found] if serial < block.serial and (found := part.block(serial)) else []
+    else:
+        steps = [number for number in (block.step - 1, block.step) if part.packed(number)]
+        blocks = [b for n in steps for b in part.step(n).blocks if Ref(b.serial, 0) < leaf.ref]
+        blocks = [each for each in blocks if each is not block]
+    for earlier in reversed(blocks):
+        written = [t for t in earlier.tensors if t.node.kind not in (Kind.VIEW, Kind.LEAF)]
+        if "buffer" in facts:
+            written = [tensor for tensor in written if tensor.buffer == facts["buffer"]]
+        shape, summary = leaf.layout.shape, leaf.summary
+        equal = [t for t in written if t.layout.shape == shape and t.summary == summary]
+        if found_tensors := (equal if summary else []) or written * ("buffer" in facts):
+            return found_tensors[-1]
+    return None
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """Steps are many objects and no garbage. Collecting would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

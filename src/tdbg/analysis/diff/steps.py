@@ -1,0 +1,113 @@
+"""One step of both runs, op by op."""
+
+from __future__ import annotations
+
+import functools
+
+from tdbg.analysis.diff import arguments
+from tdbg.analysis.diff.agreement import ALIKE, DIFFERENT, SAME, Judge, Side, Tolerance, fingerprint
+from tdbg.analysis.diff.alignment import Alignment
+from tdbg.analysis.diff.causes import Explainer
+from tdbg.analysis.diff.parting import Parting
+from tdbg.analysis.diff.results import Pair, Results, ancestors
+from tdbg.analysis.diff.walk import Fork, Walk
+from tdbg.model.graph import Node, Tensor
+from tdbg.model.op import Kind, Stage, Trait
+from tdbg.recording.part import Part
+
+_LEAST_SHARED_OPS, _LEAST_SHARED_LINES = 0.3, 0.5
+
+
+class StepPair:
+    def __init__(self, a: Part, b: Part, number: int, tolerance: Tolerance) -> None:
+        self.number = number
+        self.a, self.b = Side(a, a.step(number)), Side(b, b.step(number))
+        self.judge = Judge(self.a, self.b, tolerance)
+        self.alignment = Alignment(self.a, self.b)
+        self.results = Results(self.alignment)
+        self._walk = Walk(self.alignment, self.judge)
+
+    @functools.cached_property
+    def relevant(self) -> tuple[list[Node], list[Node]]:
+        """Of A and of B, the nodes that lead to a result."""
+        pairs = self.results.pairs
+        ours = ancestors(self.a.nodes, (x for x, _ in pairs))
+        theirs = ancestors(self.b.nodes, (y for _, y in pairs))
+        return [n for n in self.a.nodes if n in ours], [n for n in self.b.nodes if n in theirs]
+
+    @functools.cached_property
+    def unpaired(self) -> tuple[list[Node], list[Node]]:
+        alignment, (ours, theirs) = self.alignment, self.relevant
+        return (
+            [n for n in ours if n not in alignment.of_a and not alignment.is_looked_through(n)],
+            [n for n in theirs if n not in alignment.of_b and not alignment.is_looked_through(n)],
+        )
+
+    def fork(self, pairs: list[Pair] | None = None) -> Fork | None:
+        """Behind these tensors, or else behind the step's results."""
+        found = self._walk.first(self.results.pairs if pairs is None else pairs)
+        if found is None and pairs is None and (sources := self._other_sources()):
+            return self._walk.first(sources)
+        return found
+
+    def explain(self, fork: Fork) -> Parting:
+        return Explainer(self.judge, self._walk).explain(fork)
+
+    def can_tell(self) -> bool:
+        return any(self.judge(x, y) in (SAME, ALIKE, DIFFERENT) for x, y in self.results.pairs)
+
+    def has_equal_weights(self) -> bool:
+        """Bit for bit, as the step begins."""
+        ours, theirs, names = self.a.step.tensors, self.b.step.tensors, self.results.names
+        weights = [name for name in names if f"{name}.grad" in names]
+        pairs = ((ours[names[name]], theirs[name]) for name in weights)
+        return bool(weights) and all(self.judge(x, y) is SAME for x, y in pairs)
+
+    def are_related(self) -> bool:
+        """Any two programs have some op in common, so it takes values, shapes or source lines."""
+        alignment = self.alignment
+        if alignment.is_by_name:
+            return bool(self.results.pairs)
+        ours, theirs = (_of_the_model(side.nodes) for side in (self.a, self.b))
+        pairs = [(a.outputs[0], b.outputs[0]) for b in theirs if (a := alignment.of_b.get(b))]
+        shaped = sum(x.layout.shape == y.layout.shape != () for x, y in pairs)
+        if shaped >= _LEAST_SHARED_OPS * min(len(ours), len(theirs)) and shaped:
+            return True
+        if any(_is_telling(y) and fingerprint(x) == fingerprint(y) for x, y in pairs):
+            return True
+        lines = {alignment.code(n, False) for n in ours}, {alignment.code(n, True) for n in theirs}
+        shared = (lines[0] & lines[1]) - {""}
+        return bool(pairs) and len(shared) > _LEAST_SHARED_LINES * min(map(len, lines))
+
+    def _other_sources(self) -> list[Pair]:
+        """Data that differs counts even where rounding has absorbed it, if the code is the same."""
+        of_b = self.alignment.of_b
+        pairs = [
+            (of_b[node].outputs[0], node.outputs[0])
+            for node in self.relevant[1]
+            if not node.inputs and node in of_b and _is_fresh(node)
+        ]
+        pairs = [(x, y) for x, y in pairs if x.layout.dtype == y.layout.dtype]
+        if not (pairs := [pair for pair in pairs if self.judge(*pair) is DIFFERENT]):
+            return []
+        is_edited = any(self.unpaired) or any(
+            arguments.changes(of_b[node], node) for node in self.relevant[1] if node in of_b
+        )
+        return [] if is_edited else pairs
+
+
+def _is_fresh(node: Node) -> bool:
+    """What an earlier step wrote may lie in memory that it filled only in part."""
+    if node.kind is Kind.LEAF:
+        return not (node.site.related or node.outputs[0].own_name)
+    return node.is_from_outside or bool(node.site.traits & Trait.RANDOM)
+
+
+def _of_the_model(nodes: list[Node]) -> list[Node]:
+    computing = [node for node in nodes if node.site.kind is Kind.COMPUTE and node.outputs]
+    return [node for node in computing if node.stage is Stage.FORWARD] or computing
+
+
+def _is_telling(tensor: Tensor) -> bool:
+    summary = tensor.summary
+    return summary is not None and summary.min < summary.max and not summary.max.is_integer()

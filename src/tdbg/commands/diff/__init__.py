@@ -1,0 +1,1 @@
+"""`diff`: where two runs first part."""

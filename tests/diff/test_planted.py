@@ -1,0 +1,175 @@
+"""Each kind of difference is found at its line, and what changes no value is none."""
+
+import pytest
+
+FEED = "    x = torch.from_numpy(batch)\n"
+UPDATE = "    optimizer.step()\n"
+DROPOUT = "        h = F.dropout("
+RENAME = ("self.first", "self.stem"), ("self.head", "self.out")
+SWAP = (
+    "        h = self.first(x)\n        g = self.gate(x).sigmoid()\n",
+    "        g = self.gate(x).sigmoid()\n        h = self.first(x)\n",
+)
+PRINT = (
+    ("import numpy", "# Lines have moved.\n\nimport numpy"),
+    (DROPOUT, f"        print(h.abs().max().item())\n{DROPOUT}"),
+    (UPDATE, f"{UPDATE}    print(loss.item(), model.gate.weight.grad.norm(), (y > 0).sum())\n"),
+)
+EVALUATE = (
+    UPDATE,
+    f"{UPDATE}    with torch.no_grad():\n        model.eval()(x + 1).mean()\n    model.train()\n",
+)
+
+
+def before(line, new):
+    return line, f"{line[: len(line) - len(line.lstrip())]}{new}\n{line}"
+
+
+# The edits, and then the step, the phase, the kind and a part of B's line.
+PLANTED = {
+    "data": ([before(FEED, "if step == 3: batch[5, 2] += 0.01")], 3, "input", "data", "from_numpy"),
+    "order of data": (
+        [before(FEED, "if step == 2: batch = batch[::-1].copy()")],
+        *(2, "input", "data", "from_numpy"),
+    ),
+    "seed": ([("manual_seed(0)", "manual_seed(1)")], 0, "input", "initial_weights", "first ="),
+    "initialiser": (
+        [before("optimizer = ", "nn.init.constant_(model.head.bias, 0.1)")],
+        *(0, "input", "initial_weights", "constant_"),
+    ),
+    "extra draw": (
+        [before(FEED, "if step == 2: print(torch.rand(1))")],
+        *(2, "forward", "random_state", "F.dropout"),
+    ),
+    "slope": ([("(h), 0.1)", "(h), 0.2)")], 0, "forward", "argument", "leaky_relu"),
+    "learning rate": ([("lr=0.01", "lr=0.02")], 0, "optimizer", "argument", "optimizer.step"),
+    "eps": ([("lr=0.01", "lr=0.01, eps=1e-6")], 0, "optimizer", "argument", "optimizer.step"),
+    "schedule": (
+        [before(UPDATE, "if step == 5: optimizer.param_groups[0]['lr'] = 0.005")],
+        *(5, "optimizer", "argument", "optimizer.step"),
+    ),
+    "momentum of a buffer": (
+        [("BatchNorm1d(16)", "BatchNorm1d(16, momentum=0.2)")],
+        *(0, "forward", "argument", "self.norm(h)"),
+    ),
+    "round trip": (
+        [before(DROPOUT, "h = h.half().float()")],
+        *(0, "forward", "dtype", "half()"),
+    ),
+    "added op": ([before(DROPOUT, "h = h * 0.5")], 0, "forward", "code", "h * 0.5"),
+    "removed op": ([("(x).sigmoid()", "(x)")], 0, "forward", "code", "* g"),
+    "other op": ([("sigmoid()", "tanh()")], 0, "forward", "code", "tanh"),
+    "other operand": ([("0.1) * g", "0.1) * h")], 0, "forward", "code", "0.1) * h"),
+    "other formula": (
+        [("self.gate(x).sigmoid()", "(self.gate(x) / 2).tanh() / 2 + 0.5")],
+        *(0, "forward", "rounding", "tanh"),
+    ),
+    "gradient hook": (
+        [before("    loss = ", "if step == 4: y.register_hook(lambda grad: grad * 1.5)")],
+        *(4, "backward", "code", "register_hook"),
+    ),
+    "clipping": (
+        [before(UPDATE, "nn.utils.clip_grad_value_(model.parameters(), 0.01)")],
+        *(0, "optimizer", "code", "clip_grad"),
+    ),
+    "among harmless edits": (
+        [*PRINT, SWAP, *RENAME, ("h * 2", "h * (2 if step < 3 else 3)")],
+        *(3, "forward", "argument", "else 3"),
+    ),
+    "renamed and seeded anew": (
+        [*RENAME, ("manual_seed(0)", "manual_seed(1)")],
+        *(0, "input", "initial_weights", "stem ="),
+    ),
+}
+HARMLESS = {
+    "prints": PRINT,
+    "evaluation": [EVALUATE],
+    "renamed": RENAME,
+    "reordered": [SWAP],
+    "no-ops": [before(DROPOUT, "h = (h * 1.0).clone().view(-1, 16) + 0")],
+    "undone": [("h * 2", "h * 8 / 4")],
+    "other op": [("h * 2", "h + h")],
+    "foreach": [("lr=0.01", "lr=0.01, foreach=True")],
+}
+
+
+@pytest.mark.parametrize("is_hashed", [False, True], ids=["summaries", "hashes"])
+@pytest.mark.parametrize("name", PLANTED)
+def test_a_planted_difference_is_found_at_its_line(run, diff, name, is_hashed):
+    edits, step, phase, kind, code = PLANTED[name]
+    a, b = run(hash=is_hashed), run(*edits, hash=is_hashed)
+    found = diff(a, b)
+    first = found["first"]
+    assert not found["same"]
+    assert (first["step"], first["phase"], first["kind"]) == (step, phase, kind), found["words"]
+    assert (first["file"], first["line"]) == (str(b.script), b.line(code)), found["words"]
+    assert first["a"]["file"] == str(a.script)
+    assert (found["certainty"] == "exact") == is_hashed
+    assert diff(b, a)["first"]["step"] == step
+
+
+@pytest.mark.parametrize("is_hashed", [False, True], ids=["summaries", "hashes"])
+@pytest.mark.parametrize("name", HARMLESS)
+def test_an_edit_that_changes_no_value_is_no_difference(run, diff, name, is_hashed):
+    a, b = run(hash=is_hashed), run(*HARMLESS[name], hash=is_hashed)
+    for found in (diff(a, b), diff(b, a)):
+        assert found["same"] and found["first"] is None, found["words"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"hash": True}, {"engine": "python", "hash": True}, {"light": True}, {"steps": "2:3"}],
+    ids=str,
+)
+def test_a_seeded_script_is_the_same_however_it_is_recorded(run, diff, options, small_is_unread):
+    again = run(again=True, **options)
+    assert diff(run(hash=False), again)["certainty"] == "likely"
+    found = diff(run(hash=True), again)
+    assert found["same"] and (found["certainty"] == "exact") == ("hash" in options)
+
+
+def test_the_message_gives_both_values_of_an_argument(run, diff):
+    def said(name):
+        return diff(run(hash=True), run(*PLANTED[name][0], hash=True))["words"]
+
+    assert "negative_slope is 0.1 in A and 0.2 in B" in said("slope")
+    assert "The learning rate is 0.01 in A and 0.02 in B" in said("learning rate")
+    assert "1e-08 in A and 1e-06 in B" in said("eps") and "add_(eps)" in said("eps")
+    assert "first in A is stem in B" in said("among harmless edits")
+
+
+def test_hashes_find_one_bit_of_one_element(run, diff):
+    edit = before(FEED, "if step == 1: batch.view('int32')[7, 3] ^= 1")
+    first = diff(run(hash=True), run(edit, hash=True))["first"]
+    assert (first["step"], first["kind"]) == (1, "data")
+
+
+def test_a_tolerance_passes_rounding_and_nothing_larger(run, diff):
+    a, tolerance = run(hash=True), {"rtol": 1e-2, "atol": 1e-4}
+    plain = ("Adam", "SGD")
+    rounded = run(plain, *PLANTED["other formula"][0], hash=True)
+    assert not diff(run(plain, hash=True), rounded)["same"]
+    assert diff(run(plain, hash=True), rounded, **tolerance)["same"]
+    assert diff(a, run(*PLANTED["slope"][0], hash=True), **tolerance)["first"]["kind"] == "argument"
+
+
+def test_an_argument_is_found_in_a_light_step(run, diff, small_is_unread):
+    longer, late = ("range(6)", "range(40)"), ("h * 2", "h * (2 if step < 27 else 3)")
+    b = run(longer, late, light=True)
+    found = diff(run(longer, light=True), b)
+    assert (found["first"]["step"], found["first"]["line"]) == (27, b.line("else 3"))
+    assert (found["certainty"], found["first"]["run_again_with"]) == ("unsure", "--hash --steps 27")
+
+
+def test_runs_of_other_lengths_are_the_same_in_the_steps_that_both_have(run, diff):
+    found = diff(run(hash=True), run(("range(6)", "range(9)"), hash=True))
+    assert found["same"] and found["certainty"] == "exact"
+    assert "the same in the 6 steps that both have" in found["words"]
+    assert "B goes on for 3 steps more" in found["words"]
+
+
+def test_a_run_that_stopped_at_a_nan_parts_where_that_came_in(run, diff):
+    b = run(before(FEED, "if step == 4: batch[0, 0] = np.nan"), hash=True)
+    first = diff(run(hash=True), b)["first"]
+    assert (first["step"], first["kind"], first["line"]) == (4, "data", b.line("from_numpy"))
+    assert diff(b, run(before(FEED, "if step == 4: batch[0, 0] = np.nan")))["same"]
