@@ -1,6 +1,7 @@
 """One seeded script, and runs of it with edits."""
 
 import functools
+import gc
 import itertools
 import runpy
 import textwrap
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import torch
 
 import tdbg
 
@@ -74,11 +76,17 @@ def run(tmp_path_factory):
             text = text.replace(old, new)
         made = Recorded(home / f"train{number}.py", home / f"run{number}")
         made.script.write_text(text)
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # On a busy machine, threads that wait for each other are slow.
+        gc.freeze()  # Or each recording searches all objects for optimizers.
         try:
             with tdbg.record(made.folder, silence="all", **options):
                 runpy.run_path(str(made.script), run_name="__main__")
         except tdbg.Harm:
             return made
+        finally:
+            gc.unfreeze()
+            torch.set_num_threads(threads)
         assert tdbg.open(made.folder).status == "ok"
         return made
 

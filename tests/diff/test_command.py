@@ -40,7 +40,7 @@ def cli(capfd):
 
 def test_from_the_shell_with_no_framework_loaded(run, run_script):
     a, edited = run(hash=True), run(SLOPE, hash=True)
-    b = run_script(edited.script, "--hash")
+    b = run_script(edited.script, "--hash", env={"OMP_NUM_THREADS": "1"})
     program = (
         "import sys; sys.modules['torch'] = None; from tdbg.cli.main import main; exit(main())"
     )
@@ -110,10 +110,9 @@ def test_dumps_are_compared_by_name_and_need_a_step_in_common(run, cli, diff, tm
     for left in (a, run(hash=True)):
         first = diff(left, b)["first"]
         assert (first["step"], first["node"]) == (0, "leaky_relu_1")
-    shutil.rmtree(sorted(a.folder.glob("run_*"))[0])
-    shutil.rmtree(sorted(b.folder.glob("run_*"))[1])
-    code, _, err = cli(a.folder, b.folder)
-    assert code == 2 and "no step in common: A has step 1, and B has step 0" in err
+    sorted(a.folder.glob("_tfdbg_core_metadata_*"))[0].unlink()
+    code, _, err = cli(a.folder, dumped("one", ("range(6)", "range(1)")).folder)
+    assert code == 2 and "no step in common" in err and "B has step 0" in err, err
 
 
 def test_ranks_are_compared_one_by_one_and_a_missing_one_is_named(run, diff, tmp_path):

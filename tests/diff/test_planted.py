@@ -76,6 +76,13 @@ PLANTED = {
         [*PRINT, SWAP, *RENAME, ("h * 2", "h * (2 if step < 3 else 3)")],
         *(3, "forward", "argument", "else 3"),
     ),
+    "after a look at the model": (
+        [
+            before("    y = ", "with torch.no_grad(): print(model.gate(x).sigmoid().mean())"),
+            ("self.gate(x).sigmoid()", "self.gate(x).sigmoid() * (1 + (step == 1))"),
+        ],
+        *(1, "forward", "code", "step == 1"),
+    ),
     "renamed and seeded anew": (
         [*RENAME, ("manual_seed(0)", "manual_seed(1)")],
         *(0, "input", "initial_weights", "stem ="),

@@ -37,7 +37,7 @@ def test_ops_are_ranked_by_the_error_that_they_add(run, diff, edits, steps):
     for found, right in ((diff(a, b), b), (diff(b, a), a)):
         assert (found["first"]["step"], found["first"]["kind"]) == (0, "dtype")
         assert found["errors"]["by"] == "replay"
-        worst, *others = found["errors"]["ranked"]
+        worst = found["errors"]["ranked"][0]
         assert (worst["op"], worst["line"]) == ("sub", right.line("shifted - 20"))
         errors = {op["node"]: op for op in found["errors"]["by_depth"]}
         assert errors["layers.0/addmm_1"]["error"] < 0.01 < errors["layers.2/addmm_1"]["error"]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tdbg.analysis.job import Job
+
 INFERENCE = """
     import torch
     from torch import nn
@@ -112,3 +114,23 @@ def test_a_frozen_weight_is_an_update_that_one_run_lacks(record, diff):
     found = diff(record(LOADER, SMALL), record(LOADER, SMALL, frozen))
     assert (found["first"]["step"], found["first"]["kind"]) == (0, "code"), found["words"]
     assert "bias" in found["first"]["message"]
+
+
+def test_a_long_step_may_be_cut_into_blocks_elsewhere(run, diff):
+    source = """
+        import torch
+        w = torch.nn.Parameter(torch.linspace(0.1, 1, 4))
+        optimizer = torch.optim.SGD([w], lr=0.1)
+        x = w
+        for turn in range(3000):
+            x = (x * 1.01).tanh() + w.detach()
+        x.sum().backward()
+        optimizer.step()
+    """
+    printing = "x = w\n", "x = w\n[w.mean().item() for _ in range(7)]\n"
+    a = run(source=source, max_memory="20MB")
+    assert len(Job(a.folder).part.packed(0)) > 2
+    assert diff(a, run(printing, source=source, max_memory="20MB"))["same"]
+    late = "1.01", "(1.02 if turn == 2999 else 1.01)"
+    first = diff(a, run(printing, late, source=source, max_memory="20MB"))["first"]
+    assert first["message"] == "In mul, other is 1.01 in A and 1.02 in B."

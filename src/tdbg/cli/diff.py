@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -68,5 +70,6 @@ def main(arguments: Sequence[str]) -> int:
             f"cannot compare {folder.shown(a)} and {folder.shown(b)}: one is damaged, or this is a "
             f"bug in tdbg ({type(error).__name__}: {error}). TDBG_DEBUG=1 shows where."
         ) from None
+    atexit.register(gc.freeze)  # Freeing two long steps takes as long as reading them.
     show(view, sys.stdout)
     return 0 if view.data["same"] else 1

@@ -63,6 +63,8 @@ class Hasher:
         wanted = self._trained - self._counted[1]
         weights = {name: hashed for name, hashed in named.items() if name in wanted}
         self._counted[1].update(weights)
+        if NO_HASH in weights.values():  # A sum of only some would look like a difference.
+            weights = {}
         results = log.losses if self._recorder.steps.is_training else _outputs(log, hashes)
         data, random = _sources(log, results, stages)
 
@@ -110,8 +112,8 @@ def _outputs(log: OpLog, hashes: dict[int, int]) -> list[Value]:
     """The last tensor of each call of a model, apart from single numbers that it may print."""
     found = []
     for call in log.model_calls:
-        made = log.values[log.value_ends[call.nodes.start] : log.value_ends[call.nodes.stop]]
-        made = [value for value in made if value.position in hashes]
+        ends = log.value_ends[call.nodes.start : call.nodes.stop + 1] or [0]
+        made = [value for value in log.values[ends[0] : ends[-1]] if value.position in hashes]
         found += ([value for value in made if value.layout.shape] or made)[-1:]
     return found
 
@@ -125,7 +127,7 @@ def _sources(
     for node in log.ancestors(results):
         site = log.sites[node]
         is_outside = site.kind is Kind.LEAF or site.meaning in families.IMPORTS
-        if site.traits & Trait.RANDOM and "attention" not in site.meaning:
+        if site.traits & Trait.RANDOM and not log.inputs_of(node):
             random += log.outputs_of(node)
         elif is_outside or stages[node] == Stage.LOADING:
             data += [value for value in log.outputs_of(node) if value.buffer not in named]

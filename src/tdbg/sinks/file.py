@@ -25,6 +25,7 @@ from tdbg.sinks.flight import FlightRecorder
 
 _MOST_QUEUED_BYTES = 16 * 10**6
 _SMALLEST_SHARE = 250_000  # what a part gets once the others have used up the disk budget
+_MOST_DIGESTS_UNOPENED = 1000  # in a process that may never get a part
 _LATEST_BLOCKS = 4  # stay in memory, so that a harm is explained even if they fit on no disk
 
 
@@ -150,6 +151,8 @@ class FileSink:
     def add_digest(self, digest: BlockDigest) -> None:
         with self._queue_lock:
             self._queue.digests.append(digest)
+            if self._ledger is None:
+                del self._queue.digests[:-_MOST_DIGESTS_UNOPENED]
 
     def add_source(self, path: str, is_user: bool) -> None:
         # The user's own files are read at once, since they may be edited at any moment.

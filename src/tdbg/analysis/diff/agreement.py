@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdbg.analysis.diff.flow import Flow
 from tdbg.analysis.elements import computable
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import INEXACT, ITEMSIZES, Array
@@ -54,7 +55,8 @@ class Side:
 
     def __init__(self, part: Part, step: Step) -> None:
         self.part, self.step = part, step
-        self.nodes = list(step.nodes())
+        self.flow = Flow(step)
+        self.nodes = self.flow.nodes
         self.has_values = step.number in part.steps_with_values
         self._recorded = {
             block.serial: np.frombuffer(hashes, "<u8", len(hashes) // 8).tolist()

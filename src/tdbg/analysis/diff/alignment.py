@@ -12,6 +12,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterable
 
 from tdbg.analysis.diff.agreement import Side, fingerprint
+from tdbg.analysis.diff.flow import Flow
 from tdbg.model import families
 from tdbg.model.dumped import DumpedStep
 from tdbg.model.graph import Node, Tensor
@@ -49,7 +50,7 @@ class Alignment:
             self._left = a.nodes, b.nodes
             self._by_keys(lambda node, _: node.name)
         else:
-            self._left = self._computing(a.nodes), self._computing(b.nodes)
+            self._left = self._computing(a.flow), self._computing(b.flow)
             self._align()
 
     def origin(self, tensor: Tensor) -> Tensor:
@@ -68,24 +69,22 @@ class Alignment:
         """The text of its line."""
         return self._code(node.site, is_b)
 
-    def _computing(self, nodes: list[Node]) -> list[Node]:
+    def _computing(self, flow: Flow) -> list[Node]:
         found, origins = [], self._origins
-        for node in nodes:
+        for node in flow.feeding():
             if passes_on(node):
                 origins[node.outputs[0]] = origins.get(node.inputs[0], node.inputs[0])
+            elif flow.carried and node.outputs and (earlier := flow.carried.get(node.outputs[0])):
+                origins[node.outputs[0]] = origins.get(earlier, earlier)
             elif node.outputs:
                 found.append(node)
         return found
 
     def _align(self) -> None:
         self._in_step()
-        losses = [
-            [self.origin(loss) for block in side.step.blocks for loss in block.losses]
-            for side in (self.a, self.b)
-        ]
         self._by_keys(self._named_value)
         self._by_keys(self._exact_call, self._placed_value)
-        self._backwards(zip(*losses, strict=False))
+        self._backwards(zip(self.a.flow.losses, self.b.flow.losses, strict=False))
         self._backwards(self._inputs_of(self.of_b))
         for weaker in (self._value, self._own_name, self._place, self._first_input, self._role):
             before = len(self.of_b)
@@ -103,16 +102,37 @@ class Alignment:
                 if a.site.op != site.op or len(a.inputs) != len(inputs):
                     continue
                 for x, y in zip(a.inputs, inputs):  # noqa: B905 - A keyword costs a third here.
-                    if of_b.get(origins.get(y, y).node) is not origins.get(x, x).node:
+                    is_paired = of_b.get(origins.get(y, y).node) is origins.get(x, x).node
+                    if not (is_paired or self._is_after_added_ops(a, b, x, y)):
                         break
                 else:
-                    if has_same_arguments(a, b) and (inputs or self._is_same_source(a, b)):
+                    is_same = has_same_arguments(a, b) or self._is_same_line(a, b)
+                    if is_same and (inputs or self._is_same_source(a, b)):
                         of_a[a], of_b[b], at = b, a, ahead + 1
                         break
+
+    def _is_same_line(self, a: Node, b: Node) -> bool:
+        return a.site.scope == b.site.scope and self.code(a, False) == self.code(b, True) != ""
+
+    def _is_after_added_ops(self, a: Node, b: Node, x: Tensor, y: Tensor) -> bool:
+        """Whether one line reads tensors that a few ops of only one run have made of a pair."""
+        if not self._is_same_line(a, b):
+            return False
+        nodes = []
+        for tensor, paired in ((x, self.of_a), (y, self.of_b)):
+            node = self.origin(tensor).node
+            for _ in range(_LOOK_AHEAD):
+                if node not in paired and node.inputs:
+                    node = self.origin(node.inputs[0]).node
+            nodes.append(node)
+        is_direct = nodes[0] is self.origin(x).node or nodes[1] is self.origin(y).node
+        return is_direct and self.of_b.get(nodes[1]) is nodes[0]
 
     def _is_same_source(self, a: Node, b: Node) -> bool:
         x, y = a.outputs[0], b.outputs[0]
         if x.layout.shape != y.layout.shape:
+            return False
+        if not has_same_arguments(a, b):
             return False
         if b.site.kind is Kind.ALLOCATE or y.summary is None:
             return self.code(a, False) == self.code(b, True)

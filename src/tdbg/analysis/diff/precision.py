@@ -16,7 +16,7 @@ from tdbg.analysis.replay import Replayer
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import INEXACT, Array
 from tdbg.model.graph import Node, Tensor
-from tdbg.model.op import Kind, Stage
+from tdbg.model.op import Kind, Stage, Trait
 from tdbg.recording.part import Part
 
 _MOST_REPLAYED = 10_000  # ops
@@ -43,7 +43,7 @@ class Errors(NamedTuple):
 
     def by_depth(self) -> list[OpError]:
         """The worst at each depth."""
-        worst = {op.depth: op for op in sorted(self.ops, key=lambda op: op.error)}
+        worst = {op.depth: op for op in sorted(self.ops, key=lambda op: op.error) if op.error}
         return [worst[depth] for depth in sorted(worst)]
 
 
@@ -89,7 +89,8 @@ def _by_replay(
         # The wider run borrows, as it can hold the other's weights exactly.
         is_b = sum(y.layout.itemsize - x.layout.itemsize for x, y in weights) > 0
         side, other = (pair.b, a) if is_b else (pair.a, b)
-        store = _OnOtherWeights(side.part, other, dict(w[:: -1 if is_b else 1] for w in weights))
+        twins = {y: x for x, y in weights} if is_b else dict(weights)
+        store = _OnOtherWeights(side.part, other, twins)
         replayers[is_b] = Replayer(store, side.part.status, on_op)
         for node in side.nodes:
             for tensor in node.outputs:
@@ -112,6 +113,9 @@ def _attribute(pair: StepPair, error_of: Callable[[Tensor, Tensor], float]) -> l
     depths: dict[Node, int] = {}
     for b in pair.relevant[1]:
         depth = max((depths.get(tensor.node, 0) for tensor in b.inputs), default=0)
+        if b.site.traits & Trait.SHAPE_ONLY:
+            depths[b] = depth
+            continue
         before = max((inherited.get(tensor, 0.0) for tensor in b.inputs), default=0.0)
         a = of_b.get(b)
         inherited.update(dict.fromkeys(b.outputs, before))

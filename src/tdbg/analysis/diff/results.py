@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from tdbg.analysis.diff.agreement import Side, fingerprint
 from tdbg.analysis.diff.alignment import Alignment
 from tdbg.model.graph import Node, Tensor
-from tdbg.model.op import Kind, Stage
+from tdbg.model.op import Kind
 
 Pair = tuple[Tensor, Tensor]  # of A, and of B
 
@@ -18,9 +18,9 @@ class Results:
     def __init__(self, alignment: Alignment) -> None:
         self._alignment = alignment
         self._a, self._b = a, b = alignment.a, alignment.b
-        self._named = _named(a), _named(b)
+        self._named = a.flow.named, b.flow.named
         self.names = self._paired_names()
-        losses = _losses(a), _losses(b)
+        losses = a.flow.losses, b.flow.losses
         self.pairs: list[Pair]
         if alignment.is_by_name:
             self.pairs = [(x, y) for y in _dumped(b) if (x := self._dumped_twin(y)) is not None]
@@ -68,9 +68,8 @@ class Results:
 
     def _state(self) -> Iterator[Pair]:
         (ours, theirs), a, b = self._named, self._a, self._b
-        last_a, last_b = _last_writes(a, ours), _last_writes(b, theirs)
+        last_a, last_b = a.flow.last_writes, b.flow.last_writes
         may_lack_update = _is_cut_short(a) or _is_cut_short(b)
-        is_in_place = False
         for name, y in theirs.items():
             if name not in self.names:
                 continue
@@ -79,20 +78,15 @@ class Results:
             if name.endswith(".grad"):
                 yield x, y
             elif new_x and new_y and (is_trained or new_x.layout.shape == new_y.layout.shape):
-                is_in_place |= is_trained
                 yield new_x, new_y
             elif is_trained or f"{self.names[name]}.grad" in ours:
                 yield (x, y) if may_lack_update else (new_x or x, new_y or y)
-        if not is_in_place and not may_lack_update:
+        if not may_lack_update:
             yield from self._new_weights()
 
     def _new_weights(self) -> Iterator[Pair]:
-        """Where tensors never change, an update's results are the weights of the next step."""
-        theirs = self._named[1]
-        shapes = {y.layout.shape for name, y in theirs.items() if f"{name}.grad" in theirs}
-        ends = [_update_results(side, shapes - {()}) for side in (self._a, self._b)]
-        others = {fingerprint(x): x for x in ends[0]}
-        for y in ends[1]:
+        others = {fingerprint(x): x for x in self._a.flow.new_weights}
+        for y in self._b.flow.new_weights:
             x = others.get(fingerprint(y) or ()) or self._alignment.twin(self._alignment.origin(y))
             if x is not None:
                 yield x, y
@@ -115,52 +109,8 @@ class Results:
                 read.update(tensor.node for tensor in node.inputs)
 
 
-def ancestors(nodes: list[Node], tensors: Iterable[Tensor]) -> set[Node]:
-    """Among `nodes`, which are in order."""
-    found = {tensor.node for tensor in tensors}
-    for node in reversed(nodes):
-        if node in found:
-            for tensor in node.inputs:
-                found.add(tensor.node)
-    return found
-
-
-def _losses(side: Side) -> list[Tensor]:
-    return [loss for block in side.step.blocks for loss in block.losses]
-
-
-def _named(side: Side) -> dict[str, Tensor]:
-    named: dict[str, Tensor] = {}
-    for block in side.step.blocks:
-        named = block.named | named
-    return dict(sorted(named.items(), key=lambda item: item[0].count(".")))
-
-
 def _dumped(side: Side) -> Iterator[Tensor]:
     return (tensor for node in side.nodes for tensor in node.outputs)
-
-
-def _last_writes(side: Side, named: dict[str, Tensor]) -> dict[str, Tensor]:
-    """For each name, the last write to its memory after the step first saw it."""
-    found = {}
-    for block in side.step.blocks:
-        by_buffer: dict[int, list[tuple[str, Tensor]]] = {}
-        for name, tensor in block.named.items():
-            if name in named and tensor.buffer >= 0:
-                by_buffer.setdefault(tensor.buffer, []).append((name, tensor))
-        for write in [tensor for tensor in block.tensors if tensor.buffer in by_buffer]:
-            if write.node.kind in (Kind.COMPUTE, Kind.OPAQUE):
-                for name, tensor in by_buffer[write.buffer]:
-                    if write.position > tensor.position and write.layout.overlaps(tensor.layout):
-                        found[name] = write
-    return found
-
-
-def _update_results(side: Side, shapes: set[tuple[int, ...]]) -> list[Tensor]:
-    update = [node for node in side.nodes if node.stage is Stage.OPTIMIZER]
-    read = {tensor for node in update for tensor in node.inputs}
-    made = (tensor for node in update for tensor in node.outputs)
-    return [tensor for tensor in made if tensor not in read and tensor.layout.shape in shapes]
 
 
 def _is_cut_short(side: Side) -> bool:

@@ -84,8 +84,7 @@ class RankPair:
             if pair is opening and (fork or not pair.results.pairs) and not pair.are_related():
                 raise Unrelated("have nothing in common: no ops, shapes or source lines match.")
             if fork is not None:
-                found = self._explain(pair, fork)
-                return coarse if coarse and found.kind == "unknown" else found
+                return self._explain(pair, fork)
             can_tell = can_tell or pair.can_tell()
         if not can_tell:
             raise Unrelated("have no tensor in common whose values or summary both of them hold.")
@@ -114,6 +113,9 @@ class RankPair:
                 break
             pair, parting = earlier, earlier.explain(found)
         self.shown = pair
+        if parting.kind == "unknown" and parting.fork and parting.fork.b.kind is Kind.LEAF:
+            parting.since = max((n for n in self.with_ops if n < pair.number), default=0)
+            parting.hint = f"--hash --steps {parting.since}:{pair.number + 1}"
         if pair.number < noticed - 1:
             parting.message += f" It first changes a result in step {noticed}."
         return parting
@@ -194,8 +196,10 @@ def _as_written(part: Part, leaf: Tensor) -> Tensor | None:
             written = [tensor for tensor in written if tensor.buffer == facts["buffer"]]
         shape, summary = leaf.layout.shape, leaf.summary
         equal = [t for t in written if t.layout.shape == shape and t.summary == summary]
-        if found_tensors := (equal if summary else []) or written * ("buffer" in facts):
-            return found_tensors[-1]
+        if summary is not None and equal:
+            return equal[-1]
+        if "buffer" in facts:  # It was written in part.
+            return next((t for t in reversed(written) if t.node.kind is not Kind.REREAD), None)
     return None
 
 
@@ -208,4 +212,7 @@ def without_collection() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if not gc.get_freeze_count():
+                gc.freeze()
+                gc.unfreeze()  # That has made them old, without a scan.
             gc.enable()

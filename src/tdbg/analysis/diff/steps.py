@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import functools
+import itertools
+from collections.abc import Container
 
 from tdbg.analysis.diff import arguments
 from tdbg.analysis.diff.agreement import ALIKE, DIFFERENT, SAME, Judge, Side, Tolerance, fingerprint
 from tdbg.analysis.diff.alignment import Alignment
 from tdbg.analysis.diff.causes import Explainer
 from tdbg.analysis.diff.parting import Parting
-from tdbg.analysis.diff.results import Pair, Results, ancestors
+from tdbg.analysis.diff.results import Pair, Results
 from tdbg.analysis.diff.walk import Fork, Walk
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Stage, Trait
 from tdbg.recording.part import Part
 
 _LEAST_SHARED_OPS, _LEAST_SHARED_LINES = 0.3, 0.5
+_MOST_SAMPLED = 2000  # ops, to tell whether two programs are related
 
 
 class StepPair:
@@ -31,9 +34,9 @@ class StepPair:
     def relevant(self) -> tuple[list[Node], list[Node]]:
         """Of A and of B, the nodes that lead to a result."""
         pairs = self.results.pairs
-        ours = ancestors(self.a.nodes, (x for x, _ in pairs))
-        theirs = ancestors(self.b.nodes, (y for _, y in pairs))
-        return [n for n in self.a.nodes if n in ours], [n for n in self.b.nodes if n in theirs]
+        return self.a.flow.ancestors(x for x, _ in pairs), self.b.flow.ancestors(
+            y for _, y in pairs
+        )
 
     @functools.cached_property
     def unpaired(self) -> tuple[list[Node], list[Node]]:
@@ -104,8 +107,11 @@ def _is_fresh(node: Node) -> bool:
 
 
 def _of_the_model(nodes: list[Node]) -> list[Node]:
-    computing = [node for node in nodes if node.site.kind is Kind.COMPUTE and node.outputs]
-    return [node for node in computing if node.stage is Stage.FORWARD] or computing
+    def first(stages: Container[Stage]) -> list[Node]:
+        found = (n for n in nodes if n.stage in stages and n.kind is Kind.COMPUTE and n.outputs)
+        return list(itertools.islice(found, _MOST_SAMPLED))
+
+    return first([Stage.FORWARD]) or first(list(Stage))
 
 
 def _is_telling(tensor: Tensor) -> bool:

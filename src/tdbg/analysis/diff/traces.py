@@ -40,7 +40,12 @@ def by_digests(a: Part, b: Part, skipped: Collection[int]) -> Trace | None:
     is_whole = one.steps == other.steps == min(ends)
     count = len(ours) if is_whole else min(ends) // span
     ours, theirs, covered = ours[:count], theirs[:count], range(min(count * span, *ends))
-    differs = {name: ours[name] != theirs[name] for name in digests.ROW.names or ()}
+    # A sum of 0 says that nothing was hashed, as with the gradients inside compiled code.
+    differs = {
+        name: (ours[name] != theirs[name]) & (ours[name] != 0) & (theirs[name] != 0)
+        for name in digests.ROW.names or ()
+    }
+    differs["gradients"] &= span == 1  # Only some steps of a span may have them.
     for at in np.flatnonzero(differs["loss"] | differs["gradients"] | differs["weights"]).tolist():
         fields = {name for name, column in differs.items() if column[at]}
         first, last = at * span, min((at + 1) * span, len(covered)) - 1
@@ -62,12 +67,12 @@ def _of_digest(a: Part, b: Part, step: int, fields: set[str], names: list[str]) 
         rates = other_rates(a, b, step)
         phase, kind = "optimizer", "argument" if rates else kind
         message = f"The loss and the gradients agree, but the weights then differ.{rates}"
-    elif "random" in fields:
-        phase, kind, message = "forward", "random_state", "An op draws other random numbers."
     elif "data" in fields:
         phase, kind, message = "input", "data", "The data that leads to the loss differs."
+    elif "random" in fields:
+        phase, kind, message = "forward", "random_state", "An op draws other random numbers."
     elif "loss" in fields:
-        phase, message = "forward", "The data and the weights agree, but the loss differs."
+        phase, message = "forward", "The loss differs, though the step starts from the same values."
     else:
         phase, message = "backward", "The loss agrees, but the gradients differ."
     if names:
@@ -110,7 +115,8 @@ def by_history(
     covered = set(rows_b["step"].tolist())
     is_unequal = _bytes(rows_a) != _bytes(rows_b)
     is_strict = sums_alike(a, b) and tolerance.is_exact
-    step, found = -1, []
+    step = -1
+    found: list[str] = []
     for at in np.flatnonzero(is_unequal & ~np.isin(rows_b["step"], list(skipped))):
         number, name, row = rows_b[at].item()
         if found and number != step:

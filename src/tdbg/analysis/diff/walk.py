@@ -193,7 +193,7 @@ def _reaches(tensor: Tensor, reached: set[Node]) -> bool:
 
 def _first_cast(tensor: Tensor, origin: Tensor) -> Node | None:
     found = None
-    while tensor is not origin:
+    while tensor is not origin and tensor.node.inputs:
         source = tensor.node.inputs[0]
         found = tensor.node if source.layout.dtype != tensor.layout.dtype else found
         tensor = source

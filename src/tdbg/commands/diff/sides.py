@@ -15,8 +15,7 @@ from tdbg.model.op import Kind
 
 Row = tuple[Node | None, Node | None]
 
-LEGEND = "= equal, ~ equal by summaries or within the tolerance, ! different, ? not known, "
-LEGEND += "- only in A, + only in B"
+LEGEND = "= equal, ~ alike, ! different, ? not known, - only in A, + only in B"
 _BEFORE, _AFTER = 3, 5
 _MARKS = {
     SAME: Phrase("=", "good"),

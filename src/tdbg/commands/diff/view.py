@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-import os
 from pathlib import Path
 
 from tdbg.analysis import wording
@@ -41,6 +40,7 @@ from tdbg.model.summary import Summary
 from tdbg.recording import folder
 
 _MOST_RANKED = 8
+_CODE_WIDTH = 36
 _PLACES = {
     "input": "the input",
     "forward": "the forward pass",
@@ -80,8 +80,8 @@ def _errors(pair: RankPair, progress: Progress) -> Errors | None:
     parting, step = pair.parting, pair.shown
     if parting is None or parting.fork is None or step is None:
         return None
-    devices = [{t.layout.device for n in side for t in n.outputs[:1]} for side in step.relevant]
-    if parting.kind not in ("dtype", "rounding") and devices[0] == devices[1]:
+    is_moved = any(x.layout.device != y.layout.device for x, y in step.results.pairs)
+    if parting.kind not in ("dtype", "rounding") and not is_moved:
         return None
     return precision.measure(pair, step, functools.partial(progress.report, "replaying ops"))
 
@@ -93,7 +93,7 @@ def _view(found: Comparison, errors: Errors | None, is_whole: bool) -> View:
         Excerpts(part.sources, job.manifest["cwd"], full=False)
         for part, job in ((pair.a, found.a), (pair.b, found.b))
     ]
-    runs = [
+    runs: list[list[Text]] = [
         [Phrase(letter, "strong"), folder.shown(job.path), _steps(part.step_count)]
         for letter, job, part in (("A", found.a, pair.a), ("B", found.b, pair.b))
     ]
@@ -143,8 +143,8 @@ def _parted(parting: Parting, excerpts: list[Excerpts]) -> list[ViewPart]:
     if (fork := parting.fork) is not None:
         parts += [_source("A", fork.a, excerpts[0]), _source("B", fork.b, excerpts[1])]
     why: list[ViewPart] = [Paragraph(parting.message)]
-    if fork is not None and parting.kind == "argument" and fork.b.site.stack:
-        frame = fork.b.site.stack[0]
+    if fork and (parting.kind, parting.phase) == ("argument", "optimizer") and fork.b.site.stack:
+        frame = fork.b.site.stack[0]  # Only the library's line tells an eps from a beta.
         if not frame.is_user and (code := excerpts[1].code(frame)):
             why.append(Paragraph([f"{excerpts[1].path(frame.file)}:{frame.line}: `{code}`"]))
     parts.append(Section("Why", why))
@@ -201,7 +201,8 @@ def _same(found: Comparison) -> list[ViewPart]:
     checked = [f"{_steps(with_ops)} op by op"] * bool(with_ops)
     if compared > with_ops:
         checked.append(f"{_steps(compared - with_ops)} by the {how} of the loss and the weights")
-    text = f"{wording.listing(checked)}{f', on each of {len(found.ranks)} ranks' * (len(found.ranks) > 1)}."
+    ranks = f", on each of {len(found.ranks)} ranks" * (len(found.ranks) > 1)
+    text = f"{wording.listing(checked)}{ranks}."
     if (gone := pair.common_steps - compared) > 0:
         text += f" Of {_steps(gone)}, nothing is kept in both."
     parts: list[ViewPart] = [Section("Checked", [Paragraph(text)])]
@@ -237,12 +238,13 @@ def _notes(found: Comparison) -> list[str]:
 
 
 def _renamed_modules(names: dict[str, str]) -> list[str]:
-    found = {}
+    found: dict[tuple[str, str], None] = {}
     for new, old in names.items():
         if new != old:
             ours, theirs = old.split("."), new.split(".")
-            shared = len(os.path.commonprefix([ours[:0:-1], theirs[:0:-1]]))
-            found[tuple(".".join(name[: len(name) - shared]) for name in (ours, theirs))] = None
+            while ours[1:] and theirs[1:] and ours[-1] == theirs[-1]:
+                del ours[-1], theirs[-1]
+            found[".".join(ours), ".".join(theirs)] = None
     return [f"{old} in A is {new} in B" for old, new in found]
 
 
@@ -257,14 +259,15 @@ def _ranking(errors: Errors, excerpts: Excerpts, is_whole: bool) -> list[ViewPar
     def cells(op: OpError) -> list[Text]:
         figures = f"{op.added:.1e}", f"{op.error:.1e}", str(op.depth)
         code = excerpts.code(op.b.location) if op.b.location else ""
-        return [*figures, links.node(op.b.name), place(op), Phrase(code[:40], "faint")]
+        code = code if len(code) <= _CODE_WIDTH else f"{code[: _CODE_WIDTH - 3]}..."
+        return [*figures, links.node(op.b.name), place(op), Phrase(code, "faint")]
 
     columns = [
         *(Column(title, 7, is_number=True) for title in ("adds", "error")),
         Column("depth", 5, is_number=True, rank=2),
         Column("node", max(len(op.b.name) for op in ranked), narrowest=20),
         Column("line", max(len(place(op).text) for op in ranked), narrowest=14),
-        Column("", 40, rank=1, narrowest=20),
+        Column("", _CODE_WIDTH, rank=1, narrowest=20),
     ]
     how = "Both runs were replayed from the same weights, and their values compared."
     if not errors.is_replayed:

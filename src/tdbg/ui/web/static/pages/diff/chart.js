@@ -67,5 +67,8 @@ export function errorChart(all, step) {
  */
 function ticks(first, last) {
   const every = Math.ceil((last - first) / MOST_TICKS);
-  return Array.from({ length: Math.floor((last - first) / every) + 1 }, (_, n) => first + n * every);
+  return Array.from(
+    { length: Math.floor((last - first) / every) + 1 },
+    (_, n) => first + n * every,
+  );
 }
