@@ -39,6 +39,7 @@ def test_hashes_find_a_difference_in_a_step_that_was_thinned(record_script, stan
     assert found.data["same"] and found.data["certainty"] == "exact", found
     monkeypatch.setenv("FAULT", "1")
     b = record_script(source, hash=True, max_disk="1MB", light=True)
+    assert tdbg.diff(a.folder, record_script(source, light=True).folder).data["first"]["since"] <= 5
     assert 5 not in b.recording.kept_steps
     first = tdbg.diff(a.folder, b.folder).data["first"]
     assert (first["step"], first["kind"], len(first["weights"])) == (5, "data", 1), first

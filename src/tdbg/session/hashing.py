@@ -7,6 +7,7 @@ import numpy as np
 from tdbg.capture.log import Memory, OpLog, Value
 from tdbg.capture.probes import Reader
 from tdbg.capture.recorder import Recorder
+from tdbg.capture.timeline import Closed
 from tdbg.model import families
 from tdbg.model.columns import Columns
 from tdbg.model.dtypes import Array
@@ -49,14 +50,15 @@ class Hasher:
         hashes, count = self._hashes.get(block.serial, {}), len(block.layouts)
         return np.array([hashes.get(at, NO_HASH) for at in range(count)], "<u8").tobytes()
 
-    def finish(self, log: OpLog, step: int, stages: list[int]) -> BlockDigest:
+    def finish(self, closed: Closed) -> BlockDigest:
         """For a block that is over, before it is stored."""
+        log, step, stages = closed.log, closed.step, closed.stages
         self._hashes = {serial: h for serial, h in self._hashes.items() if serial >= log.serial}
         hashes = self._hashes.setdefault(log.serial, {})
         self._hash_leaves(log, hashes)
         named = {name: hashes.get(value.position, NO_HASH) for name, value in log.named.items()}
         gradients = [name for name in named if name.endswith(".grad")]
-        self._trained.update(name.removesuffix(".grad") for name in gradients)
+        self._trained.update(name for name in closed.history if not name.endswith(".grad"))
         first_serial = self._recorder.timeline.first_serial
         if self._counted[0] != (first_serial, step):
             self._counted = (first_serial, step), set()

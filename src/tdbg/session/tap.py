@@ -30,9 +30,7 @@ class Tap:
 
         hasher, sink = Hasher(recorder), self._sink
         sink.hashes_of = hasher.hashes_of
-        recorder.timeline.before_storing = lambda closed: sink.add_digest(
-            hasher.finish(closed.log, closed.step, closed.stages)
-        )
+        recorder.timeline.before_storing = lambda closed: sink.add_digest(hasher.finish(closed))
 
     def add_block(self, block: Columns, pins: Collection[int]) -> None:
         self._steering.on_block(block)

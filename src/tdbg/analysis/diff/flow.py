@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
+from tdbg.model import families
 from tdbg.model.graph import Node, Step, Tensor
 from tdbg.model.op import Kind, Stage
 
@@ -60,10 +61,16 @@ class Flow:
     def new_weights(self) -> list[Tensor]:
         """Where tensors never change, an update's results are the weights of the next step."""
         weights = [name for name in self.named if f"{name}.grad" in self.named]
+        is_closed = not weights and bool(self.losses)  # Compiled code hides its gradients.
+        weights = list(self.named) if is_closed else weights
         if any(name in self.last_writes for name in weights):
             return []
         shapes = {self.named[name].layout.shape for name in weights} - {()}
-        update = [node for node in self.nodes if node.stage is Stage.OPTIMIZER]
+        update = [
+            node
+            for node in self.nodes
+            if node.stage is Stage.OPTIMIZER or (is_closed and node.op == families.COMPILED)
+        ]
         read = {tensor for node in update for tensor in node.inputs}
         made = (tensor for node in update for tensor in node.outputs)
         return [tensor for tensor in made if tensor not in read and tensor.layout.shape in shapes]
