@@ -83,6 +83,29 @@ PLANTED = {
         ],
         *(1, "forward", "code", "step == 1"),
     ),
+    "width and batch": (
+        [("16", "24"), ("(32, 8)", "(20, 8)")],
+        *(0, "input", "initial_weights", "first ="),
+    ),
+    "added layer": (
+        [
+            ("(16, 4)\n", "(16, 4)\n        self.more = nn.LayerNorm(16)\n"),
+            before(DROPOUT, "h = self.more(h)"),
+        ],
+        *(0, "forward", "code", "self.more(h)"),
+    ),
+    "skipped update": (
+        [(UPDATE, "    if step != 2: optimizer.step()\n")],
+        *(2, "forward", "code", "self.first(x)"),
+    ),
+    "gradients not cleared": (
+        [("optimizer.zero_grad()", "if step != 3: optimizer.zero_grad()")],
+        *(3, "backward", "code", "backward()"),
+    ),
+    "transposed": (
+        [before(DROPOUT, "h = h.view(2, 16, 16).mT.reshape(32, 16)")],
+        *(0, "forward", "code", ".mT"),
+    ),
     "renamed and seeded anew": (
         [*RENAME, ("manual_seed(0)", "manual_seed(1)")],
         *(0, "input", "initial_weights", "stem ="),
@@ -142,6 +165,7 @@ def test_the_message_gives_both_values_of_an_argument(run, diff):
     assert "negative_slope is 0.1 in A and 0.2 in B" in said("slope")
     assert "The learning rate is 0.01 in A and 0.02 in B" in said("learning rate")
     assert "1e-08 in A and 1e-06 in B" in said("eps") and "add_(eps)" in said("eps")
+    assert "before this update are 1 in A and 2 in B" in said("skipped update")
     assert "first in A is stem in B" in said("among harmless edits")
 
 

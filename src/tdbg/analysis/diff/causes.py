@@ -93,6 +93,9 @@ class Explainer:
         }[shape]
         if name := {"added": x.own_name, "removed": y.own_name}.get(shape):
             message += f" So only {'B' if shape == 'added' else 'A'} changes {name}."
+        ours, theirs = len(self._a.flow.losses), len(self._b.flow.losses)
+        if ours and theirs and ours != theirs:
+            message += f" The backward passes before this update are {ours} in A and {theirs} in B."
         is_reordered = self._judge(x, y) is not ALIKE and agreement.is_rounding(x, y)
         if shape == "replaced" and is_reordered:
             return _Reading("rounding", f"{message} The results differ by rounding only.")

@@ -47,6 +47,11 @@ def _number(text: str) -> float:
         ),
         Argument("-a", "--all", help="list the whole step side by side, and rank all its ops"),
     ],
+    examples=[
+        ("diff yesterday", "where this run parts from the one in that folder"),
+        ("diff yesterday --rtol 1e-4", "the same, apart from small differences"),
+        ("diff -a", "all ops of that step, side by side"),
+    ],
 )
 def diff(cursor: Cursor, other: str | None, rtol: float, atol: float, all: bool) -> View:
     """Show where this run first parts from another, and why.

@@ -26,7 +26,7 @@ _MARKS = {
 _VALUE_WIDTH, _NARROWEST = 10, 16
 
 
-def listing(pair: StepPair, fork: Fork | None, *, is_whole: bool) -> Listing:
+def listing(pair: StepPair, fork: Fork | None, links: Links, *, is_whole: bool) -> Listing:
     """In B's order. Without `is_whole`, a few rows around the fork."""
     rows = _rows(pair, fork, is_whole)
     at = None
@@ -40,7 +40,7 @@ def listing(pair: StepPair, fork: Fork | None, *, is_whole: bool) -> Listing:
     shapes = [str(n.outputs[0].layout) for row in rows[:500] for n in row if n and n.outputs]
     dtype = Column("tensor", max(map(len, shapes), default=0), rank=1, narrowest=12)
     a, b = (Column(t, w, narrowest=_NARROWEST) for t, w in zip("AB", widths, strict=True))
-    cells = functools.partial(_cells, pair, fork)
+    cells = functools.partial(_cells, pair, fork, links)
     return Listing([a, dtype, mean, Column("", 1), b, dtype, mean], Lazy(rows, cells), at)
 
 
@@ -70,7 +70,7 @@ def _rows(pair: StepPair, fork: Fork | None, is_whole: bool) -> list[Row]:
     return [*rows, *(row for rest in before.values() for row in rest), *alone]
 
 
-def _cells(pair: StepPair, fork: Fork | None, row: Row) -> list[Text]:
+def _cells(pair: StepPair, fork: Fork | None, links: Links, row: Row) -> list[Text]:
     a, b = row
     x, y = (node.outputs[0] if node and node.outputs else None for node in row)
     mark = Phrase("-" if b is None else "+" if a is None else "", "warn")
@@ -78,7 +78,6 @@ def _cells(pair: StepPair, fork: Fork | None, row: Row) -> list[Text]:
         judged = [(pair.judge(*p), *p) for p in zip(a.outputs, b.outputs, strict=False)]
         agreement, x, y = next((each for each in judged if each[0] is DIFFERENT), judged[0])
         mark = _MARKS[agreement]
-    links = Links(pair.number)
     is_fork = fork is not None and (a is fork.a if fork.shape == "removed" else b is fork.b)
     return [
         Phrase(a.name, "bad" if is_fork else "") if a else "",

@@ -99,22 +99,27 @@ def _view(found: Comparison, errors: Errors | None, is_whole: bool) -> View:
     ]
     headline = _headline(found, parting) if parting else _headline_of_same(found)
     parts: list[ViewPart] = [headline, Table(runs)]
-    parts += _parted(parting, excerpts) if parting else _same(found)
+    parts += _parted(parting, excerpts, _links(found, parting.step)) if parting else _same(found)
     notes = [*_notes(found), *found.notes]
     parts += [Section("Note", [*map(Paragraph, notes)])] if notes else []
     fork = parting.fork if parting else None
     if step is not None and (fork or (is_whole and not parting)):
         title = Paragraph(Phrase(f"Step {step.number}, side by side", "strong"))
-        rows = sides.listing(step, fork, is_whole=is_whole)
+        rows = sides.listing(step, fork, _links(found, step.number), is_whole=is_whole)
         parts.append(Section("", [title, rows, Paragraph(Phrase(sides.LEGEND, "faint"))]))
     if errors is not None and errors.ranked():
-        parts += _ranking(errors, excerpts[1], is_whole)
-    menu = Links(parting.step).menu(fork.b) if parting and fork else []
+        parts += _ranking(errors, excerpts[1], _links(found, errors.step), is_whole)
+    menu = _links(found, parting.step).menu(fork.b) if parting and fork else []
     if step is not None and not is_whole:
         rtol, atol = pair.tolerance
         tolerance = f" --rtol {rtol} --atol {atol}" * (not pair.tolerance.is_exact)
         menu = [Phrase("all ops", "", f"diff -a{tolerance}"), *menu]
     return View(data.of_comparison(found, errors, notes), parts, menu)
+
+
+def _links(found: Comparison, step: int) -> Links:
+    """Into the part of B that is shown."""
+    return Links(step)
 
 
 def _headline(found: Comparison, parting: Parting) -> Headline:
@@ -138,10 +143,13 @@ def _headline_of_same(found: Comparison) -> Headline:
     return Headline(text, "good")
 
 
-def _parted(parting: Parting, excerpts: list[Excerpts]) -> list[ViewPart]:
+def _parted(parting: Parting, excerpts: list[Excerpts], links: Links) -> list[ViewPart]:
     parts: list[ViewPart] = []
     if (fork := parting.fork) is not None:
-        parts += [_source("A", fork.a, excerpts[0]), _source("B", fork.b, excerpts[1])]
+        parts += [
+            _source("A", fork.a, excerpts[0], links),
+            _source("B", fork.b, excerpts[1], links),
+        ]
     why: list[ViewPart] = [Paragraph(parting.message)]
     if fork and (parting.kind, parting.phase) == ("argument", "optimizer") and fork.b.site.stack:
         frame = fork.b.site.stack[0]  # Only the library's line tells an eps from a beta.
@@ -149,7 +157,7 @@ def _parted(parting: Parting, excerpts: list[Excerpts]) -> list[ViewPart]:
             why.append(Paragraph([f"{excerpts[1].path(frame.file)}:{frame.line}: `{code}`"]))
     parts.append(Section("Why", why))
     if fork is not None and fork.x.summary and fork.y.summary:
-        parts.append(Section("Values", [_values(fork, fork.x.summary, fork.y.summary)]))
+        parts.append(Section("Values", [_values(fork, fork.x.summary, fork.y.summary, links)]))
     sure = {"exact": "Exact.", "likely": "Likely.", "unsure": "Not sure."}[parting.certainty]
     parts.append(Section("How sure", [Paragraph(f"{sure} {parting.basis}")]))
     if parting.hint:
@@ -158,14 +166,14 @@ def _parted(parting: Parting, excerpts: list[Excerpts]) -> list[ViewPart]:
     return parts
 
 
-def _source(letter: str, node: Node, excerpts: Excerpts) -> ViewPart:
+def _source(letter: str, node: Node, excerpts: Excerpts, links: Links) -> ViewPart:
     if node.location is None:
         return Paragraph([Phrase(f"{letter}  ", "strong"), f"{node.name}, at an unknown line"])
     source = excerpts.of(node.location, node.name, "bad", context=1)
     title = excerpts.title(node.location)
     if letter == "A":  # A link would lead into B.
         return dataclasses.replace(source, title=f"A: {unstyled(title)}")
-    label = Links(node.block.step).node(node.name)
+    label = links.node(node.name)
     return dataclasses.replace(
         source,
         title=["B: ", *(title if isinstance(title, list) else [title])],
@@ -173,7 +181,7 @@ def _source(letter: str, node: Node, excerpts: Excerpts) -> ViewPart:
     )
 
 
-def _values(fork: Fork, one: Summary, other: Summary) -> Table:
+def _values(fork: Fork, one: Summary, other: Summary, links: Links) -> Table:
     figures = [(s.min, s.max, s.mean, math.sqrt(abs(s.variance))) for s in (one, other)]
     columns = [_told_apart(*both) for both in zip(*figures, strict=True)]
 
@@ -181,7 +189,7 @@ def _values(fork: Fork, one: Summary, other: Summary) -> Table:
         bad = wording.bad_counts(summary) if summary.nonfinite else ""
         return ["AB"[at], name, str(tensor.layout), *(column[at] for column in columns), bad]
 
-    link = Links(fork.y.node.block.step).tensor(fork.y.name)
+    link = links.tensor(fork.y.name)
     header: list[Text] = ["", "tensor", "", "min", "max", "mean", "std", ""]
     return Table([header, row(0, fork.x, fork.x.name, one), row(1, fork.y, link, other)], True)
 
@@ -248,8 +256,8 @@ def _renamed_modules(names: dict[str, str]) -> list[str]:
     return [f"{old} in A is {new} in B" for old, new in found]
 
 
-def _ranking(errors: Errors, excerpts: Excerpts, is_whole: bool) -> list[ViewPart]:
-    ranked, links = errors.ranked()[: None if is_whole else _MOST_RANKED], Links(errors.step)
+def _ranking(errors: Errors, excerpts: Excerpts, links: Links, is_whole: bool) -> list[ViewPart]:
+    ranked = errors.ranked()[: None if is_whole else _MOST_RANKED]
 
     def place(op: OpError) -> Phrase:
         if (frame := op.b.location) is None:
