@@ -81,6 +81,7 @@ def test_an_unknown_command_gets_the_nearest(demo, error_of):
 
 def test_help_lists_every_command_and_every_example_works(demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "yesterday").symlink_to(demo.folder)
     commands = demo.data("help")["commands"]
     names = {name for each in commands for name in [each["name"], *each["aliases"]]}
     tfdbg = """list_tensors lt node_info ni list_inputs li list_outputs lo print_tensor pt

@@ -23,7 +23,7 @@ class Subcommand(Protocol):
 
 
 # Each is a module of this package, and is loaded only if it is asked for.
-SUBCOMMANDS = ("run", "report", "open", "web", "repro", "debug", "attach", "listen", "demo")
+SUBCOMMANDS = ("run", "report", "open", "web", "diff", "repro", "debug", "attach", "listen", "demo")
 
 _EXAMPLES = """\
 examples:
@@ -32,6 +32,7 @@ examples:
   tdbg report                    show the verdict on the latest recording again
   tdbg open                      inspect it: tensors, values, graph and source
   tdbg web                       the same in a browser
+  tdbg diff runs/a runs/b        find where two runs first part
   tdbg debug train.py            pause it, step op by op, and change a value
 
 `tdbg COMMAND --help` describes a command."""

@@ -19,6 +19,7 @@ from tdbg.commands import (
     walks,
     why,
 )
+from tdbg.commands.diff.command import diff
 from tdbg.commands.help import show_help as HELP
 from tdbg.commands.profile.listing import list_profile
 from tdbg.commands.registry import Registry
@@ -36,6 +37,7 @@ def registry() -> Registry:
             overview.report,
             overview.findings,
             why.why,
+            diff,
             steps.steps,
             steps.goto,
             ranks.ranks,

@@ -51,6 +51,7 @@ class Cursor:
         self.registry, self.progress = registry, Progress()
         self.job = subject if isinstance(subject, Job) else Job(subject)
         self.stepper: Stepper | None = None
+        self.against: Path | None = None  # the run that `diff` compares this one with
         self.is_confined = False  # as the web page's is: it runs no Python, and names no file
         self.defers_collection = False  # A long step then shows sooner, and one later view waits.
         self._chosen: int | None = None

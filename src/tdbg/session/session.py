@@ -167,7 +167,9 @@ class Session:
             self._steering.on_training()
 
     def wants_every_op(self, step: int, *, unasked_too: bool) -> bool:
-        if self._dumper is not None:
+        options = self.plan.options
+        is_hashed_in_full = options.hash and not (options.light or range(*options.steps))
+        if self._dumper is not None or is_hashed_in_full:
             return True
         is_for_findings = unasked_too and not self.plan.options.light
         return self._is_asked_for(step) or (is_for_findings and self._findings.wants_look(step))
@@ -344,6 +346,8 @@ class Session:
             self._dumper = Dumper(loaded.recorder, self._sink, self.plan.options.dump)
             self._tap.dumper = self._dumper
         loaded.recorder.ledger.on_join = self.on_join
+        if self.plan.options.hash and self.plan.role != "bystander":
+            self._tap.hash_tensors(loaded.recorder)
         loaded.install(is_late=is_late)
 
     def _native_observer(self, is_late: bool) -> object:

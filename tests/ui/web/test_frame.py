@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-TABS = ["Overview", "Tensors", "Graph", "Source", "Ops", "Watchpoints", "Profile"]
+TABS = ["Overview", "Tensors", "Graph", "Source", "Ops", "Watchpoints", "Profile", "Diff"]
 
 
 def run(page, line):

@@ -28,6 +28,7 @@ ALLOWED = {
     "report": "full rank",
     "findings": "",
     "why": "name full step",
+    "diff": "rtol atol all",
     "steps": "",
     "goto": "where rank",
     "rank": "name to",
@@ -90,6 +91,7 @@ INSTEAD = {
     "write_path": "It would write a file. Download the values from the tensor's page, or use "
     "`tdbg open`.",
     "trace": "It would write a file. Download it from the Profile tab, or use `tdbg open`.",
+    "other": "It would name a folder. Start `tdbg web` with --against.",
     "mouse": "It is a setting of the terminal UI.",
     "history": _AT_A_TERMINAL,
 }

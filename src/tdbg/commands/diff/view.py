@@ -119,7 +119,7 @@ def _view(found: Comparison, errors: Errors | None, is_whole: bool) -> View:
 
 def _links(found: Comparison, step: int) -> Links:
     """Into the part of B that is shown."""
-    return Links(step)
+    return Links(step, str(found.first) if len(found.ranks) > 1 else None)
 
 
 def _headline(found: Comparison, parting: Parting) -> Headline:

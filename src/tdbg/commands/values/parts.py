@@ -60,3 +60,4 @@ class Plot(ViewPart):
     is_log: bool = False
     tone: Tone = "bad"
     joins_gaps: bool = False
+    unit: str = "step"

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from tdbg.capture.clock import CLOCK
-from tdbg.frameworks.torch import buffers
+from tdbg.frameworks.torch import buffers, internals
 from tdbg.frameworks.torch.calls import Call
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.model.dtypes import Array
@@ -30,7 +30,7 @@ def _read(
 ) -> Array | None:
     layout: Layout
     storage, layout = observer.tracker.locate(tensor)
-    if storage is None:
+    if storage is None or (tensor.is_cuda and internals.is_capturing_graph()):
         return None
     if most_elements is not None and layout.shape and layout.count > most_elements:
         rows = max(layout.shape[0] * most_elements // layout.count, 1)

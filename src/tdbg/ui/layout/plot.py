@@ -81,7 +81,7 @@ def _plot(part: Plot, page: Page) -> Laid:
     base = [mark if at in faults else piece for at, piece in enumerate(base)]
     margin = field.width + 1
     lines.append([spaces(margin), Phrase(pen.corner, "gutter"), *base])
-    return Laid([*lines, _step_labels(ticks, margin, columns)])
+    return Laid([*lines, _step_labels(ticks, margin, columns, part.unit)])
 
 
 def _value_axis(values: Array, is_log: bool) -> _Axis:
@@ -150,9 +150,9 @@ def _step_ticks(first: int, last: int, columns: int) -> range:
     return range(-(-first // every) * every, last + 1, every)
 
 
-def _step_labels(ticks: dict[int, str], margin: int, columns: int) -> Line:
+def _step_labels(ticks: dict[int, str], margin: int, columns: int, unit: str) -> Line:
     width = margin + 1 + columns + 1
     centred = [(margin + 1 + at - len(label) // 2, label) for at, label in ticks.items()]
     labels = [(min(cell, width - len(label)), label) for cell, label in centred]
-    title = [(0, "step")] if not labels or labels[0][0] > len("step") else []
+    title = [(0, unit)] if not labels or labels[0][0] > len(unit) else []
     return [Phrase(ruler(title + labels, width), "gutter")]

@@ -33,6 +33,7 @@ class Desk:
         self._usual_rank = None if cursor.any_part is cursor.job.part else cursor.rank
         if shell.live is None and not writers.look(path).is_over:
             shell = Shell(FollowingCursor(path, shell.cursor.registry))
+            shell.cursor.against = cursor.against
         self.shell, self.outputs, self.version = shell, Outputs(), 0
         self.following = shell.cursor if isinstance(shell.cursor, FollowingCursor) else None
         shell.cursor.is_confined = shell.cursor.defers_collection = True

@@ -17,6 +17,7 @@ _ONLY_LOOK = frozenset(
         "report",
         "findings",
         "why",
+        "diff",
         "steps",
         "ranks",
         "ri",

@@ -14,6 +14,7 @@ export const TABS = {
   ops: "Ops",
   watchpoints: "Watchpoints",
   profile: "Profile",
+  diff: "Diff",
 };
 
 /** @type {Record<string, [string, string]>} */

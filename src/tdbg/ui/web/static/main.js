@@ -21,6 +21,7 @@ const PAGES = {
   watchpoints: () => import("./pages/watchpoints.js"),
   profile: () => import("./pages/profile.js"),
   ranks: () => import("./pages/ranks.js"),
+  diff: () => import("./pages/diff.js"),
   command: () => import("./pages/command.js"),
 };
 
