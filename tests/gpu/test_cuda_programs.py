@@ -83,7 +83,7 @@ def test_the_origin_is_named(path, record_script, run_script):
 
 
 @pytest.mark.parametrize(
-    "options", [{"engine": "native"}, {"light": True}, {"engine": "native", "light": True}], ids=str
+    "options", [{"engine": "python"}, {"light": True}, {"engine": "python", "light": True}], ids=str
 )
 @pytest.mark.parametrize("path", sorted(OWN.glob("faulty/*.py")), ids=lambda path: path.stem)
 def test_the_other_ways_name_it_too(path, options, record_script, monkeypatch):

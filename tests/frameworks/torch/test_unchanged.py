@@ -159,3 +159,31 @@ def test_an_exception_from_a_signal_handler_reaches_the_program(record_script):
     """)
     assert run.variables["caught"] == 40
     assert run.recording.tensor_names(0)
+
+
+@pytest.mark.parametrize(("engine", "long_step"), [("native", 0), ("python", 1)])
+def test_a_long_chain_of_autograd_nodes_is_freed_without_a_crash(run_script, engine, long_step):
+    source = f"""
+        import threading, torch
+
+        def train():
+            weight = torch.ones(2, requires_grad=True)
+            optimizer = torch.optim.SGD([weight], lr=0.1)
+            for step in range(3):
+                x = weight
+                for _ in range(6000 if step == {long_step} else 1):
+                    x = x.neg()
+                x.sum().backward()
+                optimizer.step()
+                held = [x]
+                del x
+                freeing = threading.Thread(target=held.clear)
+                freeing.start()
+                freeing.join()
+            print("freed")
+
+        threading.stack_size(512 * 1024)  # So that a shorter chain shows it.
+        train()
+    """
+    run = run_script(source, "--engine", engine)
+    assert (run.exit_code, run.stdout) == (0, "freed\n"), run.stderr

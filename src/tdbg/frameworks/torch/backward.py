@@ -11,10 +11,11 @@ import torch
 from tdbg.capture.judge import Loss
 from tdbg.capture.log import Value
 from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.autograd_nodes import MANY, graph
 from tdbg.frameworks.torch.calls import BACKWARD, Call
 from tdbg.frameworks.torch.census import Census
 from tdbg.frameworks.torch.hooks import Hooks
-from tdbg.frameworks.torch.numbering import Numbering, graph
+from tdbg.frameworks.torch.numbering import Numbering
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import tensors_in
 from tdbg.frameworks.torch.optimizers import Optimizers
@@ -45,6 +46,7 @@ class BackwardPasses:
         self._returned: tuple[int, list[Value]] = -1, []  # by the last pass, in that block
         self._hooks, self._optimizers, self._regions = hooks, optimizers, regions
         self._numbering, self._census = Numbering(observer), census
+        self._walked_at = internals.next_sequence_number()
 
     def install(self) -> None:
         engine: Any = torch.autograd.graph._engine_run_backward
@@ -94,6 +96,7 @@ class BackwardPasses:
         is_functional = any(internals.unwrapped(t) is not t and not t.dim() for t in tensors)
         if not is_accumulating and creates_graph and not is_functional:
             return None  # It is a term of a loss, such as a gradient penalty.
+        self._walk_now_and_then(roots)
         leaves = []
         if not recorder.has_seen_optimizer_step or not optimizers.has_optimizer():
             leaves = [node.variable for node in graph(roots) if hasattr(node, "variable")]
@@ -107,6 +110,13 @@ class BackwardPasses:
         values = [self._unscaled(observer.read(internals.unwrapped(t), stack)) for t in tensors]
         log = recorder.log
         return [Loss(v, log.serial, stack, range(len(log.sites), 0), is_sure) for v in values]
+
+    def _walk_now_and_then(self, roots: Sequence[Any]) -> None:
+        """A mode gives each node that runs a Python object, and a walk makes those safe to free."""
+        now = internals.next_sequence_number()
+        if abs(now - self._walked_at) >= MANY and internals.modes():
+            self._walked_at = now
+            graph(roots)
 
     def _end(self, losses: list[Loss], result: Any) -> None:
         self._recorder.backward_ended(losses)

@@ -8,11 +8,10 @@ and under `create_graph`.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import torch
-
+from tdbg.frameworks.torch.autograd_nodes import graph
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.ops import tensors_in
 
@@ -30,7 +29,7 @@ class Numbering:
         self._take_over(None)
 
     def begin_pass(self, roots: Sequence[Any], undo: contextlib.ExitStack) -> None:
-        nodes = list(graph(roots)) if self._has_marked else []
+        nodes = graph(roots) if self._has_marked else []
         if not any(_MARK in node.metadata for node in nodes):
             return
         observer, caller = self._observer, self._observer.backward_thread
@@ -56,14 +55,3 @@ class Numbering:
         observer, thread = self._observer, self._observer.local.state
         thread.backward_call = observer.backward_thread.backward_call
         observer.backward_thread = thread
-
-
-def graph(roots: Sequence[Any]) -> Iterator[Any]:
-    """The autograd nodes behind these tensors or edges."""
-    waiting = [root.grad_fn if isinstance(root, torch.Tensor) else root.node for root in roots]
-    seen = set()
-    while waiting:
-        if (node := waiting.pop()) is not None and node not in seen:
-            seen.add(node)
-            yield node
-            waiting += [following for following, _ in node.next_functions]
