@@ -130,7 +130,10 @@ def test_ranks_are_compared_one_by_one_and_a_missing_one_is_named(run, diff, tmp
     found = diff(a, job("b", late, plain, run(SLOPE, hash=True)))
     assert (found["first"]["rank"], found["first"]["step"]) == (2, 0)
     assert [each["step"] for each in found["ranks"]] == [3, None, 0]
-    assert "on rank 2" in found["words"] and "Only A has rank 3" in found["words"]
+    assert "on rank 2" in found["words"] and "only A has rank 3" in found["words"]
+    found = diff(a, job("c", plain, plain))
+    assert (found["same"], found["certainty"]) == (True, "unsure")
+    assert "the same, but only on ranks 0 and 1" in found["words"]
 
 
 def test_a_damaged_file_is_named_and_the_rest_is_compared(run, diff, tmp_path):

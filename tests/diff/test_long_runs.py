@@ -40,6 +40,7 @@ def test_hashes_find_one_bit_of_one_weight_in_a_thinned_step(long, diff):
     first = found["first"]
     assert (first["step"], first["phase"], first["weights"]) == (137, "optimizer", ["1.bias"])
     assert (found["certainty"], first["run_again_with"]) == ("exact", "--hash --steps 137:138")
+    assert (first["file"], first["line"], first["a"]) == (str(b.script), b.line(".step()"), None)
 
     b = long(NUDGE, steps="137:138")
     first = diff(long(steps="137:138"), b)["first"]
@@ -49,11 +50,27 @@ def test_hashes_find_one_bit_of_one_weight_in_a_thinned_step(long, diff):
 def test_a_digest_tells_data_from_the_rest_and_a_history_gives_a_range(long, diff):
     first = diff(long(), long(OTHER_DATA))["first"]
     assert (first["step"], first["since"], first["kind"]) == (201, 201, "data")
+    assert first["line"] == long(OTHER_DATA).line("from_numpy")
     found = diff(long(hash=False), long(OTHER_DATA))
     assert found["first"]["since"] <= 201 <= found["first"]["step"]
     assert found["certainty"] != "exact"
     assert diff(long(), long(steps="137:138"))["certainty"] == "exact"
     assert diff(long(), long(hash=False))["same"]
+
+
+def test_a_skipped_update_in_a_thinned_step_is_not_taken_for_other_data(long, diff):
+    b = long((AFTER, "    if step != 201: optimizer.step()\n"))
+    for found, letter in ((diff(long(), b), "B"), (diff(b, long()), "A")):
+        first = found["first"]
+        assert (first["step"], first["kind"], first["line"]) == (201, "code", b.line(".step()"))
+        assert first["message"].startswith(f"{letter} skips an update")
+
+
+def test_data_that_is_only_recorded_otherwise_is_not_blamed(long, diff):
+    in_two_parts = "torch.from_numpy(batch)", "torch.from_numpy(batch) + torch.tensor([1.0]) * 0"
+    scaled = ".sum()", ".sum().mul(1 + (step == 201))"
+    first = diff(long(), long(in_two_parts, scaled))["first"]
+    assert (first["step"], first["phase"], first["kind"]) == (201, "forward", "unknown")
 
 
 @pytest.mark.parametrize(("steps", "span"), [(900, 1), (4000, 4)])

@@ -57,7 +57,7 @@ PLANTED = {
         *(0, "forward", "dtype", "half()"),
     ),
     "added op": ([before(DROPOUT, "h = h * 0.5")], 0, "forward", "code", "h * 0.5"),
-    "removed op": ([("(x).sigmoid()", "(x)")], 0, "forward", "code", "* g"),
+    "removed op": ([("(x).sigmoid()", "(x)")], 0, "forward", "code", "g = self.gate"),
     "other op": ([("sigmoid()", "tanh()")], 0, "forward", "code", "tanh"),
     "other operand": ([("0.1) * g", "0.1) * h")], 0, "forward", "code", "0.1) * h"),
     "other formula": (
@@ -96,8 +96,9 @@ PLANTED = {
     ),
     "skipped update": (
         [(UPDATE, "    if step != 2: optimizer.step()\n")],
-        *(2, "forward", "code", "self.first(x)"),
+        *(2, "optimizer", "code", "optimizer.step"),
     ),
+    "detached": ([("0.1) * g", "0.1) * g.detach()")], 0, "backward", "code", "detach"),
     "gradients not cleared": (
         [("optimizer.zero_grad()", "if step != 3: optimizer.zero_grad()")],
         *(3, "backward", "code", "backward()"),
@@ -165,7 +166,9 @@ def test_the_message_gives_both_values_of_an_argument(run, diff):
     assert "negative_slope is 0.1 in A and 0.2 in B" in said("slope")
     assert "The learning rate is 0.01 in A and 0.02 in B" in said("learning rate")
     assert "1e-08 in A and 1e-06 in B" in said("eps") and "add_(eps)" in said("eps")
-    assert "before this update are 1 in A and 2 in B" in said("skipped update")
+    assert "B goes on to its next backward pass without" in said("skipped update")
+    assert "Only A has a gradient for gate." in said("detached")
+    assert "B does not clear its gradients" in said("gradients not cleared")
     assert "first in A is stem in B" in said("among harmless edits")
 
 
@@ -182,6 +185,35 @@ def test_a_tolerance_passes_rounding_and_nothing_larger(run, diff):
     assert not diff(run(plain, hash=True), rounded)["same"]
     assert diff(run(plain, hash=True), rounded, **tolerance)["same"]
     assert diff(a, run(*PLANTED["slope"][0], hash=True), **tolerance)["first"]["kind"] == "argument"
+
+
+def test_what_only_outgrows_a_tolerance_later_is_not_called_rounding(run, diff):
+    b = run(("(h), 0.1)", "(h), 0.1001)"), hash=True)
+    first = diff(run(hash=True), b, rtol=1e-3)["first"]
+    assert (first["kind"], first["line"]) == ("argument", b.line("leaky_relu"))
+    assert "tolerance is first exceeded at" in first["message"]
+
+
+def test_labels_and_batches_of_a_loader_are_data_whatever_the_tolerance(run, diff):
+    source = """
+        import numpy as np, torch
+        torch.manual_seed(0)
+        labels = np.arange(64) % 50
+        data = torch.utils.data.TensorDataset(torch.ones(64, 2), torch.from_numpy(labels))
+        model = torch.nn.Linear(2, 50)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for x, y in torch.utils.data.DataLoader(data, batch_size=32):
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(model(x), y).backward()
+            optimizer.step()
+    """
+    a, b = run(source=source), run(("% 50", "% 50; labels[5] += 1"), source=source)
+    assert diff(a, b, rtol=1e-2)["first"]["kind"] == "data"
+    b = run(("model = ", "data.tensors[0][40, 1] = 3\nmodel = "), source=source)
+    first = diff(a, b)["first"]
+    assert (first["kind"], first["line"]) == ("data", b.line("[40, 1]"))
+    first = diff(a, run(("size=32", "size=16"), source=source))["first"]
+    assert (first["kind"], first["message"]) == ("data", "stack reads 32 tensors in A and 16 in B.")
 
 
 def test_an_argument_is_found_in_a_light_step(run, diff, small_is_unread):
@@ -203,4 +235,5 @@ def test_a_run_that_stopped_at_a_nan_parts_where_that_came_in(run, diff):
     b = run(before(FEED, "if step == 4: batch[0, 0] = np.nan"), hash=True)
     first = diff(run(hash=True), b)["first"]
     assert (first["step"], first["kind"], first["line"]) == (4, "data", b.line("from_numpy"))
+    assert diff(b, run(hash=True))["first"]["kind"] == "data"
     assert diff(b, run(before(FEED, "if step == 4: batch[0, 0] = np.nan")))["same"]

@@ -50,6 +50,9 @@ class Tolerance(NamedTuple):
         return not (self.rtol or self.atol)
 
 
+EXACT = Tolerance()
+
+
 class Side:
     """One run's step, and what is known of its tensors beyond their summaries."""
 
@@ -106,15 +109,17 @@ class Judge:
             return DIFFERENT
         if not one.count or _is_scratch(y):
             return SAME
+        is_whole = one.dtype not in INEXACT and other.dtype not in INEXACT
+        tolerance = EXACT if is_whole else self.tolerance  # No label or index is near another.
         if one.dtype != other.dtype:
-            if self._is_exact and (one.dtype in INEXACT or other.dtype in INEXACT):
+            if self._is_exact and not is_whole:
                 return DIFFERENT
         elif self._has_bits and (by_bits := self._by_bits(x, y)) is not None:
             return by_bits
         if x.summary is None or y.summary is None:
             return _by_health(x, y)
         is_strict = self._sums_alike and (one.strides, one.device) == (other.strides, other.device)
-        return ALIKE if agree(x.summary, y.summary, self.tolerance, is_strict) else DIFFERENT
+        return ALIKE if agree(x.summary, y.summary, tolerance, is_strict) else DIFFERENT
 
     def is_by_bits(self, x: Tensor, y: Tensor) -> bool:
         return self._has_bits and self._by_bits(x, y) is not None
@@ -127,7 +132,7 @@ class Judge:
         ours, theirs = ours or a.hash_of_stored(x), theirs or b.hash_of_stored(y)
         if not (ours and theirs):
             return None
-        if ours == theirs or self._is_exact:
+        if ours == theirs or self._is_exact or y.layout.dtype not in INEXACT:
             return SAME if ours == theirs else DIFFERENT
         if (first := a.stored(x)) is None or (second := b.stored(y)) is None:
             return None

@@ -30,9 +30,13 @@ def changes(a: Node, b: Node) -> list[Change]:
     found = [
         Change(name, *_texts(ours.get(name), theirs.get(name)))
         for name in {**ours, **theirs}
-        if name not in _PLACES
+        if name not in _PLACES and not _are_tensors(ours.get(name), theirs.get(name))
     ]
     return [change for change in found if change.a != change.b]
+
+
+def _are_tensors(*values: Any) -> bool:
+    return all(isinstance(each, list) and each[:1] == [INPUT] for each in values)
 
 
 def _named(node: Node) -> dict[str, Any]:

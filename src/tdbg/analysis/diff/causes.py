@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tdbg.analysis import wording
-from tdbg.analysis.diff import agreement, arguments
+from tdbg.analysis.diff import agreement, arguments, lines, loop
 from tdbg.analysis.diff.agreement import ALIKE, SAME, UNKNOWN, Judge
-from tdbg.analysis.diff.parting import Cause, Certainty, Parting
-from tdbg.analysis.diff.results import Pair
+from tdbg.analysis.diff.alignment import Alignment
+from tdbg.analysis.diff.parting import Cause, Certainty, Parting, is_collective
+from tdbg.analysis.diff.results import Pair, Results
 from tdbg.analysis.diff.walk import Fork, Walk, input_pairs
 from tdbg.analysis.replay import draws_numbers
 from tdbg.model import families
@@ -33,8 +34,9 @@ class _Reading(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, judge: Judge, walk: Walk) -> None:
+    def __init__(self, judge: Judge, walk: Walk, alignment: Alignment, results: Results) -> None:
         self._judge, self._walk = judge, walk
+        self._alignment, self._names = alignment, results.names
         self._a, self._b = judge.a, judge.b
 
     def explain(self, fork: Fork) -> Parting:
@@ -49,10 +51,15 @@ class Explainer:
             reading = reading._replace(
                 kind="initial_weights", message=f"{weight} starts from other values. {reading[1]}"
             )
+        phase, is_code = telling.phase, reading.kind == "code" and fork.shape != "op"
+        if is_code and (slip := loop.find(fork, self._judge, self._alignment, self._names)):
+            fork, phase, reading = slip.fork, slip.phase, _Reading("code", slip.message)
+        else:
+            fork = lines.at_edited_line(fork, self._alignment)
         certainty, basis = self._certainty(fork, reading)
         is_unread = not fork.is_seen or reading.kind == "unknown"
         hint = "" if certainty == "exact" else f"--hash{f' --steps {step}' * is_unread}"
-        return Parting(step, telling.phase, *reading[:2], certainty, basis, fork, hint=hint)
+        return Parting(step, phase, *reading[:2], certainty, basis, fork, hint=hint)
 
     def _read(self, fork: Fork) -> _Reading | None:
         """None if nothing sets the two nodes apart but their outputs."""
@@ -68,6 +75,8 @@ class Explainer:
             return self._other_code(fork)
         if x.layout.dtype != y.layout.dtype:
             return _dtypes(x, y)
+        if is_collective(b):
+            return self._from_other_ranks(b)
         if changes := arguments.changes(a, b):
             return self._arguments(fork, changes)
         if b.is_from_outside or b.kind is Kind.OPAQUE:
@@ -81,17 +90,36 @@ class Explainer:
             return _Reading("data", f"Its result is {x.layout} in A and {y.layout} in B.")
         return None
 
+    def _from_other_ranks(self, node: Node) -> _Reading:
+        sizes = self._a.part.status.world_size, self._b.part.status.world_size
+        message = (
+            f"It arrives by {node.kwargs['collective']}, and nothing differs here before that."
+        )
+        if sizes[0] != sizes[1]:
+            message += " The ranks are {} in A and {} in B.".format(*sizes)
+        else:
+            message += " Another rank gave other values, or they were added in another order."
+        return _Reading("unknown", message, True)
+
     def _other_code(self, fork: Fork) -> _Reading:
         shape, a, b, x, y, *_ = fork
         if shape == "replaced" and b.is_from_outside and a.is_from_outside:
             return self._from_outside(fork)
+        if shape in ("added", "removed") and _writes_data(b if shape == "added" else a):
+            return _Reading(
+                "data", f"Only {'B' if shape == 'added' else 'A'} writes values in here."
+            )
         message = {
             "added": f"B runs {b.op} here, and A does not.",
             "removed": f"A runs {a.op}, and B goes on without it.",
             "replaced": f"A runs {a.op} here, and B runs {b.op}.",
             "rewired": f"{b.op} reads {x.name} in A, and {y.name} in B.",
         }[shape]
-        if name := {"added": x.own_name, "removed": y.own_name}.get(shape):
+        if shape == "replaced" and a.op == b.op:
+            message = f"Both run {b.op} here, but on values that other code has made."
+        name, idle = (x.own_name, self._a) if shape == "added" else (y.own_name, self._b)
+        is_unchanged = name and not name.endswith(".grad") and name not in idle.flow.last_writes
+        if shape in ("added", "removed") and is_unchanged:
             message += f" So only {'B' if shape == 'added' else 'A'} changes {name}."
         ours, theirs = len(self._a.flow.losses), len(self._b.flow.losses)
         if ours and theirs and ours != theirs:
@@ -238,6 +266,11 @@ def _other_numbers(node: Node) -> str:
         f"{wording.op_name(node.op)} draws other numbers: the seed differs, or one run has drawn "
         "more before."
     )
+
+
+def _writes_data(node: Node) -> bool:
+    is_given = node.meaning in families.IMPORTS or node.kind is Kind.OPAQUE
+    return is_given and node.stage in (Stage.SETUP, Stage.LOADING)
 
 
 def _only_picks(node: Node) -> bool:

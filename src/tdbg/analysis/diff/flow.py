@@ -42,6 +42,17 @@ class Flow:
         return self.ancestors([*self.losses, *lasting])
 
     @functools.cached_property
+    def trained(self) -> dict[str, None]:
+        """The names of the weights that have a gradient, in order."""
+        return dict.fromkeys(name for name in self.named if f"{name}.grad" in self.named)
+
+    @property
+    def backward_call(self) -> Node | None:
+        """An op that has the line on which the program asks for gradients."""
+        passes = (node for node in self.nodes if node.stage is Stage.BACKWARD)
+        return next((n for n in passes if any(frame.is_user for frame in n.site.stack)), None)
+
+    @functools.cached_property
     def last_writes(self) -> dict[str, Tensor]:
         """For each name, the last write to its memory after the step first saw it."""
         found = {}
@@ -60,7 +71,7 @@ class Flow:
     @functools.cached_property
     def new_weights(self) -> list[Tensor]:
         """Where tensors never change, an update's results are the weights of the next step."""
-        weights = [name for name in self.named if f"{name}.grad" in self.named]
+        weights = list(self.trained)
         is_closed = not weights and bool(self.losses)  # Compiled code hides its gradients.
         weights = list(self.named) if is_closed else weights
         if any(name in self.last_writes for name in weights):

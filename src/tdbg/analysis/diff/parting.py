@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tdbg.analysis.diff.walk import Fork
+from tdbg.model.graph import Node
 from tdbg.model.op import PHASES
 
 Cause = Literal[
@@ -13,6 +14,13 @@ Cause = Literal[
 ]
 # Exact: the hashes say so. Likely: summaries do. Unsure: it is inferred from what came after.
 Certainty = Literal["exact", "likely", "unsure"]
+
+
+class StandIn(NamedTuple):
+    """An op of B in a kept step, and what that step does there."""
+
+    node: Node
+    role: str
 
 
 @dataclass
@@ -32,8 +40,16 @@ class Parting:
     since: int | None = None
     weights: tuple[str, ...] = ()
     hint: str = ""
+    stand_in: StandIn | None = None
 
     @property
     def order(self) -> tuple[int, ...]:
-        """Among ranks. One that only inherits a difference shows it later in the step."""
-        return self.step, PHASES.index(self.phase), self.fork.b.position if self.fork else 0
+        """Among ranks. One that only inherits a difference gets it from a collective."""
+        node = self.fork.b if self.fork else None
+        is_inherited = node is not None and is_collective(node)
+        position = node.position if node else 0
+        return self.step, is_inherited, PHASES.index(self.phase), position
+
+
+def is_collective(node: Node) -> bool:
+    return "collective" in node.kwargs

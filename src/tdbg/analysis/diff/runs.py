@@ -7,8 +7,10 @@ import gc
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from tdbg.analysis.diff import traces
+from tdbg.analysis import roster
+from tdbg.analysis.diff import lines, traces
 from tdbg.analysis.diff.agreement import Tolerance
+from tdbg.analysis.diff.flow import Flow
 from tdbg.analysis.diff.parting import Parting
 from tdbg.analysis.diff.steps import StepPair
 from tdbg.analysis.diff.walk import Fork
@@ -88,6 +90,13 @@ class RankPair:
             can_tell = can_tell or pair.can_tell()
         if not can_tell:
             raise Unrelated("have no tensor in common whose values or summary both of them hold.")
+        return coarse and self._placed(coarse)
+
+    def _placed(self, coarse: Parting) -> Parting:
+        """Step 0 holds the setup too, so it is the last choice."""
+        nearest = sorted(self.b.kept_steps, key=lambda n: (not n, abs(n - coarse.step)))
+        found = (lines.stand_in(coarse, Flow(self.b.step(n))) for n in nearest[:2])
+        coarse.stand_in = next(filter(None, found), None)
         return coarse
 
     def _is_identical(self, number: int) -> bool:
@@ -130,16 +139,22 @@ class Comparison:
     ranks: dict[int, RankPair]
     first: int
     notes: list[str]
+    has_every_rank: bool
 
     @property
     def pair(self) -> RankPair:
         return self.ranks[self.first]
 
+    @property
+    def part_name(self) -> str | None:
+        """What `--rank` calls the part of B that is shown, if B has several."""
+        return self.b.roster.name_of(self.pair.b) if self.b.roster.is_several else None
+
 
 def compare(a: Job, b: Job, tolerance: Tolerance, report: Report = lambda _: None) -> Comparison:
     both = f"{folder.shown(a.path)} and {folder.shown(b.path)}"
     ours, theirs = _by_rank(a), _by_rank(b)
-    if len(ours) == len(theirs) == 1:
+    if len(ours) == len(theirs) == 1 and not (a.roster.has_ranks and b.roster.has_ranks):
         ours = dict(zip(theirs, ours.values(), strict=True))
     if not (common := sorted(ours.keys() & theirs.keys())):
         raise UsageError(f"{both} have no rank in common.")
@@ -161,10 +176,17 @@ def compare(a: Job, b: Job, tolerance: Tolerance, report: Report = lambda _: Non
         raise UsageError(refusals[0])
     for letter, job, parts in (("A", a, ours), ("B", b, theirs)):
         if alone := sorted(parts.keys() - set(common)):
-            notes.append(f"Only {letter} has rank {', '.join(map(str, alone))}, which is left out.")
+            notes.append(f"Left out: only {letter} has {roster.describe(alone)}.")
+        if job.roster.missing:
+            notes.append(f"Missing from {letter}: {roster.describe(job.roster.missing)}.")
         notes += [f"In {letter}, {part.path.name}: {d}" for part in job.parts for d in part.damage]
+    sizes = len(ours), len(theirs), a.roster.world_size, b.roster.world_size
     orders = {rank: pair.parting.order for rank, pair in ranks.items() if pair.parting}
-    return Comparison(a, b, ranks, min(orders, key=orders.__getitem__, default=min(ranks)), notes)
+    first = min(orders, key=orders.__getitem__, default=min(ranks))
+    tied = [rank for rank, order in orders.items() if order == orders[first]]
+    if tied[1:] and (parting := ranks[first].parting) and parting.fork is None:
+        notes.insert(0, f"It shows at once on {roster.describe(tied)}, so any may have begun it.")
+    return Comparison(a, b, ranks, first, notes, len(ranks) >= max(sizes))
 
 
 def _by_rank(job: Job) -> dict[int, Part]:

@@ -7,7 +7,17 @@ import itertools
 from collections.abc import Container
 
 from tdbg.analysis.diff import arguments
-from tdbg.analysis.diff.agreement import ALIKE, DIFFERENT, SAME, Judge, Side, Tolerance, fingerprint
+from tdbg.analysis.diff.agreement import (
+    ALIKE,
+    DIFFERENT,
+    EXACT,
+    SAME,
+    Judge,
+    Side,
+    Tolerance,
+    fingerprint,
+    is_rounding,
+)
 from tdbg.analysis.diff.alignment import Alignment
 from tdbg.analysis.diff.causes import Explainer
 from tdbg.analysis.diff.parting import Parting
@@ -54,7 +64,23 @@ class StepPair:
         return found
 
     def explain(self, fork: Fork) -> Parting:
-        return Explainer(self.judge, self._walk).explain(fork)
+        parting = Explainer(self.judge, self._walk, self.alignment, self.results).explain(fork)
+        if parting.kind == "rounding" and not self.judge.tolerance.is_exact:
+            return self._below_tolerance(fork) or parting
+        return parting
+
+    def _below_tolerance(self, beyond: Fork) -> Parting | None:
+        """What began within the tolerance and then outgrew it need not be rounding."""
+        judge = Judge(self.a, self.b, EXACT)
+        walk = Walk(self.alignment, judge)
+        if (fork := walk.first([(beyond.x, beyond.y)])) is None:
+            return None
+        parting = Explainer(judge, walk, self.alignment, self.results).explain(fork)
+        is_small = parting.kind != "argument" and is_rounding(fork.x, fork.y)
+        if is_small or parting.kind in ("rounding", "dtype", "unknown"):
+            return None
+        parting.message += f" The tolerance is first exceeded at {beyond.b.name}."
+        return parting
 
     def can_tell(self) -> bool:
         return any(self.judge(x, y) in (SAME, ALIKE, DIFFERENT) for x, y in self.results.pairs)
@@ -71,6 +97,8 @@ class StepPair:
         alignment = self.alignment
         if alignment.is_by_name:
             return bool(self.results.pairs)
+        if self._shares_weights():
+            return True
         ours, theirs = (_of_the_model(side.nodes) for side in (self.a, self.b))
         pairs = [(a.outputs[0], b.outputs[0]) for b in theirs if (a := alignment.of_b.get(b))]
         shaped = sum(x.layout.shape == y.layout.shape != () for x, y in pairs)
@@ -81,6 +109,11 @@ class StepPair:
         lines = {alignment.code(n, False) for n in ours}, {alignment.code(n, True) for n in theirs}
         shared = (lines[0] & lines[1]) - {""}
         return bool(pairs) and len(shared) > _LEAST_SHARED_LINES * min(map(len, lines))
+
+    def _shares_weights(self) -> bool:
+        a, b = self.a.flow, self.b.flow
+        shapes = [{(n, flow.named[n].layout.shape) for n in flow.trained} for flow in (a, b)]
+        return len(shapes[0] & shapes[1]) > max(*map(len, shapes), 2) / 2
 
     def _other_sources(self) -> list[Pair]:
         """Data that differs counts even where rounding has absorbed it, if the code is the same."""

@@ -48,6 +48,9 @@ def by_digests(a: Part, b: Part, skipped: Collection[int]) -> Trace | None:
     differs["gradients"] &= span == 1  # Only some steps of a span may have them.
     for at in np.flatnonzero(differs["loss"] | differs["gradients"] | differs["weights"]).tolist():
         fields = {name for name, column in differs.items() if column[at]}
+        # Sources that differed while the results agreed are only recorded otherwise.
+        unlike = {name for name in ("data", "random") if differs[name][:at].any()}
+        fields -= unlike
         first, last = at * span, min((at + 1) * span, len(covered)) - 1
         since = max(first - 1, 0) if "weights" in fields else first
         if all(step in skipped for step in range(since, last + 1)):
@@ -57,8 +60,28 @@ def by_digests(a: Part, b: Part, skipped: Collection[int]) -> Trace | None:
             message = "The hashes of the loss or the weights differ."
             return Trace(_coarse(last, since, "forward", "unknown", message, basis, ()), covered)
         names = _differing_weights(one, other, at if "weights" in fields else at + 1)
-        return Trace(_of_digest(a, b, since, fields, names), covered)
+        parting = _of_digest(a, b, since, fields, names)
+        if unlike and parting.phase == "forward" and parting.kind == "unknown":
+            parting.message += " The data may differ too: the runs recorded it in other forms."
+        for letter, late, early in (("A", one, other), ("B", other, one)):
+            if "weights" not in fields and _holds_two_steps(late.rows, early.rows, at):
+                parting.phase, parting.kind = "optimizer", "code"
+                parting.message = (
+                    f"{letter} skips an update: this step has the data of two of the other run's."
+                )
+        return Trace(parting, covered)
     return Trace(None, covered)
+
+
+def _holds_two_steps(rows: Array, others: Array, step: int) -> bool:
+    def hashed(table: Array, name: str, at: int) -> int:
+        return int(table[name][at]) * pow(2 * at + 1, -1, 2**16) % 2**16
+
+    for name in ("data", "random") if step + 1 < len(others) else ():
+        first, second = hashed(others, name, step), hashed(others, name, step + 1)
+        if first and second and hashed(rows, name, step) == (first + second) % 2**16:
+            return True
+    return False
 
 
 def _of_digest(a: Part, b: Part, step: int, fields: set[str], names: list[str]) -> Parting:
@@ -66,19 +89,29 @@ def _of_digest(a: Part, b: Part, step: int, fields: set[str], names: list[str]) 
     if "weights" in fields:
         rates = other_rates(a, b, step)
         phase, kind = "optimizer", "argument" if rates else kind
-        message = f"The loss and the gradients agree, but the weights then differ.{rates}"
+        message = "The loss and the gradients agree, but the weights then differ."
+        message += rates or _later_rates(a, b, step)
     elif "data" in fields:
         phase, kind, message = "input", "data", "The data that leads to the loss differs."
     elif "random" in fields:
         phase, kind, message = "forward", "random_state", "An op draws other random numbers."
     elif "loss" in fields:
-        phase, message = "forward", "The loss differs, though the step starts from the same values."
+        phase, message = "forward", "The loss differs, though the weights agree."
     else:
         phase, message = "backward", "The loss agrees, but the gradients differ."
     if names:
         message += f" The step leaves other values in {wording.listing(names, 4)}."
     basis = "Each step has a digest of its hashes."
     return _coarse(step, step, phase, kind, message, basis, names)
+
+
+def _later_rates(a: Part, b: Part, step: int) -> str:
+    """A sentence to append, for a step whose history was thinned too."""
+    ours, theirs = (part.history.series(LEARNING_RATE) for part in (a, b))
+    later = min((n for n in ours.keys() & theirs.keys() if n >= step), default=None)
+    if later is None or not (rates := other_rates(a, b, later)):
+        return ""
+    return f"{rates.removesuffix('.')} by step {later}."
 
 
 def _differing_weights(one: Digests, other: Digests, step: int) -> list[str]:

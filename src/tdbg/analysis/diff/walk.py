@@ -14,7 +14,7 @@ from tdbg.analysis.diff.agreement import ALIKE, DIFFERENT, SAME, UNKNOWN, Agreem
 from tdbg.analysis.diff.alignment import Alignment
 from tdbg.analysis.diff.results import Pair
 from tdbg.model.graph import Node, Tensor
-from tdbg.model.op import Kind, Trait
+from tdbg.model.op import Kind, Stage, Trait
 
 _ONE_BY_ONE = Trait.PER_TENSOR | Trait.SHAPE_ONLY
 
@@ -62,6 +62,7 @@ class Walk:
             _Edge(x, y, DIFFERENT, None) for x, y in pairs if self._judge(x, y) is DIFFERENT
         ]
         roots = self._waiting[:1]
+        self._waiting.reverse()  # The loss goes first, so forward ops are met by forward edges.
         self._forks: list[Fork] = []
         self._seen: set[Tensor | Node] = set()
         while self._waiting:
@@ -141,8 +142,8 @@ class Walk:
     def _other_ops(self, edge: _Edge) -> None:
         """The two tensors come from nodes that are no pair."""
         twin = self._alignment.twin
-        ours, from_a, is_new_a = self._unpaired(edge.x)
-        theirs, from_b, is_new_b = self._unpaired(edge.y)
+        ours, from_a, is_new_a = self._unpaired(edge.x, is_b=False)
+        theirs, from_b, is_new_b = self._unpaired(edge.y, is_b=True)
         pairs = [(x, y) for y in from_b if (x := twin(y))]
         pairs += [(x, y) for x in from_a if (y := twin(x))]
         if self._push(pairs, None) or not (is_new_a and is_new_b):
@@ -155,16 +156,18 @@ class Walk:
         else:
             self._forks.append(Fork("removed" if ours else "rewired", *place, not edge.readers))
 
-    def _unpaired(self, tensor: Tensor) -> tuple[list[Node], list[Tensor], bool]:
+    def _unpaired(self, tensor: Tensor, *, is_b: bool) -> tuple[list[Node], list[Tensor], bool]:
         """The unpaired nodes behind it, the paired tensors they read, and whether all are new."""
         alignment, is_new = self._alignment, True
         nodes: set[Node] = set()
         edges: dict[Tensor, None] = {}
         waiting = [tensor]
         while waiting:
-            node = (tensor := alignment.origin(waiting.pop())).node
+            node = (tensor := alignment.origin(read := waiting.pop())).node
             if alignment.twin(tensor) is not None:
                 edges[tensor] = None
+            elif self._is_shared_weight(read, is_b):
+                continue
             elif node not in self._seen:
                 self._seen.add(node)
                 nodes.add(node)
@@ -172,6 +175,14 @@ class Walk:
             else:
                 is_new &= node in nodes
         return sorted(nodes, key=lambda node: node.ref), list(edges), is_new
+
+    def _is_shared_weight(self, tensor: Tensor, is_b: bool) -> bool:
+        """How it came by its values does not matter then, as when DDP has broadcast it."""
+        judge = self._judge
+        other = (judge.a if is_b else judge.b).flow.named.get(tensor.own_name or "")
+        if other is None or tensor.node.stage is not Stage.SETUP:
+            return False
+        return (judge(other, tensor) if is_b else judge(tensor, other)) in (SAME, ALIKE)
 
 
 def _telling(nodes: list[Node], edges: list[Tensor]) -> Node | None:

@@ -32,6 +32,7 @@ def of_comparison(found: Comparison, errors: Errors | None, notes: list[str]) ->
         "errors": errors
         and {
             "step": errors.step,
+            "part": found.part_name,
             "by": "replay" if errors.is_replayed else "summaries",
             "ranked": Lazy(errors.ranked(), _op_error),
             "by_depth": Lazy(errors.by_depth(), _op_error),
@@ -46,6 +47,8 @@ def comparable_steps(pair: RankPair) -> int:
 
 def certainty_of_same(found: Comparison) -> str:
     pairs = found.ranks.values()
+    if not found.has_every_rank:
+        return "unsure"
     if all(p.has_digests and comparable_steps(p) >= p.common_steps for p in pairs):
         return "exact"
     is_whole = all(comparable_steps(p) >= p.common_steps or p.ends_equal() for p in pairs)
@@ -56,6 +59,9 @@ def _first(parting: Parting, rank: int) -> Json:
     fork = parting.fork
     weight = next(iter(parting.weights), None)
     unknown = {"node": weight, "op": None, "tensor": weight, "file": None, "line": None}
+    if parting.stand_in is not None:
+        near = _place(node := parting.stand_in.node, node.outputs[0])
+        unknown |= {"node": weight or node.name, "file": near["file"], "line": near["line"]}
     return {
         "step": parting.step,
         "phase": parting.phase,

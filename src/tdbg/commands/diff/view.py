@@ -7,7 +7,7 @@ import functools
 import math
 from pathlib import Path
 
-from tdbg.analysis import wording
+from tdbg.analysis import roster, wording
 from tdbg.analysis.diff import precision
 from tdbg.analysis.diff.agreement import Tolerance
 from tdbg.analysis.diff.parting import Parting
@@ -99,7 +99,7 @@ def _view(found: Comparison, errors: Errors | None, is_whole: bool) -> View:
     ]
     headline = _headline(found, parting) if parting else _headline_of_same(found)
     parts: list[ViewPart] = [headline, Table(runs)]
-    parts += _parted(parting, excerpts, _links(found, parting.step)) if parting else _same(found)
+    parts += _parted(found, parting, excerpts) if parting else _same(found)
     notes = [*_notes(found), *found.notes]
     parts += [Section("Note", [*map(Paragraph, notes)])] if notes else []
     fork = parting.fork if parting else None
@@ -119,7 +119,7 @@ def _view(found: Comparison, errors: Errors | None, is_whole: bool) -> View:
 
 def _links(found: Comparison, step: int) -> Links:
     """Into the part of B that is shown."""
-    return Links(step, str(found.first) if len(found.ranks) > 1 else None)
+    return Links(step, found.part_name)
 
 
 def _headline(found: Comparison, parting: Parting) -> Headline:
@@ -128,7 +128,7 @@ def _headline(found: Comparison, parting: Parting) -> Headline:
         place = f"one of steps {parting.since} to {parting.step}"
     elif parting.phase == "input" and parting.fork and parting.fork.b.stage is Stage.SETUP:
         place = "the setup before step 0"
-    rank = f", on rank {found.first}" * (len(found.ranks) > 1)
+    rank = f", on rank {found.first}" * found.b.roster.has_ranks
     kind = f": {_KINDS[parting.kind]}" if parting.kind in _KINDS else ""
     return Headline(f"the runs part in {place}{rank}{kind}", "bad")
 
@@ -138,12 +138,15 @@ def _headline_of_same(found: Comparison) -> Headline:
     text = "the runs are the same" + " within the tolerance" * (not pair.tolerance.is_exact)
     if pair.a.step_count != pair.b.step_count:
         text += f" in the {_steps(pair.common_steps)} that both have"
+    if not found.has_every_rank:
+        return Headline(f"{text}, but only on {roster.describe(list(found.ranks))}", "warn")
     if data.certainty_of_same(found) == "unsure":
         return Headline(f"{text}, as far as they were kept", "warn")
     return Headline(text, "good")
 
 
-def _parted(parting: Parting, excerpts: list[Excerpts], links: Links) -> list[ViewPart]:
+def _parted(found: Comparison, parting: Parting, excerpts: list[Excerpts]) -> list[ViewPart]:
+    links = _links(found, parting.step)
     parts: list[ViewPart] = []
     if (fork := parting.fork) is not None:
         parts += [
@@ -151,19 +154,32 @@ def _parted(parting: Parting, excerpts: list[Excerpts], links: Links) -> list[Vi
             _source("B", fork.b, excerpts[1], links),
         ]
     why: list[ViewPart] = [Paragraph(parting.message)]
-    if fork and (parting.kind, parting.phase) == ("argument", "optimizer") and fork.b.site.stack:
-        frame = fork.b.site.stack[0]  # Only the library's line tells an eps from a beta.
-        if not frame.is_user and (code := excerpts[1].code(frame)):
-            why.append(Paragraph([f"{excerpts[1].path(frame.file)}:{frame.line}: `{code}`"]))
+    if fork and parting.phase == "optimizer":
+        why += _library_line(
+            *((fork.a, excerpts[0]) if fork.shape == "removed" else (fork.b, excerpts[1]))
+        )
+    if parting.stand_in is not None:
+        node, role = parting.stand_in
+        parts.append(_source("B", node, excerpts[1], _links(found, node.block.step)))
+        why.append(Paragraph(f"The line is where step {node.block.step}, which is kept, {role}."))
     parts.append(Section("Why", why))
-    if fork is not None and fork.x.summary and fork.y.summary:
-        parts.append(Section("Values", [_values(fork, fork.x.summary, fork.y.summary, links)]))
+    one, other = (fork.x.summary, fork.y.summary) if fork else (None, None)
+    if fork and one and other and one != other:
+        parts.append(Section("Values", [_values(fork, one, other, links)]))
     sure = {"exact": "Exact.", "likely": "Likely.", "unsure": "Not sure."}[parting.certainty]
     parts.append(Section("How sure", [Paragraph(f"{sure} {parting.basis}")]))
     if parting.hint:
         aim = "be sure" if fork else "find the op, as those of that step are not kept in both"
         parts.append(Section("Next", [Paragraph(f"Run both with `{parting.hint}` to {aim}.")]))
     return parts
+
+
+def _library_line(node: Node, excerpts: Excerpts) -> list[ViewPart]:
+    """Only that tells an eps from a beta."""
+    frame = next(iter(node.site.stack), None)
+    if frame is None or frame.is_user or not (code := excerpts.code(frame)):
+        return []
+    return [Paragraph([f"{excerpts.path(frame.file)}:{frame.line}: `{code.partition('  # ')[0]}`"])]
 
 
 def _source(letter: str, node: Node, excerpts: Excerpts, links: Links) -> ViewPart:
@@ -174,9 +190,15 @@ def _source(letter: str, node: Node, excerpts: Excerpts, links: Links) -> ViewPa
     if letter == "A":  # A link would lead into B.
         return dataclasses.replace(source, title=f"A: {unstyled(title)}")
     label = links.node(node.name)
+    pieces = [
+        piece._replace(command=links.led_here(piece.command))
+        if isinstance(piece, Phrase) and piece.command
+        else piece
+        for piece in (title if isinstance(title, list) else [title])
+    ]
     return dataclasses.replace(
         source,
-        title=["B: ", *(title if isinstance(title, list) else [title])],
+        title=["B: ", *pieces],
         marks=[dataclasses.replace(source.marks[0], label=label)],
     )
 
@@ -217,7 +239,9 @@ def _same(found: Comparison) -> list[ViewPart]:
     if certainty == "exact":
         return [*parts, Section("How sure", [Paragraph("Exact. The hashes of every step agree.")])]
     sure = "Likely. " if certainty == "likely" else "Not sure. "
-    if not pair.tolerance.is_exact:
+    if not found.has_every_rank:
+        sure += "Some ranks could not be compared."
+    elif not pair.tolerance.is_exact:
         sure += "A tolerance is held against summaries, or values where they are kept."
     elif pair.ends_equal() and pair.shown:
         sure += f"The summaries agree, and the weights of step {pair.shown.number} do bit for bit."
@@ -237,11 +261,11 @@ def _notes(found: Comparison) -> list[str]:
         notes.append(f"Some ops differ, and change no result: {wording.listing(ops)}.")
     if renamed := _renamed_modules(pair.names):
         notes.append(f"Renamed: {wording.listing(renamed, 4)}.")
-    others = [
-        f"rank {rank} in step {each.parting.step}"
-        for rank, each in found.ranks.items()
-        if each.parting and rank != found.first
-    ]
+    later: dict[int, list[int]] = {}
+    for rank, each in found.ranks.items():
+        if each.parting and rank != found.first:
+            later.setdefault(each.parting.step, []).append(rank)
+    others = [f"{roster.describe(later[step])} in step {step}" for step in sorted(later)]
     return notes + [f"It is followed by {wording.listing(others)}."] * bool(others)
 
 

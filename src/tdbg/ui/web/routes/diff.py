@@ -24,7 +24,8 @@ def comparison(cursor: Cursor, query: Query) -> dict[str, Any]:
     errors = view.data["errors"]
     return {
         "parts": query.desk.outputs.add("diff", shown, columns).json["parts"],
-        "errors": errors and {"step": errors["step"], "points": errors["by_depth"]},
+        "errors": errors
+        and {"step": errors["step"], "rank": errors["part"], "points": errors["by_depth"]},
     }
 
 

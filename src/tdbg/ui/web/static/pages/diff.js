@@ -31,7 +31,7 @@ export async function show(root, page) {
       excerpts[0].before(both);
       both.append(...excerpts);
     }
-    put(body, drawn, found.errors && errorChart(found.errors.points, found.errors.step));
+    put(body, drawn, found.errors && errorChart(found.errors));
   } catch (error) {
     put(body, problem(error));
   }

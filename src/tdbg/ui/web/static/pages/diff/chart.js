@@ -11,11 +11,8 @@ const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [960, 260, 56, 16, 12, 36];
 const MOST_DOTS = 400;
 const MOST_TICKS = 6;
 
-/**
- * @param {Point[]} all
- * @param {number} step
- */
-export function errorChart(all, step) {
+/** @param {{points: Point[], step: number, rank: string | null}} errors */
+export function errorChart({ points: all, step, rank }) {
   const points = all.filter((point) => toNumber(point.error) > 0);
   const powers = points.map((point) => Math.log10(toNumber(point.error))).filter(Number.isFinite);
   if (!powers.length) return null;
@@ -30,14 +27,14 @@ export function errorChart(all, step) {
     down(Math.log10(toNumber(point.error))),
   ];
   const worst = [...points].sort((a, b) => toNumber(b.added) - toNumber(a.added) || 0);
-  const dots = worst.slice(0, MOST_DOTS).map((point, rank) => {
+  const dots = worst.slice(0, MOST_DOTS).map((point, order) => {
     const [cx, cy] = place(point);
     const label = `${point.node}: ${figure(point.error)}, of which it adds ${figure(point.added)}`;
     return svg(
       "a",
-      { href: href("graph", { node: point.node, step }), "aria-label": label },
+      { href: href("graph", { node: point.node, step, rank }), "aria-label": label },
       svg("title", null, label),
-      svg("circle", { cx, cy, r: rank ? 3.5 : 5, class: rank ? null : "worst" }),
+      svg("circle", { cx, cy, r: order ? 3.5 : 5, class: order ? null : "worst" }),
     );
   });
   return h(

@@ -1,0 +1,105 @@
+"""Differences in the training loop, which the first op that differs would explain badly."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tdbg.analysis import wording
+from tdbg.analysis.diff.agreement import ALIKE, SAME, Judge, Side
+from tdbg.analysis.diff.alignment import Alignment
+from tdbg.analysis.diff.walk import Fork
+from tdbg.model.graph import Node, Tensor
+from tdbg.model.op import Kind, Stage
+
+
+class Slip(NamedTuple):
+    fork: Fork
+    phase: str
+    message: str
+
+
+def find(fork: Fork, judge: Judge, alignment: Alignment, names: dict[str, str]) -> Slip | None:
+    """For a fork in the code. `names` gives A's name for each of B's weights."""
+    a, b = judge.a, judge.b
+    losses = list(zip(a.flow.losses, b.flow.losses, strict=False))
+    if not losses or any(judge(x, y) not in (SAME, ALIKE) for x, y in losses):
+        return None
+    in_b = {old: new for new, old in names.items()}
+    for view in (_View(a, b, in_b, False), _View(b, a, names, True)):
+        found = _lone_update(view) or _lone_gradient(view, alignment) or _uncleared(view, fork)
+        if found is not None:
+            return found
+    return None
+
+
+class _View(NamedTuple):
+    """From the run that does something. `names` gives the other's name for each of its own."""
+
+    own: Side
+    other: Side
+    names: dict[str, str]
+    is_b: bool
+
+    @property
+    def letters(self) -> str:
+        return "BA" if self.is_b else "AB"
+
+    def fork(self, own: Node, other: Node, mine: Tensor, theirs: Tensor) -> Fork:
+        if self.is_b:
+            return Fork("added", other, own, theirs, mine)
+        return Fork("removed", own, other, mine, theirs)
+
+
+def _lone_update(view: _View) -> Slip | None:
+    """A step ends with an update, so one that is skipped leaves two turns of the loop in a step."""
+    own, other = view.own.flow, view.other.flow
+    count, total = len(own.losses), len(other.losses)
+    name = next((n for n in own.trained if n in own.last_writes and n in view.names), None)
+    if name is None or total <= count:
+        return None
+    if other.losses[count].node.location != other.losses[0].node.location:
+        return None
+    write, old = own.last_writes[name], other.named[view.names[name]]
+    late = other.last_writes.get(view.names[name])
+    message = (
+        "{0} updates the weights here, and {1} goes on to its next backward pass without that. "
+        "The backward passes in this step are {2} in {0} and {3} in {1}."
+    ).format(*view.letters, count, total)
+    place = late.node if late else other.backward_call or other.losses[0].node
+    return Slip(view.fork(write.node, place, write, old), "optimizer", message)
+
+
+def _lone_gradient(view: _View, alignment: Alignment) -> Slip | None:
+    own, other = view.own.flow, view.other.flow
+    lone = [n for n in own.trained if n in view.names and view.names[n] not in other.trained]
+    if not lone or not other.trained or len(own.losses) != len(other.losses):
+        return None
+    twins = alignment.of_b if view.is_b else alignment.of_a
+    for node in own.ancestors(own.named[f"{name}.grad"] for name in lone):
+        is_lone = node not in twins and not alignment.is_looked_through(node)
+        if is_lone and node.forward is not None and (twin := twins.get(node.forward)):
+            message = (
+                "Only {0} has a gradient for {2}. In {1} none flows back from here, as with "
+                "a detached value or a frozen weight."
+            ).format(*view.letters, wording.listing(lone, 4))
+            weights = own.named[lone[0]], other.named[view.names[lone[0]]]
+            return Slip(view.fork(node, twin, *weights), "backward", message)
+    return None
+
+
+def _uncleared(view: _View, fork: Fork) -> Slip | None:
+    node = fork.b if view.is_b else fork.a
+    if fork.shape != ("added" if view.is_b else "removed") or node.stage is not Stage.BACKWARD:
+        return None
+    old = {t.buffer for t in node.inputs if t.node.kind is Kind.LEAF}
+    kept = old & {tensor.buffer for tensor in node.outputs}
+    for name, tensor in node.block.named.items():
+        if name.endswith(".grad") and tensor.buffer in kept:
+            message = (
+                "{0} adds to the {2} that an earlier step left, and {1} starts afresh. "
+                "So {0} does not clear its gradients."
+            ).format(*view.letters, name)
+            call = view.other.flow.backward_call or (fork.a if view.is_b else fork.b)
+            fork = fork._replace(a=call) if view.is_b else fork._replace(b=call)
+            return Slip(fork, "backward", message)
+    return None
