@@ -80,7 +80,9 @@ class Hasher:
         for position, (_, read) in self._recorder.keeper.leaves(log.serial).tensors.items():
             if position not in hashes and (array := read()) is not None:
                 value = log.values[position]
-                hashes[position] = _hash(value, np.broadcast_to(array, value.layout.shape))
+                if array.shape != value.layout.shape:
+                    array = np.broadcast_to(array, value.layout.shape)
+                hashes[position] = _hash(value, array)
         written = {}
         for value in log.values:
             if value.buffer >= 0 and (memory := log.memories[value.buffer]).is_weight:
@@ -94,7 +96,7 @@ class Hasher:
 
 def _hash(value: Value, array: Array) -> int:
     nan, _, _, _, zero, *_ = ROW.unpack(value.row)  # The count of zeros is -1 if it is not known.
-    return content_hash(array, is_plain=not nan and not zero)
+    return content_hash(array, may_have_nan=bool(nan) or zero < 0, may_have_zero=bool(zero))
 
 
 def _is_reshaped(source: Value, view: Value) -> bool:
