@@ -34,7 +34,7 @@ def test_hashes_find_a_difference_in_a_step_that_was_thinned(record_script, stan
     source = standard.read_text().replace("range(12)", "range(300)").replace("= -x", "= x + 1")
     source = source.replace("1e-2", "1e-4")
     a = record_script(source, hash=True, max_disk="1MB", steps="9:10")
-    again = record_script(source, hash=True, max_disk="1MB", steps="20:21")
+    again = record_script(source, hash=True, max_disk="1MB", light=True)
     found = tdbg.diff(a.folder, again.folder)
     assert found.data["same"] and found.data["certainty"] == "exact", found
     monkeypatch.setenv("FAULT", "1")
@@ -42,4 +42,6 @@ def test_hashes_find_a_difference_in_a_step_that_was_thinned(record_script, stan
     assert tdbg.diff(a.folder, record_script(source, light=True).folder).data["first"]["since"] <= 5
     assert 5 not in b.recording.kept_steps
     first = tdbg.diff(a.folder, b.folder).data["first"]
-    assert (first["step"], first["kind"], len(first["weights"])) == (5, "data", 1), first
+    assert (first["step"], len(first["weights"])) == (5, 1), first
+    # Compiled code that only one run opened hides whether the data differs.
+    assert tdbg.diff(again.folder, b.folder).data["first"]["kind"] == "data"

@@ -48,8 +48,7 @@ def by_digests(a: Part, b: Part, skipped: Collection[int]) -> Trace | None:
     differs["gradients"] &= span == 1  # Only some steps of a span may have them.
     for at in np.flatnonzero(differs["loss"] | differs["gradients"] | differs["weights"]).tolist():
         fields = {name for name, column in differs.items() if column[at]}
-        # Sources that differed while the results agreed are only recorded otherwise.
-        unlike = {name for name in ("data", "random") if differs[name][:at].any()}
+        unlike = _recorded_otherwise(ours, theirs, differs, at)
         fields -= unlike
         first, last = at * span, min((at + 1) * span, len(covered)) - 1
         since = max(first - 1, 0) if "weights" in fields else first
@@ -71,6 +70,20 @@ def by_digests(a: Part, b: Part, skipped: Collection[int]) -> Trace | None:
                 )
         return Trace(parting, covered)
     return Trace(None, covered)
+
+
+def _recorded_otherwise(
+    ours: Array, theirs: Array, differs: Mapping[str, Array], at: int
+) -> set[str]:
+    """The sources that tell nothing in a row, as they also differed while the results agreed.
+
+    Compiled code has other sources in the steps in which it was opened, and only those have
+    gradients.
+    """
+    in_a, in_b = (rows["gradients"][: at + 1] != 0 for rows in (ours, theirs))
+    is_like = ((in_a == in_a[at]) & (in_b == in_b[at]))[:at]
+    is_untried = in_a[at] != in_b[at] and not is_like.any()
+    return {name for name in ("data", "random") if is_untried or differs[name][:at][is_like].any()}
 
 
 def _holds_two_steps(rows: Array, others: Array, step: int) -> bool:
