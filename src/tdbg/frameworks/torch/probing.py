@@ -36,4 +36,6 @@ def _read(
         rows = max(layout.shape[0] * most_elements // layout.count, 1)
         shape = rows, *layout.shape[1:]
         layout = Layout(layout.dtype, shape, layout.strides, layout.offset, layout.device)
-    return np.broadcast_to(buffers.borrow(storage, layout), layout.shape)
+    array = buffers.borrow(storage, layout).view()
+    array.flags.writeable = False
+    return array if array.shape == layout.shape else np.broadcast_to(array, layout.shape)
