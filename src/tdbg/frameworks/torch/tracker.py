@@ -240,7 +240,10 @@ class Tracker:
             before = getattr(storage, "_tdbg_rows", {})
             self._look_for_writes([(storage, other, row) for other, row in before.items()])
             memory.exposed_at = ()
-        value = memory.value_in(layout) or self._derive(memory, layout, may_join=not is_exposed)
+        if (value := memory.value_in(layout)) is None:
+            value = self._derive(memory, layout, may_join=not is_exposed)
+            if value.ready:
+                storage._tdbg_is_tiled = True
         if needed and not value.ready:
             known = None if is_exposed or verify else memory.unchanged.get(layout)
             self._make_ready(storage, memory, value, known or self._row(storage, layout))
@@ -256,7 +259,7 @@ class Tracker:
         if value is None:
             known = memory.unchanged.get(layout) if memory.exposed_at else None
             is_in_doubt = known is not None and not (memory.is_verified or memory.is_weight)
-            if is_in_doubt and self._row(storage, layout) != known:
+            if is_in_doubt and not self._still_has(storage, layout, known):
                 return self._written_unseen(storage, layout, None)
             value = self._derive(memory, layout)
             value.backed &= not needed  # Its sources may have been written since their summaries.
@@ -265,6 +268,11 @@ class Tracker:
         elif needed and (verify or not memory.is_verified):
             return self._compare(storage, memory, layout, value)
         return value
+
+    def _still_has(self, storage: Any, layout: Plan, known: Any) -> bool:
+        """A summary that was joined from pieces has other last bits than one pass gives."""
+        row = self._row(storage, layout)
+        return _agree(row, known) if hasattr(storage, "_tdbg_is_tiled") else row == known
 
     def _make_ready(self, storage: Any, memory: Memory, value: Value, row: Row) -> None:
         self.set_row(value, row)
