@@ -2,9 +2,7 @@
 
 import os
 import shutil
-import socket
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -118,32 +116,3 @@ def test_parts_that_are_copied_together_are_one_job(
         shutil.copytree(part, tmp_path / "a" / "parts" / part.name)
     assert run.report["status"] == "ok" and "2 ranks on 2 hosts" in run.words
     assert folder.part_name(0, 7, "a") != folder.part_name(0, 7, "b")
-
-
-def test_two_torchruns_record_one_job(opened, tmp_path):
-    (tmp_path / "train.py").write_text(
-        "import torch, torch.distributed as dist\n"
-        "dist.init_process_group('gloo')\n"
-        "w = torch.ones(2, requires_grad=True)\n"
-        "for step in range(3):\n"
-        "    w.sum().backward()\n"
-        "    dist.all_reduce(w.grad)\n"
-        "dist.destroy_process_group()\n"
-    )
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    line = "-m tdbg run --out job -- {python} -m torch.distributed.run --nnodes 2 --node-rank {n} "
-    line += f"--master-addr 127.0.0.1 --master-port {port} --local-addr 127.0.0.1 train.py"
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-
-    def launch(n):
-        words = [word.format(python=sys.executable, n=n) for word in line.split()]
-        options = {"capture_output": True, "text": True, "timeout": 300}
-        return subprocess.run([sys.executable, *words], cwd=tmp_path, env=environment, **options)
-
-    with ThreadPoolExecutor(2) as pool:
-        ends = list(pool.map(launch, [0, 1]))
-    assert [end.returncode for end in ends] == [0, 0], [end.stderr for end in ends]
-    report = opened(tmp_path / "job").report
-    assert (report["status"], report["world_size"], report["damage"]) == ("ok", 2, [])
-    assert launch(1).returncode == 2

@@ -16,11 +16,14 @@ BY_HAND = """
     data = torch.Generator().manual_seed(0 if way in ("shards", "same-data") else rank)
     if way == "shards":
         body.weight.data.normal_(generator=torch.Generator().manual_seed(rank))
+    if way == "own-heads":
+        head.weight.data.normal_(generator=torch.Generator().manual_seed(rank))
+        head.bias.data.zero_()
     if way == "experts":
         body.register_forward_hook(lambda *call: dnn.all_to_all_single(torch.empty(6, 8), call[2]))
     if way == "shards":
         body.register_forward_hook(lambda *call: dnn.all_reduce(call[2]))
-    synced = {"forgotten": body, "experts": body, "shards": head}.get(way, model)
+    synced = {"forgotten": body, "experts": body, "own-heads": body, "shards": head}.get(way, model)
     for step in range(6):
         optimizer.zero_grad()
         x = torch.randn(6, 4, generator=data)
@@ -63,6 +66,7 @@ def test_replicas_that_drift_apart_are_named(job, words, size, marker, step, phr
         ("local-sgd", []),
         ("shards", []),
         ("experts", []),
+        ("own-heads", []),
         ("forgotten", [("weights_drift", ["1.bias", "1.weight"])]),
         ("own-seeds", [("weights_drift", ["0.bias", "0.weight", "1.bias", "1.weight"])]),
         ("same-data", [("same_batch_on_ranks", [])]),
@@ -127,13 +131,16 @@ def test_a_hang_is_explained_while_it_lasts_and_after_a_kill(job):
         )
 
 
-def test_a_rank_that_may_only_be_slow_is_no_warning(job):
+def test_a_rank_that_may_only_be_slow_is_no_warning_until_it_is_killed(job):
     run = job(STEPS, "sleep", meanwhile=until_it_hangs)
     assert run.while_hanging["severity"] == "info"
     assert [clue["line"] for clue in run.while_hanging["clues"]] == [
         run.line_marked("pass"),
         run.line_marked("sleep"),
     ]
+    (found,) = (each for each in of_ranks(run) if each["kind"] == "collective_mismatch")
+    assert found["severity"] == "warning"
+    assert "Rank 1 had not called it, and was killed while it stood still at" in found["message"]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +149,7 @@ def test_a_rank_that_may_only_be_slow_is_no_warning(job):
         ("timeout", ["collective_mismatch"], "Rank 0 stopped in all_reduce"),
         ("short", ["collective_mismatch"], "Rank 1 never called it, and finished after 3 steps"),
         ("die", ["rank_lost"], "Rank 1 stored no ending"),
-        ("raise", [], "raised ValueError"),
+        ("raise", [], "raised ValueError in step 3 on rank 1"),
     ],
 )
 def test_the_end_of_a_job_is_blamed_on_the_right_rank(job, way, kinds, phrase):

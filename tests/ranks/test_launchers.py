@@ -64,6 +64,37 @@ def test_spawned_ranks_are_known_by_their_group(launch, tmp_path):
     assert sorted(part.status.rank for part in Job(run.folder).parts) == [0, 1]
 
 
+def test_each_launch_in_one_recording_stops_by_itself(launch):
+    """As after a restart. These look alike, and the earlier one's stop must not end the later."""
+    script = """
+        import torch, torch.distributed as dist, torch._dynamo
+
+        def main(rank, attempt):
+            dist.init_process_group("gloo", f"file://{__file__}.{attempt}", rank=rank, world_size=2)
+            model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+            for step in range(4):
+                x = torch.full((4,), 1.0 - 2 * ((rank, step) == (1 - attempt, 1 + attempt)))
+                model(x.sqrt()).backward()  # origin
+                optimizer.step()
+            dist.destroy_process_group()
+
+        forking = torch.multiprocessing.get_context("fork")
+        for attempt in range(3):
+            ranks = [forking.Process(target=main, args=(n, attempt)) for n in range(2)]
+            for each in ranks:
+                each.start()
+            for each in ranks:
+                each.join()
+            print(*(each.exitcode for each in ranks))
+    """
+    run = launch(None, script).wait()
+    assert (run.exit_code, run.stdout) == (3, "3 3\n3 3\n0 0\n"), run.stderr
+    assert (run.origin.rank, run.origin.line) == (1, run.line_marked("origin"))
+    assert run.stderr.count("found a harmful NaN or Inf in step 2") == 1, run.stderr
+    assert run.report["foreign_ranks"] == []
+
+
 def test_a_rank_that_is_stuck_in_c_saves_what_it_bore_and_ends(launch):
     """No launcher kills it here, and no closed connection wakes it."""
     script = """

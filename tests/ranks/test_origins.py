@@ -1,6 +1,7 @@
 """One report for the job, which names the rank and the line that bore the value."""
 
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,7 @@ def check(run, marker, rank, phase, op, step=3):
         ("ddp-unused", 2, {"light": True}),
         ("fsdp", 2, {"engine": "python"}),
         ("fsdp", 4, {"engine": "native"}),
-        ("fsdp", 2, {"light": True}),
+        ("fsdp", 2, {"light": True, "hash": True}),
         ("tp", 2, {"engine": "python"}),
         ("fsdp-tp", 4, {"engine": "native"}),
     ],
@@ -78,10 +79,33 @@ def test_parts_that_are_copied_together_later_give_the_same_origin(job):
     assert (report["status"], report["error"], report["findings"]) == ("nonfinite", None, [])
 
 
+def test_a_part_of_another_run_of_the_same_command_is_named_and_not_asked(job):
+    other = job("relay.py", "all_reduce", apart=True)
+    time.sleep(1)
+    run = job("relay.py", "all_reduce", apart=True)
+    shutil.copytree(Path(other.folders[1], "parts"), run.folder / "parts", dirs_exist_ok=True)
+    assert len(run.report["foreign_ranks"]) == 1 and "is of another job" in run.words
+    assert "NaN arrived" in run.words
+
+
 def test_a_job_that_keeps_going_is_reported_once(job):
     run = job("train.py", "fsdp", "backward", keep_going=True)
     check(run, "backward", 1, "backward", "div")
     assert (run.exit_codes, run.report["steps"]) == ([0, 0], 6)
+
+
+def test_the_guilty_rank_is_named_though_its_trail_is_damaged(job):
+    run = job("train.py", "ddp", "backward")
+    asked = run.data("why up.weight.grad --rank 0")["origin"]
+    assert (asked["rank"], asked["line"]) == (1, run.line_marked("backward"))
+    for name in ("status.seg", "verdict.seg"):
+        (file,) = run.folder.glob(f"parts/rank1-*/{name}")
+        sound = file.read_bytes()
+        file.write_bytes(sound[:30])
+        report = run.report
+        assert report["damaged_ranks"] == [1]
+        assert (report["origin"]["rank"], report["origin"]["line"]) == (1, asked["line"]), name
+        file.write_bytes(sound)
 
 
 def test_a_scaler_excuses_other_ranks_but_not_the_bad_loss(job):
@@ -120,15 +144,17 @@ def test_a_result_that_is_first_read_in_a_later_step_is_followed_too(job):
     assert (run.origin.rank, run.origin.line) == (1, run.line_marked("origin")), run.text
 
 
-def test_a_watchpoint_on_one_rank_stops_them_all(job):
-    script = """
+@pytest.mark.parametrize("is_harmed_first", [False, True])
+def test_a_watchpoint_on_one_rank_stops_them_all(job, is_harmed_first):
+    script = f"""
         import torch, torch.distributed as dist
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
         optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
         for step in range(10**6):
             x = torch.rand(4) * (1e3 if (step, dist.get_rank()) == (2, 1) else 1)
-            model(x.abs()).backward()
+            (model(x.abs()) / (step != 1 or not {is_harmed_first})).backward()
             optimizer.step()
     """
-    run = job(script, watch="tensor_too_large max_gt=100 op=abs stop")
-    assert run.exit_codes == [3, 3] and run.stderr.count("stopped by") == 1, run.stderr
+    run = job(script, watch="tensor_too_large max_gt=100 op=abs stop", keep_going=True)
+    assert run.exit_codes == [3, 3], run.stderr
+    assert run.stderr.count("tdbg: stopped") == 1, run.stderr

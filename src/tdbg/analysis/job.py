@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from pathlib import Path
 
@@ -92,7 +93,20 @@ class Job:
                 part.status.rank,
             )
 
-        return min(self.parts, key=rank, default=None)
+        first = min(self.parts, key=rank, default=None)
+        return (first and self._damaged_bearer(first)) or first
+
+    def _damaged_bearer(self, harmed: Part) -> Part | None:
+        """Damage may break the trail to a rank, whose own harm still shows that it bore it."""
+        arrival = harmed.status.exchange and harmed.status.exchange.arrival
+        damaged = [part for part in self.parts if part.damage and part.harm and arrival]
+        for part in (
+            damaged if damaged and across_ranks.bearer(harmed, self.parts) is harmed else ()
+        ):
+            with contextlib.suppress(Damaged):
+                if (own := self._verdict_of(part)) is not None and own.arrival is None:
+                    return part
+        return None
 
     @property
     def status(self) -> str:

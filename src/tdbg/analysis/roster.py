@@ -6,6 +6,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Sequence
 
+from tdbg.analysis.ranks import together
 from tdbg.errors import UsageError
 from tdbg.recording.part import Part, in_runs
 
@@ -45,6 +46,11 @@ class Roster:
         present = {s.rank for s in statuses if s.world_size or s.rank or not s.host}
         return sorted(set(range(self.world_size)) - present)
 
+    @functools.cached_property
+    def strangers(self) -> list[int]:
+        """The ranks whose parts are of another job than the rest."""
+        return together.strangers(self.by_name.values())
+
     def damaged(self, *, thoroughly: bool = False) -> dict[str, list[str]]:
         """What is wrong with each part that has a fault, by its name."""
         wanted = float("inf") if thoroughly else _CHECKED_BYTES
@@ -56,7 +62,7 @@ class Roster:
 
     @property
     def is_whole(self) -> bool:
-        return not self.is_several or not (self.missing or self.damaged())
+        return not self.is_several or not (self.missing or self.strangers or self.damaged())
 
     def name_of(self, part: Part) -> str:
         return self._names[part.path]

@@ -26,7 +26,11 @@ def extent(roster: Roster) -> str:
 
 def gaps(job: Job) -> str:
     """Such as "rank 2 is missing, and ranks 4 to 7 are damaged". It is empty if none is."""
-    groups: dict[str, Sequence[int | str]] = {"missing": _missing(job), "damaged": [*_damaged(job)]}
+    groups: dict[str, Sequence[int | str]] = {
+        "missing": _missing(job),
+        "damaged": [*_damaged(job)],
+        "of another job": _strangers(job),
+    }
     return ", and ".join(
         f"{describe(ranks)} {'are' if ranks[1:] else 'is'} {word}"
         for word, ranks in groups.items()
@@ -50,6 +54,7 @@ def data(job: Job) -> dict[str, Any]:
     return {
         "world_size": max(roster.world_size, len(roster.ranks)),
         "missing_ranks": _missing(job),
+        "foreign_ranks": _strangers(job),
         "damaged_ranks": sorted({roster.by_name[name].status.rank for name in _damaged(job)}),
     }
 
@@ -75,6 +80,10 @@ def parts(job: Job, *, full: bool) -> Iterator[ViewPart]:
 
 def _missing(job: Job) -> list[int]:
     return [] if job.alone else job.roster.missing
+
+
+def _strangers(job: Job) -> list[int]:
+    return [] if job.alone else job.roster.strangers
 
 
 def _damaged(job: Job) -> dict[str, list[str]]:

@@ -81,6 +81,7 @@ class Sent(NamedTuple):
 @dataclass(frozen=True)
 class Exchange:
     job: str = ""  # tells the ranks of one launch from those of a restart
+    ended: float = 0.0  # seconds since 1970, or 0 while it runs and after a kill
     calls: list[Call] = field(default_factory=list)  # the latest on each group
     has_more_groups: bool = False  # than `calls` has room for
     sent: list[Sent] = field(default_factory=list)

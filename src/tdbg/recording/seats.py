@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from tdbg.recording.launches import Launch
+from tdbg.recording.liveness import is_alive
 
 _SEATS = ".seats"
 _LATENESS = 60  # seconds by which a process may start after another has ended
@@ -49,13 +50,7 @@ def is_too_late(parts: Path, launch: Launch, *, has_one_ended: bool) -> bool:
 
 def _was_killed(seat: Path) -> bool:
     pid, _, host = seat.read_text().partition(" ")
-    if host != socket.gethostname() or not pid.isdecimal():
-        return False
-    try:
-        os.kill(int(pid), 0)
-    except OSError:
-        return True
-    return False
+    return host == socket.gethostname() and pid.isdecimal() and not is_alive(int(pid), seat)
 
 
 def _holder() -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import zlib
 from pathlib import Path
@@ -10,18 +11,24 @@ from pathlib import Path
 from tdbg.recording import folder
 
 
+def new_job(recording: Path, launch: str) -> str:
+    """The name that all ranks of a launch arrive at. An earlier one may have looked the same."""
+    names = (f"{_short(launch)}-{number}" for number in itertools.count())
+    return next(name for name in names if not is_given(alarm(recording, name)))
+
+
 def alarm(recording: Path, job: str) -> Path:
     """It exists once a rank has stopped the job."""
     return _marker(recording, f"alarm-{job}")
 
 
-def has_alarm(recording: Path) -> bool:
-    return any(_place(recording).glob(".alarm-*"))
+def stopped_jobs(recording: Path) -> list[str]:
+    return [path.name.removeprefix(".alarm-") for path in _place(recording).glob(".alarm-*")]
 
 
-def told(recording: Path) -> Path:
-    """It exists once a job's report has been printed."""
-    return _marker(recording, "told")
+def told(recording: Path, job: str) -> Path:
+    """It exists once the ranks have saved, and the user has been told why they stop."""
+    return _marker(recording, f"told-{job}")
 
 
 def give(signal: Path) -> None:
@@ -29,13 +36,13 @@ def give(signal: Path) -> None:
         signal.touch(0o600)
 
 
-def given_at(signal: Path) -> int | None:
+def is_given(signal: Path) -> bool:
     try:
         # Opening the folder makes an NFS client look again for a name that it has found missing.
         os.close(os.open(signal.parent, os.O_RDONLY))
-        return signal.stat().st_mtime_ns
+        return signal.exists()
     except OSError:
-        return None
+        return False
 
 
 def claim(recording: Path, what: str) -> bool:

@@ -45,7 +45,8 @@ def _say_how_it_ended(recording: Path) -> None:
 
 def _is_unreported(recording: Path) -> bool:
     """The rank that was to print the job's report may have been killed."""
-    is_owed = signals.has_alarm(recording) and not signals.told(recording).exists()
+    jobs = signals.stopped_jobs(recording)
+    is_owed = bool(jobs) and not any(signals.told(recording, job).exists() for job in jobs)
     return is_owed and signals.claim(recording, "the report")
 
 
@@ -78,7 +79,8 @@ def _say_that_no_harm_was_found(recording: Path, parts: list[Path]) -> None:
     if not has_more_to_say and any(each.exchange for each in statuses):
         from tdbg.analysis.ranks import findings
 
-        has_more_to_say = bool(findings.of_recording(recording))
+        # One rank's exception is lost among the errors that it causes in the others.
+        has_more_to_say = bool(failures or findings.of_recording(recording))
     if has_more_to_say or any(f.node or f.operands for f in failures):
         from tdbg.session.telling import print_report
 

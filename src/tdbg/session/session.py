@@ -18,6 +18,7 @@ from tdbg.notices import say
 from tdbg.recording import folder, signals
 from tdbg.recording.status import Ending
 from tdbg.session import aftermath, catching_up, engine, telling
+from tdbg.session.crew import Crew
 from tdbg.session.debugging.steering import Steering
 from tdbg.session.findings import Findings
 from tdbg.session.plan import Plan
@@ -27,8 +28,6 @@ from tdbg.session.writer import Writer
 from tdbg.sinks.file import FileSink
 
 if TYPE_CHECKING:
-    from tdbg.session.dumping.dumper import Dumper
-    from tdbg.session.ranks.member import Member
     from tdbg.session.watching.watcher import Watcher
     from tdbg.watching.watchpoint import Watchpoint
 
@@ -50,14 +49,10 @@ class Session:
         self._lock = threading.RLock()  # gives way to the recorder's
         self._steering = Steering(plan.recording, self._status.rank, self._watching)
         self._tap = Tap(self._sink, self._steering, range(*plan.options.steps), self._leaves_of)
-        self._findings = Findings(plan.recording, self._sink, plan.options.silence, self._open)
-        self._engine: engine.Engine | None = None
-        self._writer: Writer | None = None
-        self._watcher: Watcher | None = None
-        self._dumper: Dumper | None = None
+        findings = Findings(plan.recording, self._sink, plan.options.silence, self._open)
+        self._crew = Crew(self._sink, self._steering, findings)
         self._why_python = ""
         self._is_in_job = False
-        self._member: Member | None = None  # once it also has a part
 
     @property
     def has_had_last_word(self) -> bool:
@@ -67,7 +62,7 @@ class Session:
 
     @property
     def has_part(self) -> bool:
-        return self._writer is not None and not self.is_over
+        return self._crew.writer is not None and not self.is_over
 
     def attach(self, framework: str, *, is_late: bool) -> None:
         """`is_late` says that the program may have used the framework already."""
@@ -81,21 +76,21 @@ class Session:
     def withdraw(self) -> None:
         """Another framework's session has the process's part, or is about to."""
         self.is_over = True
-        if self._dumper is not None:
-            self._dumper.close(is_hurried=True)  # It may be writing into the part.
+        if self._crew.dumper is not None:
+            self._crew.dumper.close(is_hurried=True)  # It may be writing into the part.
         self._sink.discard()
         self._stop()
 
     def end_step(self) -> None:
-        if self._engine is not None:
-            recorder = self._engine.recorder
+        if self._crew.engine is not None:
+            recorder = self._crew.engine.recorder
             with self._guard(), CLOCK, self._lock:
                 if not self.is_over:
                     recorder.end_step(recorder.stacks.here())
 
     def watch(self, watchpoints: list[Watchpoint]) -> None:
         with self._lock:
-            if self._engine is not None:
+            if self._crew.engine is not None:
                 self._watching().add(watchpoints)
             self.plan.watchpoints.extend(w for w in watchpoints if w not in self.plan.watchpoints)
 
@@ -113,16 +108,15 @@ class Session:
 
     def save(self, ending: Ending) -> None:
         """Write everything now, as the process is about to be killed. Needs `when_idle`."""
-        if self._writer is not None and not self.is_over and self._lock.acquire(blocking=False):
+        if (
+            self._crew.writer is not None
+            and not self.is_over
+            and self._lock.acquire(blocking=False)
+        ):
             try:
                 with self._guard():
                     self._status.ending = ending
-                    if self._member is not None:
-                        self._member.end()
-                    self._writer.save_values()
-                    if self._dumper is not None:
-                        self._dumper.conclude()
-                        self._dumper.close(is_hurried=True)
+                    self._crew.save_before_death()
             finally:
                 self._lock.release()
 
@@ -138,13 +132,14 @@ class Session:
 
     def leave(self) -> None:
         """Take the hooks out. It takes no lock, as after a fork their holders may be gone."""
+        crew = self._crew
         self.is_over = True
         self.on_leave()
-        if self._member is not None:
-            self._member.leave()
+        if crew.member is not None:
+            crew.member.leave()
         self._steering.on_detach()
-        if self._engine is not None:
-            self._engine.hooks.remove()
+        if crew.engine is not None:
+            crew.engine.hooks.remove()
 
     def on_first_op(self) -> None:
         if self.plan.role in ("main", "child") and self._claim(self, False):
@@ -155,24 +150,28 @@ class Session:
         status = self._status
         status.rank, status.world_size, self._is_in_job = rank, size, size > 1
         self._steering.set_rank(rank)
-        if self._writer is None:
+        if self._crew.writer is None:
             status.max_disk = self.plan.options.max_disk // size
-        if self._writer is not None or (is_own_doing and size > 1 and self._claim(self, False)):
+        if self._crew.writer is not None or (
+            is_own_doing and size > 1 and self._claim(self, False)
+        ):
             self._open()
 
     def on_training(self) -> None:
         if self._claim(self, True):
-            self._status.threads = self._attached.threads()
+            self._status.threads = self._crew.attached.threads()
             self._open()
             self._steering.on_training()
 
     def wants_every_op(self, step: int, *, unasked_too: bool) -> bool:
         options = self.plan.options
         is_hashed_in_full = options.hash and not (options.light or range(*options.steps))
-        if self._dumper is not None or is_hashed_in_full:
+        if self._crew.dumper is not None or is_hashed_in_full:
             return True
         is_for_findings = unasked_too and not self.plan.options.light
-        return self._is_asked_for(step) or (is_for_findings and self._findings.wants_look(step))
+        return self._is_asked_for(step) or (
+            is_for_findings and self._crew.findings.wants_look(step)
+        )
 
     def on_loader_worker(self) -> None:
         with self._lock:
@@ -189,11 +188,11 @@ class Session:
             say(f"recording stopped, and the program goes on: {self._status.reason}.")
             telling.show_where(error)
             with contextlib.suppress(Exception):
-                self._dump_the_rest()  # A full disk is no reason to keep it from a server.
+                self._crew.dump_the_rest()  # A full disk is no reason to keep it from a server.
             self._stop()
 
     def on_concern(self, concern: Concern) -> None:
-        self._findings.on_concern(concern)
+        self._crew.findings.on_concern(concern)
 
     def on_harm(self, harm: Harmed) -> None:
         """Whatever fails from here on, the user is told, and the program is stopped."""
@@ -202,38 +201,11 @@ class Session:
         self.owes_status = True
         stops = not self.plan.options.keep_going
         saving = aftermath.HarmSaving(self._sink, harm)
-        with saving.attempt():
-            self._findings.on_harm()
-            if self._member is not None:
-                self._member.begin_saving(stops_job=stops and not self._steering.has_prompt)
-        with saving.attempt():
-            if self._watcher is not None:
-                (self._watcher.conclude if stops else self._watcher.catch_up)()
-            if stops:
-                self._pause_for_last_hits()
-        with saving.attempt():
-            timeline = self._attached.recorder.timeline
-            timeline.store_history(harm.step, timeline.history)
-            if (writer := self._open()) is not None:
-                writer.queue_progress(with_open_block=True)
-        with saving.attempt():
-            if self._writer is not None and self._attached.has_regions:
-                catching_up.open_regions(self._attached, harm, self._sink, self._writer)
+        self._crew.save_harm(saving, self._open, stops=stops)
         if stops:
-            self._status.ending = "harmed"
-            if self._member is not None:
-                self._member.begin_saving(stops_job=True)
-        with saving.attempt():
-            saving.save(self._attached.recorder.timeline.leaves(with_pinned=True), is_last=stops)
-        with saving.attempt():
-            if self._member is not None:
-                self._member.conclude(saving.verdict)
-        if stops:
-            with saving.attempt():
-                self._dump_the_rest()
             self._stop()
             self.leave()
-        summary = telling.tell_of_harm(self.plan.recording, saving, self._job, stops=stops)
+        summary = telling.tell_of_harm(self.plan.recording, saving, self._crew.job, stops=stops)
         if stops:
             raise Harm(summary)
 
@@ -242,98 +214,76 @@ class Session:
 
     def stop_at(self, halt: Halt) -> None:
         """As on harm, the program is stopped whatever else fails."""
-        if self.is_over or self._writer is None:
+        if self.is_over or self._crew.writer is None:
             return
         self.owes_status, self._status.ending = True, "stopped"
         error: Exception | None = None
         try:
-            self._attached.hooks.stop()  # Reading values from a device runs ops.
-            with self._sink.writing() as files:
-                files.set_halt(halt)
-            if self._member is not None:
-                self._member.begin_saving(stops_job=True)
-            timeline = self._attached.recorder.timeline
-            timeline.store_history(timeline.step, timeline.history)
-            self._save_all(self._writer)
-            if self._member is not None:
-                self._member.conclude()
+            self._crew.save_halt(halt)
         except Exception as failure:
             error = failure
         self._stop()
         self.leave()
-        raise Stopped(telling.tell_of_halt(self.plan.recording, halt, error, self._job))
+        raise Stopped(telling.tell_of_halt(self.plan.recording, halt, error, self._crew.job))
 
     def stop_with_job(self) -> None:
         """Another rank has found harm, or has stopped at a watchpoint."""
-        assert self._writer is not None and self._member is not None
+        assert self._crew.job is not None
         self.owes_status, self._status.ending = True, "interrupted"
         with self._guard():
-            self._attached.hooks.stop()  # Reading values from a device runs ops.
-            timeline = self._attached.recorder.timeline
-            timeline.store_history(timeline.step, timeline.history)
-            self._save_all(self._writer)
-            self._member.end()
+            self._crew.save_for_job()
         self._stop()
         self.leave()
         recording = self.plan.recording
-        reporting.wait_for_report(recording)
+        reporting.wait_for_report(recording, self._crew.job)
         kind = Harm if folder.harm_found(recording) else Stopped
         raise kind(
             f"another rank has stopped the job. See `tdbg report {folder.shown(recording)}`."
         )
 
-    @property
-    def _is_stopped_job(self) -> bool:
-        return signals.has_alarm(self.plan.recording)
-
-    @property
-    def _job(self) -> str | None:
-        return None if self._member is None else self._member.job
-
-    @property
-    def _attached(self) -> engine.Engine:
-        assert self._engine is not None
-        return self._engine
-
     def _leaves_of(self, serial: int) -> Leaves:
-        return self._attached.recorder.keeper.leaves(serial)
+        return self._crew.attached.recorder.keeper.leaves(serial)
 
     def _watching(self) -> Watcher:
-        if self._watcher is None:
+        crew = self._crew
+        if crew.watcher is None:
             from tdbg.session.watching.watcher import Watcher
 
-            recorder = self._attached.recorder
-            self._watcher = Watcher(recorder, self._sink, self)
-            recorder.checkpoints = self._tap.watcher = self._watcher
-        return self._watcher
+            recorder = crew.attached.recorder
+            crew.watcher = Watcher(recorder, self._sink, self)
+            recorder.checkpoints = self._tap.watcher = crew.watcher
+        return crew.watcher
 
     def _may_be_light(self, step: int) -> bool:
-        return not (self._is_asked_for(step) or self._findings.wants_summaries(step))
+        return not (self._is_asked_for(step) or self._crew.findings.wants_summaries(step))
 
     def _is_asked_for(self, step: int) -> bool:
         return (
             step in range(*self.plan.options.steps)
             or self._steering.has_prompt
-            or (self._watcher is not None and self._watcher.wants_summaries)
+            or (self._crew.watcher is not None and self._crew.watcher.wants_summaries)
         )
 
     def _replay(self, blocks: Sequence[Columns], is_alarmed: bool) -> list[dict[int, bytes]]:
-        keeper = self._attached.recorder.keeper
-        return catching_up.replay(blocks, keeper, self._sink, self._writer, is_alarmed=is_alarmed)
+        keeper = self._crew.attached.recorder.keeper
+        return catching_up.replay(
+            blocks, keeper, self._sink, self._crew.writer, is_alarmed=is_alarmed
+        )
 
     def _on_progress(self, is_routine: bool) -> None:
-        if self._watcher is not None:
-            self._watcher.write(is_routine)
+        if self._crew.watcher is not None:
+            self._crew.watcher.write(is_routine)
 
     def _attach(self, is_late: bool) -> None:
+        crew = self._crew
         mailbox = folder.mailbox(self.plan.recording)
         native, memory = self._native_observer(is_late), self._status.max_memory
         loaded = engine.load(self.framework, self._tap, self, memory, mailbox, native)
         self._status.engine = "python" if native is None else "native"
-        self._engine, self._lock = loaded, loaded.recorder.lock
+        crew.engine, self._lock = loaded, loaded.recorder.lock
         self._status.framework = self.framework
         self._status.versions[self.framework] = loaded.version
-        self._findings.attach(loaded.recorder)
+        crew.findings.attach(loaded.recorder)
         is_light = self.plan.options.light or bool(range(*self.plan.options.steps))
         self._status.is_light = is_light and loaded.has_light_mode
         if self._status.is_light:
@@ -343,8 +293,8 @@ class Session:
         if self.plan.options.dump and self.plan.role != "bystander":
             from tdbg.session.dumping.dumper import Dumper
 
-            self._dumper = Dumper(loaded.recorder, self._sink, self.plan.options.dump)
-            self._tap.dumper = self._dumper
+            crew.dumper = Dumper(loaded.recorder, self._sink, self.plan.options.dump)
+            self._tap.dumper = crew.dumper
         loaded.recorder.ledger.on_join = self.on_join
         if self.plan.options.hash and self.plan.role != "bystander":
             self._tap.hash_tensors(loaded.recorder)
@@ -361,105 +311,73 @@ class Session:
             self._why_python = str(reason)
         return None
 
-    def _open(self) -> Writer | None:
-        if self._writer is None and not self.is_over:
+    def _open(self) -> None:
+        crew = self._crew
+        if crew.writer is None and not self.is_over:
             if self.plan.role == "bystander":
                 self._stop()
-                return None
+                return
             self._sink.open()
             if self._why_python and not self._status.rank:
                 telling.tell_of_python_engine(self._why_python)
-            self._writer = Writer(
-                self._attached.recorder,
+            crew.writer = Writer(
+                crew.attached.recorder,
                 self._sink,
                 self.on_bug,
                 self._steering.look_for_prompt,
                 self._on_progress,
             )
-            self._steering.begin(self._attached, self._writer.write_progress)
-            self._writer.start()
-            if self._dumper is not None:
-                self._dumper.open()
+            self._steering.begin(crew.attached, crew.writer.write_progress)
+            crew.writer.start()
+            if crew.dumper is not None:
+                crew.dumper.open()
             self.plan.on_open()
-        if self._is_in_job and self._member is None and self._writer and not self.is_over:
+        if self._is_in_job and crew.member is None and crew.writer and not self.is_over:
             from tdbg.session.ranks.member import Member
 
-            recorder = self._attached.recorder
-            self._member = Member(self, self.plan.recording, recorder, self._sink, self._writer)
-            self._member.start(self._attached.folder)
+            recorder = crew.attached.recorder
+            crew.member = Member(self, self.plan.recording, recorder, self._sink, crew.writer)
+            crew.member.start(crew.attached.folder)
             self.plan.on_join()
-        return self._writer
 
     def _finish(self, error: BaseException | None) -> None:
+        crew = self._crew
         ending = "interrupted" if self._steering.is_terminated else _ending(error)
         if ending != "interrupted":
-            self._pause_for_last_hits()
-        if self._member is not None and ending != "finished" and self._member.end(error):
+            crew.pause_for_last_hits()
+        if crew.member is not None and ending != "finished" and crew.member.end(error):
             # Its peer is gone, which is no failure of its own.
             if self.has_had_last_word:
                 self.stop_with_job()
         elif error is not None and ending == "failed":
             self._status.failure = (
                 Failure(type(error).__name__, str(error), (), 0)
-                if self._engine is None
-                else self._engine.explain(error)
+                if crew.engine is None
+                else crew.engine.explain(error)
             )
-        elif self._engine is not None and ending == "finished":
-            self._engine.before_the_end()
-            self._engine.recorder.program_ended()
-            if self._watcher is not None and not self.is_over:
-                self._watcher.conclude()
-                self._watcher.act()
+        elif crew.engine is not None and ending == "finished":
+            crew.engine.before_the_end()
+            crew.engine.recorder.program_ended()
+            if crew.watcher is not None and not self.is_over:
+                crew.watcher.conclude()
+                crew.watcher.act()
         if self.is_over:
             return
-        if self._engine is not None:
-            self._engine.hooks.stop()  # Reading values from a device runs ops.
-        if self._member is not None and ending == "finished":
-            self._member.end(is_well=True)
+        if crew.engine is not None:
+            crew.engine.hooks.stop()  # Reading values from a device runs ops.
+        if crew.member is not None and ending == "finished":
+            crew.member.end(is_well=True)
         self._status.ending = ending
-        if self._writer is not None:
-            self._save_all(self._writer)
-        elif self.plan.role == "main" and ending == "failed" and not self._is_stopped_job:
+        follows_from_stop = ending == "failed" and signals.stopped_jobs(self.plan.recording)
+        if crew.writer is not None:
+            crew.save_all()
+        elif self.plan.role == "main" and ending == "failed" and not follows_from_stop:
             self._sink.open()
         self._stop()
 
-    def _pause_for_last_hits(self) -> None:
-        """A program pauses at its next op, and this one is about to end."""
-        if self._watcher is not None and self._steering.has_prompt:
-            self._watcher.conclude()
-            self._watcher.pause()
-            self._steering.pause_before_the_end()
-
-    def _save_all(self, writer: Writer) -> None:
-        if self._watcher is not None:
-            self._watcher.conclude()
-        self._findings.conclude()
-        writer.save_values()
-        self._dump_the_rest()
-
-    def _dump_the_rest(self) -> None:
-        if self._dumper is not None:
-            self._dumper.conclude()
-
     def _stop(self) -> None:
-        """Record no more. The hooks stay until `leave`, as this may be any thread."""
         self.is_over = True
-        if self._writer is not None:
-            self._writer.stop()
-        if self._member is not None:
-            self._member.leave()
-        with contextlib.suppress(Exception):
-            self._sink.close()
-        self._steering.on_detach()
-        if self._engine is not None:
-            self._engine.hooks.stop()
-            with contextlib.suppress(Exception):
-                self._engine.recorder.keeper.release()
-                if self._watcher is not None:
-                    self._watcher.release()
-        if self._dumper is not None:
-            with contextlib.suppress(Exception):
-                self._dumper.close(is_hurried=self._status.ending == "interrupted")
+        self._crew.stop()
 
     @contextlib.contextmanager
     def _locked_patiently(self) -> Iterator[bool]:

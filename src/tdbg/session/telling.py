@@ -30,25 +30,10 @@ def tell_of_harm(recording: Path, saving: HarmSaving, job: str | None, *, stops:
 
     In a job, the ranks that do not print it say nothing.
     """
-    headline, error = None, saving.error
     verdict = saving.verdict
     line = _in_one_line(saving.harm, verdict.origin if verdict and not verdict.arrival else None)
-    if saving.has_report and folder.claim_report(recording):
-        try:
-            _wait_for_others(recording, job, stops=stops)
-            headline = print_report(recording)
-        except Exception as failure:
-            error = error or failure
-    elif job is not None and saving.has_report:
-        headline = line if not stops or reporting.wait_for_report(recording) else None
-    if headline is None:
-        headline = line
-        say(f"{headline}.")
-    if job is not None and stops:
-        signals.give(signals.told(recording))
-    if error is not None:
-        say(f"the record of this harm is not complete: {reason(error)}.")
-        show_where(error)
+    headline, error = _tell(recording, job, line, has_report=saving.has_report, stops=stops)
+    _tell_of_gap("harm", saving.error or error)
     return f"{headline}. See `tdbg report {folder.shown(recording)}`."
 
 
@@ -56,23 +41,9 @@ def tell_of_halt(recording: Path, halt: Halt, error: Exception | None, job: str 
     """As `tell_of_harm`. `error` is what went wrong while saving."""
     from tdbg.watching.telling import in_one_line
 
-    line, is_told = f"stopped: {in_one_line(halt.watchpoint, halt.hit)}", False
-    if error is None and folder.claim_report(recording):
-        try:
-            if job is not None:
-                _wait_for_others(recording, job, stops=True)
-            is_told = bool(print_report(recording))
-        except Exception as failure:
-            error = failure
-    elif error is None and job is not None:
-        is_told = reporting.wait_for_report(recording)
-    if not is_told:
-        say(f"{line}.")
-    if job is not None:
-        signals.give(signals.told(recording))
-    if error is not None:
-        say(f"the record of this stop is not complete: {reason(error)}.")
-        show_where(error)
+    line = f"stopped: {in_one_line(halt.watchpoint, halt.hit)}"
+    _, failure = _tell(recording, job, line, has_report=error is None, stops=True)
+    _tell_of_gap("stop", error or failure)
     return f"{line}. See `tdbg report {folder.shown(recording)}`."
 
 
@@ -113,10 +84,38 @@ def show_where(error: Exception) -> None:
             traceback.print_exception(error)
 
 
-def _wait_for_others(recording: Path, job: str | None, *, stops: bool) -> None:
+def _tell(
+    recording: Path, job: str | None, line: str, *, has_report: bool, stops: bool
+) -> tuple[str, Exception | None]:
+    """Gives the headline. Each launch has a speaker, though only the first gets a full report."""
+    headline, error = None, None
+    if job is not None and has_report and not signals.claim(recording, f"{job} stops: {stops}"):
+        headline = line if not stops or reporting.wait_for_report(recording, job) else None
+    else:
+        try:
+            is_first = has_report and folder.claim_report(recording)
+            if job is not None:
+                reporting.wait_for_ranks(recording, job, is_stopping=stops)
+            if is_first:
+                _wait_for_verdicts(recording)
+                headline = print_report(recording)
+        except Exception as failure:
+            error = failure
+    if headline is None:
+        say(f"{line}.")
+    if job is not None and stops:
+        signals.give(signals.told(recording, job))
+    return headline or line, error
+
+
+def _tell_of_gap(what: str, error: Exception | None) -> None:
+    if error is not None:
+        say(f"the record of this {what} is not complete: {reason(error)}.")
+        show_where(error)
+
+
+def _wait_for_verdicts(recording: Path) -> None:
     """Processes meet harm together, and the report may be about another's."""
-    if job is not None:
-        reporting.wait_for_ranks(recording, job, is_stopping=stops)
     deadline = time.monotonic() + _WAIT_FOR_VERDICTS_SECONDS
     while folder.harm_is_unexplained(recording) and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -72,6 +72,10 @@ class _Series:
             return None
         return int(self.steps[np.flatnonzero(~self.differs).max(initial=-1) + 1])
 
+    @property
+    def began_constant(self) -> bool:
+        return bool(self.a["min"][0] == self.a["max"][0])
+
     def agrees(self, before: int) -> bool:
         """Whether they were once equal, and not merely both 0."""
         return bool((~self.differs & (self.a["mean_abs"] > 0) & (self.steps < before)).any())
@@ -104,15 +108,24 @@ def _examine(group: str, usual: Rank, odd: Rank, all_odd: list[int]) -> Finding 
     name, step = drifted[0], began[drifted[0]]
     series = pair.series(name)
     reason, advice, clue = _why(name, step, pair, (usual, odd), replicas)
-    means = (f"{each['mean'][-1]:.6g}" for each in (series.a, series.b))
+    if group == exchange.UNDECLARED and step:
+        advice += f" If each rank is meant to have its own, use `--silence {DRIFT}:NAME`."
     message = (
         f"{wording.listing(drifted, 3)} {'differ' if drifted[1:] else 'differs'} between rank "
-        f"{usual.number} and {in_words(all_odd)}. {reason} By step {series.steps[-1]}, the mean of "
-        f"{name} was {' against '.join(means)}."
+        f"{usual.number} and {in_words(all_odd)}. {reason}{_gap_in_words(name, series)}"
     )
     file, line = clue.frame[:2] if clue else (None, None)
     clues, tensors = [clue] if clue else [], drifted[:_MOST_TENSORS]
     return Finding(DRIFT, severity, step, name, message, advice, file, line, clues, tensors)
+
+
+def _gap_in_words(name: str, series: _Series) -> str:
+    """With as many digits as show it."""
+    for digits in (6, 9, 12):
+        one, other = (f"{each['mean'][-1]:.{digits}g}" for each in (series.a, series.b))
+        if one != other:
+            return f" By step {series.steps[-1]}, the mean of {name} was {one} against {other}."
+    return ""
 
 
 def _meant_as_replicas(
@@ -131,11 +144,11 @@ def _meant_as_replicas(
     shared = {
         name for name in pair.names if name.endswith(".grad") and pair.series(name).agrees(ever)
     }
-    chosen = {
-        name: since
-        for name, since in began.items()
-        if f"{name}.grad" in shared or pair.series(name).steps[0] < since
-    }
+    began_equal = {name for name, since in began.items() if pair.series(name).steps[0] < since}
+    if any(f"{name}.grad" not in shared for name in began.keys() - began_equal):
+        # The ranks have weights of their own, and a bias or a gain begins equal whatever the seed.
+        began_equal = {name for name in began_equal if not pair.series(name).began_constant}
+    chosen = {n: since for n, since in began.items() if f"{n}.grad" in shared or n in began_equal}
     return chosen, "warning" if shared else "info"
 
 

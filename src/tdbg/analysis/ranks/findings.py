@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tdbg.analysis.findings.silence import Silence
 from tdbg.analysis.ranks import batches, drift, stops
-from tdbg.analysis.ranks.peers import by_job
+from tdbg.analysis.ranks.peers import by_launch
 from tdbg.model.outcome import Finding
 from tdbg.recording import folder
 from tdbg.recording.part import Part
@@ -19,14 +19,16 @@ def of_recording(path: Path) -> list[Finding]:
 
 
 def of_job(parts: Sequence[Part]) -> list[Finding]:
-    found: list[Finding] = []
-    for peers in by_job(parts).values():
+    """What a restart has done again is given once."""
+    found: dict[tuple[object, ...], Finding] = {}
+    for peers in by_launch(parts):
         first = next(iter(peers.values())).part
         silence = Silence(first.status.silence)
         for check in (stops.findings, drift.findings, batches.findings):
             try:
-                found += silence.apply(check(peers))
+                for each in silence.apply(check(peers)):
+                    found.setdefault((each.kind, each.severity, each.file, each.line), each)
             except (OSError, Damaged, *MALFORMED) as error:
                 note = f"The ranks could not be compared in full: {type(error).__name__}."
                 first.damage += [note] * (note not in first.damage)
-    return found
+    return list(found.values())

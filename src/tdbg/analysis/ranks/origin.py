@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tdbg.analysis import wording
-from tdbg.analysis.ranks.peers import Peers, Rank, by_job, in_words
-from tdbg.analysis.verdict import Crossing, Verdict
+from tdbg.analysis.ranks.peers import Peers, Rank, in_words, peers_of
+from tdbg.analysis.verdict import Crossing, Origin, Verdict
 from tdbg.model import exchange
 from tdbg.model.exchange import Call, Sent
 from tdbg.recording import ranks as files
@@ -47,7 +47,7 @@ def bearer(harmed: Part, parts: Sequence[Part]) -> Part:
     """The part in which the value that harmed this one was born, as far as that is known."""
     if harmed.harm is None or (own := harmed.status.exchange) is None or own.arrival is None:
         return harmed
-    legs = route(own.arrival, by_job(parts)[own.job])
+    legs = route(own.arrival, peers_of(harmed, parts))
     return legs[-1].sender.part if legs and _explanation(legs[-1]) else harmed
 
 
@@ -55,7 +55,7 @@ def followed(verdict: Verdict, harmed: Part, parts: Sequence[Part]) -> Verdict:
     """The job's verdict, from the one that a harmed rank has made alone."""
     if (own := harmed.status.exchange) is None:
         return verdict
-    peers, receiver = by_job(parts)[own.job], harmed.status.rank
+    peers, receiver = peers_of(harmed, parts), harmed.status.rank
     legs = route(verdict.arrival, peers)
     born = _explanation(legs[-1]) if legs else None
     if born is not None:
@@ -72,6 +72,17 @@ def followed(verdict: Verdict, harmed: Part, parts: Sequence[Part]) -> Verdict:
     crossings = [Crossing(leg.sender.number, leg.sent.call) for leg in reversed(legs)]
     story = [*map(_leg_in_words, reversed(legs)), *_fates(peers, verdict)]
     return replace(verdict, crossings=crossings, ranks=story)
+
+
+def continued(verdict: Verdict, part: Part, parts: Sequence[Part]) -> tuple[Verdict, Origin]:
+    """A rank's own account of a value that arrived, with what came before and where it began."""
+    legs = route(verdict.arrival, peers_of(part, parts)) if verdict.arrival else []
+    story, born = [*map(_leg_in_words, reversed(legs))], _explanation(legs[-1]) if legs else None
+    if born is None:
+        return replace(verdict, ranks=story), verdict.origin
+    origin, place = born.origin, f", at {wording.place(born.frame)}" if born.frame else ""
+    birth = f"It was born on rank {origin.rank} in step {origin.step}, in {origin.node}{place}."
+    return replace(verdict, ranks=[f"{birth} {origin.cause}", *story], advice=born.advice), origin
 
 
 def _likelihood(rank: Rank, sent: Sent) -> tuple[int, ...]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from tdbg.analysis.ranks import together
 from tdbg.analysis.roster import describe
 from tdbg.model.exchange import Exchange
 from tdbg.recording.part import Part
@@ -19,15 +20,22 @@ class Rank(NamedTuple):
 Peers = dict[int, Rank]
 
 
-def by_job(parts: Sequence[Part]) -> dict[str, Peers]:
-    """By job, since a recording may hold restarts. A rank's own helper process is left out."""
-    found: dict[str, Peers] = {}
-    for part in parts:
-        if (exchange := part.status.exchange) is not None:
-            peers, number = found.setdefault(exchange.job, {}), part.status.rank
-            if number not in peers or _claim(part) > _claim(peers[number].part):
-                peers[number] = Rank(number, part, exchange)
-    return {job: dict(sorted(peers.items())) for job, peers in found.items()}
+def by_launch(parts: Iterable[Part]) -> list[Peers]:
+    return [_as_peers(own) for own in together.launches(parts)]
+
+
+def peers_of(part: Part, parts: Iterable[Part]) -> Peers:
+    found = (own for own in together.launches(parts) if any(p.path == part.path for p in own))
+    return _as_peers(next(found, [part]))
+
+
+def _as_peers(parts: list[Part]) -> Peers:
+    """A rank's own helper process is left out."""
+    ranked = sorted(parts, key=lambda part: (part.status.rank, _claim(part)))
+    return {
+        part.status.rank: Rank(part.status.rank, part, part.status.exchange or Exchange())
+        for part in ranked
+    }
 
 
 def _claim(part: Part) -> tuple[float, ...]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import socket
+import time
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -12,9 +14,12 @@ from tdbg.model import exchange
 from tdbg.model.exchange import Call
 from tdbg.model.location import Frame
 from tdbg.model.outcome import Clue, Finding
+from tdbg.recording import folder
+from tdbg.recording.liveness import is_alive
 
 STILL_SECONDS = 2  # with no op, from which on a rank is taken to wait
 _MOST_PLACES = 6
+_LATENESS = 300  # seconds by which a file of another host may seem late
 
 _ADVICE = (
     "Every rank of a group must call the same collectives, in the same order and with the same "
@@ -54,6 +59,17 @@ def findings(peers: Peers) -> list[Finding]:
 def _has_stopped(rank: Rank) -> bool:
     is_over = rank.part.status.ending == "finished" or bool(rank.exchange.error)
     return is_over or rank.exchange.still_for >= STILL_SECONDS
+
+
+def _is_running(rank: Rank) -> bool:
+    status, written = rank.part.status, rank.part.path / folder.STATUS
+    if status.ending != "running":
+        return False
+    if status.host == socket.gethostname():
+        return is_alive(status.pid, written)
+    # One that stands still says so again whenever the time has doubled.
+    silence = time.time() - written.stat().st_mtime
+    return not rank.exchange.still_for or silence < rank.exchange.still_for + _LATENESS
 
 
 def _by_group(peers: Peers) -> dict[str, dict[int, dict[int, Call]]]:
@@ -110,7 +126,7 @@ def _mismatch(peers: Peers, unmatched: dict[int, Call], absent: set[int]) -> Fin
     if rest := len(stands) - len(shown):
         sentences.append(f"Others stopped in {rest:,} more places.")
     # A rank that is in no collective may only be slow, as when it writes a checkpoint.
-    may_come = all(peers[n].part.status.ending == "running" for n in absent.union(unmatched))
+    may_come = all(_is_running(peers[number]) for number in absent.union(unmatched))
     may_come &= any(not stand.kind for stand in stands)
     first = min(unmatched.values(), key=lambda call: call.step)
     file, line = clues[0].frame[:2] if clues else (None, None)
@@ -125,8 +141,11 @@ def _stand(rank: Rank, call: Call | None) -> _Stand:
     if rank.part.status.ending == "finished":
         steps = rank.part.status.steps
         return _Stand("", "", None, f"never called it, and finished after {steps:,} steps")
-    at = rank.exchange.at
-    return _Stand("", "", at, "had not called it, and stood still" if at else "had not called it")
+    if (at := rank.exchange.at) is None:
+        return _Stand("", "", None, "had not called it")
+    is_killed = rank.part.status.ending == "running" and not _is_running(rank)
+    fate = "was killed while it stood still" if is_killed else "stood still"
+    return _Stand("", "", at, f"had not called it, and {fate}")
 
 
 def _lost(peers: Peers) -> Iterator[Finding]:

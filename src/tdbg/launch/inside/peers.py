@@ -16,7 +16,7 @@ def follows_from_our_stop(error: object) -> bool:
         from tdbg.session.ranks import errors
 
         settings = Settings.inherited()
-        is_stopped = settings is not None and signals.has_alarm(Path(settings.folder))
-        return is_stopped and errors.follows_from_a_stop(error)
+        is_stopped = settings and signals.stopped_jobs(Path(settings.folder))
+        return bool(is_stopped) and errors.follows_from_a_stop(error)
     except Exception:
         return False

@@ -18,7 +18,6 @@ from typing import TYPE_CHECKING
 from tdbg.capture.recorder import Recorder
 from tdbg.capture.stacks import is_user_file
 from tdbg.model.location import Frame
-from tdbg.recording import signals
 
 if TYPE_CHECKING:
     from tdbg.session.ranks.member import Member
@@ -84,7 +83,7 @@ class Lookout:
             _thread.start_new_thread(self._member.save_for_job, ())
         frame = _main_frame()
         place = self._position, id(frame), frame and frame.f_lasti
-        if place != self._stuck[0] or not signals.given_at(signals.told(self._member.recording)):
+        if place != self._stuck[0] or not self._member.is_told:
             self._stuck = place, now
         elif now - self._stuck[1] > _SECONDS_TO_WAKE:
             self._member.give_up()

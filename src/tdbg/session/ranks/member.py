@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import threading
-import zlib
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -45,12 +45,11 @@ class Member:
         self.recording, self.on_bug = recording, owner.on_bug
         self._owner, self._recorder, self._sink, self._writer = owner, recorder, sink, writer
         launch = "|".join(os.environ.get(name, "") for name in _OF_A_LAUNCH)
-        self.job = f"{zlib.crc32(os.fsencode(launch)):08x}"
+        self.job = signals.new_job(recording, launch)
         sink.status.exchange = Exchange(self.job)
         with sink.writing() as files:
             self._part = files.path
         self._alarm = signals.alarm(recording, self.job)
-        self._old_alarm = signals.given_at(self._alarm)  # of an earlier job with the same name
         self._is_alarmed = self._is_ending = False
         self._changing = threading.RLock()
         self._samples = Samples(recorder)
@@ -87,7 +86,7 @@ class Member:
         if stops_job:
             self.leave()
             signals.give(self._alarm)
-        self._change(saving="begun")
+        self._change(saving="begun", ended=time.time() * stops_job)
 
     def conclude(self, own: Verdict | None = None) -> None:
         """Say all that the job's report may need. `own` is the verdict on this rank's harm."""
@@ -104,7 +103,7 @@ class Member:
         self.leave()
         self._is_ending = True
         how, obeyed = errors.of_collective(error), self.sees_alarm()
-        self._change(error=how, obeyed=obeyed and not is_well)
+        self._change(error=how, obeyed=obeyed and not is_well, ended=time.time())
         if is_well and not obeyed:
             self._change(saving="done", still_for=0, **self._calls(), **self._samples.conclude())
         elif not self._recorder.found_harm:
@@ -118,10 +117,12 @@ class Member:
     def has_news(self) -> bool:
         return self._sendings.has_news
 
+    @property
+    def is_told(self) -> bool:
+        return signals.is_given(signals.told(self.recording, self.job))
+
     def sees_alarm(self) -> bool:
-        self._is_alarmed = self._is_alarmed or (
-            signals.given_at(self._alarm) not in (None, self._old_alarm)
-        )
+        self._is_alarmed = self._is_alarmed or signals.is_given(self._alarm)
         return self._is_alarmed
 
     def tell_position(self, still_for: int, at: Frame | None) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tdbg.notices import say
 from tdbg.recording import folder, segment, signals, status
+from tdbg.recording.liveness import is_alive
 
 _POLL_SECONDS = 0.1
 _SECONDS_TO_ANSWER = 15
@@ -31,9 +32,9 @@ def wait_for_ranks(recording: Path, job: str, *, is_stopping: bool) -> None:
         time.sleep(_POLL_SECONDS)
 
 
-def wait_for_report(recording: Path) -> bool:
+def wait_for_report(recording: Path, job: str) -> bool:
     deadline = time.monotonic() + _SECONDS_TO_SAVE + _SECONDS_TO_ANSWER
-    while signals.given_at(signals.told(recording)) is None:
+    while not signals.is_given(signals.told(recording, job)):
         if time.monotonic() > deadline or not recording.is_dir():
             return False
         time.sleep(_POLL_SECONDS)
@@ -53,8 +54,6 @@ def announce_findings(recording: Path) -> None:
 
 
 def _saving(part: Path, job: str) -> str:
-    from tdbg.control.attached import is_alive
-
     try:
         known = status.read_status(part / folder.STATUS)
     except (OSError, segment.Damaged, *segment.MALFORMED):
@@ -71,7 +70,8 @@ def _is_traced(recording: Path, job: str) -> bool:
     from tdbg.recording.part import Part
 
     parts = [Part(part, lazily=True) for part in folder.parts(recording)]
-    ranks = peers.by_job(parts).get(job, {})
+    own = (part for part in parts if part.status.exchange and part.status.exchange.job == job)
+    *_, ranks = {}, *peers.by_launch(own)
     arrivals = {rank.exchange.arrival for rank in ranks.values()} - {None}
     routes = (origin.route(arrival, ranks) for arrival in arrivals)
     return all(legs and legs[-1].sent.source is None for legs in routes)
