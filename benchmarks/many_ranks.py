@@ -1,7 +1,8 @@
 """What it costs to read a job, from 16 to 1,024 ranks.
 
-Three ranks of a small model are recorded: an ordinary one, one with a fault, and one whose loss is
-far above the others. The job is made of their parts, each written anew under another rank.
+Three ranks of a DDP job are recorded: an ordinary one, one with a fault in its backward pass, and
+one whose loss is far above the others. The job is made of their parts, each written anew under
+another rank. All find harm in their gradients, so the report must follow it through the all-reduce.
 """
 
 from __future__ import annotations
@@ -17,23 +18,26 @@ import tempfile
 import time
 import urllib.request
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from tdbg.model import exchange
 from tdbg.recording import folder, history, status
 
 PROGRAM = """
-import sys, torch
-kind = sys.argv[1]
-torch.manual_seed(0)
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+kind = ["ordinary", "faulty", "outlier"][dist.get_rank()]
+torch.manual_seed(dist.get_rank())
 layers = [layer for _ in range(8) for layer in (torch.nn.Linear(32, 32), torch.nn.Tanh())]
-model = torch.nn.Sequential(*layers)
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
 optimizer = torch.optim.AdamW(model.parameters())
 for step in range(200):
     x = torch.randn(64, 32)
     loss = (model(x) - x).pow(2).mean() * (5 if kind == "outlier" else 1)
     if kind == "faulty" and step == 199:
-        loss = (loss - 10).log()
+        loss = loss + (loss * 0).sqrt()
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()
@@ -42,12 +46,19 @@ RANKS_PER_HOST = 8
 AIM_SECONDS = 10
 
 
-def record(place: Path, kind: str) -> Path:
+def record(place: Path) -> dict[str, Path]:
     (place / "train.py").write_text(PROGRAM)
-    command = [sys.executable, "-m", "tdbg", "run", "--out", kind, "--max-disk", "2MB"]
-    subprocess.run([*command, "train.py", kind], cwd=place, capture_output=True)
-    (part,) = folder.parts(place / kind)
-    return part
+    command = [sys.executable, "-m", "tdbg", "run", "--out", "model", "--max-disk", "6MB", "--"]
+    command += [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    command += ["--local-addr", "127.0.0.1", "--nproc-per-node", "3", "train.py"]
+    subprocess.run(command, cwd=place, capture_output=True)
+    return dict(zip(("ordinary", "faulty", "outlier"), folder.parts(place / "model"), strict=True))
+
+
+def widened(fields: Any, size: int) -> Any:
+    """With the whole job in place of the group of three."""
+    group = exchange.group_of("", range(3)), exchange.group_of("", range(size))
+    return json.loads(json.dumps(fields).replace(*group))
 
 
 def simulate(out: Path, size: int, models: dict[str, Path]) -> None:
@@ -69,11 +80,16 @@ def copy_part(model: Path, recording: Path, rank: int, size: int) -> None:
             entries["summary"]["mean"] *= noise.lognormal(0, 0.1, len(entries))
             history.write(part / file.name, history.History(names, entries))
         elif file.name == folder.VERDICT:
-            verdict = status.read_verdict(file)
+            verdict = widened(status.read_verdict(file), size)
             verdict["origin"]["rank"] = rank
             known.files[file.name] = status.write_verdict(part / file.name, verdict)
         elif file.name != folder.STATUS:
             shutil.copyfile(file, part / file.name)
+    fields = widened(dataclasses.asdict(known)["exchange"], size)
+    fields["batches"] = [
+        [step, batch + rank, loss + rank] for step, batch, loss in fields["batches"]
+    ]
+    known.exchange = exchange.Exchange.from_json(fields)
     own = dataclasses.replace(known, rank=rank, world_size=size, host=host)
     status.write(part / folder.STATUS, own)
 
@@ -116,7 +132,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         place = given.keep or Path(temporary)
         place.mkdir(exist_ok=True)
-        models = {kind: record(place, kind) for kind in ("ordinary", "faulty", "outlier")}
+        models = record(place)
         print(f"Seconds from a cold start. The aim for a report of 1,024 ranks is {AIM_SECONDS}.\n")
         print(
             "| Ranks | MB on disk | `report` | its MB | `ranks` | its MB | `rank N`, `lt` | Page |"
@@ -125,7 +141,8 @@ def main() -> None:
         for size in given.sizes:
             simulate(out := place / f"job{size}", size, models)
             report, report_memory, text = cost("report", out, "--json")
-            assert json.loads(text)["origin"]["rank"] == size * 2 // 3
+            said = json.loads(text)
+            assert said["origin"]["rank"] == said["crossings"][0]["rank"] == size * 2 // 3
             ranks, ranks_memory, text = cost("open", out, "-c", "ranks")
             assert "times the median" in text
             switch = cost("open", out, "-c", "rank 1", "-c", "lt")[0]

@@ -149,7 +149,7 @@ def test_a_rank_that_may_only_be_slow_is_no_warning_until_it_is_killed(job):
         ("timeout", ["collective_mismatch"], "Rank 0 stopped in all_reduce"),
         ("short", ["collective_mismatch"], "Rank 1 never called it, and finished after 3 steps"),
         ("die", ["rank_lost"], "Rank 1 stored no ending"),
-        ("raise", [], "raised ValueError in step 3 on rank 1"),
+        ("raise", [], "on rank 1; no NaN or Inf caused it"),
     ],
 )
 def test_the_end_of_a_job_is_blamed_on_the_right_rank(job, way, kinds, phrase):
