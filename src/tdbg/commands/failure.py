@@ -27,6 +27,7 @@ def failure_data(part: Part) -> dict[str, Any] | None:
         "type": failure.type,
         "message": failure.message,
         "step": failure.step,
+        "rank": part.status.rank,
         "op": node and node.op,
         "node": node and node.name,
         **_position(frame),
@@ -41,6 +42,7 @@ def failure_parts(
     what = wording.op_name(node.op) if node else "the program"
     phase = "the backward pass of " if node and node.stage is Stage.BACKWARD else ""
     when = f" in {phase}step {failure.step}" if part.step_count else ""
+    when += f" on rank {part.status.rank}" * (part.status.world_size > 1)
     yield Headline(f"{what} raised {failure.type}{when}; no NaN or Inf caused it", "bad")
     if frame is not None:
         yield excerpts.of(frame, node.name if node else "", "bad", context=2)

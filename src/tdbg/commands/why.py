@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tdbg.analysis import culprit, places, wording
 from tdbg.analysis.culprit import Chain, Link
 from tdbg.analysis.elements import Element, computable
 from tdbg.analysis.explain import explain
+from tdbg.analysis.ranks import origin as across_ranks
 from tdbg.analysis.replay import Replayer
 from tdbg.analysis.scene import Offence
 from tdbg.analysis.verdict import Verdict
@@ -81,7 +82,9 @@ def why(cursor: Cursor, full: bool, name: str | None) -> View:
     with np.errstate(all="ignore"):
         if tensor.is_nonfinite if value is None else not np.isfinite(value):
             verdict = explain(cursor.part, replayer, None, tensor, at).verdict
-            return _of_verdict(cursor, verdict, _caveat(cursor, tensor), full)
+            verdict, origin = across_ranks.continued(verdict, cursor.part, cursor.job.parts)
+            view = _of_verdict(cursor, verdict, _caveat(cursor, tensor), full)
+            return replace(view, data={**view.data, "origin": asdict(origin)})
         start, offence = Element(tensor, at), _offence(tensor.summary, value)
         return _of_finite(
             cursor, culprit.follow(cursor.part, replayer, start, offence), start, offence

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tdbg.control.attached import is_alive
 from tdbg.recording import folder, segment, status
+from tdbg.recording.liveness import is_alive
 
 _SILENCE = 300  # seconds with no new file, after which a process on another host counts as gone
 
