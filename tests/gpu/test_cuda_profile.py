@@ -17,11 +17,9 @@ SOURCE = """
 """
 
 
-@pytest.mark.parametrize(
-    "options", [{"engine": "python"}, {"engine": "native"}, {"light": True}], ids=str
-)
-def test_a_product_takes_its_kernels_time_and_not_its_launchs(record_script, options):
-    run = record_script(SOURCE, **options)
+@pytest.mark.parametrize("engine", ["python", "native"])
+def test_a_product_takes_its_kernels_time_and_not_its_launchs(record_script, engine):
+    run = record_script(SOURCE, engine=engine)
     data = run.data("lp -d cuda")
     nodes = {node["name"]: node for node in data["nodes"]}
     assert (data["step"], data["timed_steps"]) == (16, [0, 1, 2, 16])

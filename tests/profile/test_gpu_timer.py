@@ -42,7 +42,7 @@ def cuda(monkeypatch):
 
     calls = types.SimpleNamespace(
         Event=Event,
-        current_stream=lambda index: None,
+        current_stream=lambda index: types.SimpleNamespace(query=lambda: True),
         device=lambda index: contextlib.nullcontext(),
         is_initialized=lambda: True,
         _sleep=lambda cycles: fake.calls.append("spin"),
@@ -59,14 +59,22 @@ def cuda(monkeypatch):
 @pytest.mark.parametrize("name", ["python", "native"])
 def test_sampled_steps_get_events_from_a_pool(record_script, cuda, name):
     run = record_script(SOURCE, engine=name)
-    pairs = cuda.calls.count("spin")
-    assert cuda.calls == ["marker", "spin", "event", "event"] * pairs
-    assert cuda.made < pairs
+    assert set(cuda.calls) == {"event"} and cuda.made < len(cuda.calls) / 2
     with_events = [n for n in range(18) if run.data(f"lp -d accelerator --step {n}")["nodes"]]
     assert with_events == [0, 1, 2, 16]
     nodes = run.data("lp -d accelerator --step 16")["nodes"]
     assert {"addmm", "mm", "add", "linalg_svdvals"} <= {node["op"] for node in nodes}
     assert {node["op_time"] for node in nodes} == {2000}
+
+
+def test_light_mode_has_no_events_and_only_a_prompt_has_spins(record_script, cuda, monkeypatch):
+    record_script(SOURCE, light=True)
+    assert not cuda.calls
+    always = property(lambda _: True, lambda *_: None)
+    monkeypatch.setattr(gpu_timer.GpuTimer, "is_under_prompt", always, raising=False)
+    run = record_script(SOURCE, light=True)
+    assert cuda.calls == ["marker", "spin", "event", "event"] * cuda.calls.count("spin")
+    assert run.data("lp -d accelerator --step 7")["nodes"]
 
 
 def test_a_failure_only_ends_the_timing(record_script, cuda):

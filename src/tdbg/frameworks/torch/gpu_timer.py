@@ -1,8 +1,11 @@
 """Times ops on NVIDIA GPUs, with a pair of events around each, in a sample of the steps.
 
-An idle GPU would pass the first event at once, and then wait for the host to launch the op. So a
-kernel that only spins is kept ahead of each pair, and the GPU meets events and op back to back.
-Nothing here waits for the device, and any failure only ends the timing.
+An idle GPU passes the first event at once, and then waits for the host to launch the op. Under a
+prompt, a kernel that only spins is kept ahead, so that the GPU meets events and op back to back.
+Never otherwise: it would lengthen each of the program's waits, and skew an autotuner's choice.
+
+Nothing here waits for the device, and any failure only ends the timing. The hooks are paused in all
+threads while a graph is captured, as even a question about an event would spoil that.
 """
 
 from __future__ import annotations
@@ -60,7 +63,7 @@ class Pair:
         """Right after the op, before any kernel of ours."""
         try:
             if not internals.is_capturing_graph():
-                self.has_waited = self.start.query()  # Only a host that waits outlasts the spin.
+                self.has_waited = self._stream.stream.query()
                 self.end.record(self._stream.stream)
                 return
         except Exception:
@@ -76,14 +79,15 @@ class Pair:
 class GpuTimer:
     def __init__(self, recorder: Recorder, tracker: Tracker) -> None:
         self.has_failed = False
-        self.times_every_step = False  # as under a prompt
-        self._steps, self._lock, self._locate = recorder.steps, recorder.lock, tracker.locate
+        self.is_under_prompt = False
+        self._recorder, self._locate = recorder, tracker.locate
         self._streams: dict[tuple[int, int], _Stream] = {}
         self._step, self._count = -1, 0
 
     def is_due(self) -> bool:
-        step = self._steps.number
-        if step >= _FIRST_STEPS and step % _PERIOD and not self.times_every_step:
+        step = self._recorder.steps.number
+        is_sampled = (step < _FIRST_STEPS or not step % _PERIOD) and self._recorder.light is None
+        if not (is_sampled or self.is_under_prompt):
             return False
         if step != self._step:
             self._step, self._count = step, 0
@@ -93,7 +97,7 @@ class GpuTimer:
         """Right before the op, which has these named arguments."""
         if not self.is_due() or call.site.kind in (Kind.VIEW, Kind.ALLOCATE):
             return
-        with CLOCK, self._lock:
+        with CLOCK, self._recorder.lock:
             try:
                 if (index := self._gpu_of(call, named)) is not None:
                     call.events = self._open(index)
@@ -105,7 +109,6 @@ class GpuTimer:
         """Take the times of the ops that are over. Needs the recorder's lock."""
         busy = [stream for stream in self._streams.values() if stream.pending]
         try:
-            # Even a question about an event would spoil a capture.
             for stream in busy if busy and not internals.is_capturing_graph() else ():
                 while stream.pending and stream.pending[0].end.query():
                     pair = stream.pending.popleft()
@@ -124,7 +127,8 @@ class GpuTimer:
         stream = self._streams.get(key) or self._streams.setdefault(key, _Stream(index))
         pair = Pair(self, stream)
         self._count += 1
-        stream.hold_back()
+        if self.is_under_prompt:
+            stream.hold_back()
         pair.start.record(stream.stream)
         return pair
 
