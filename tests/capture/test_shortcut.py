@@ -22,6 +22,7 @@ PROGRAM = """
         small = x.to(torch.uint8)
         small.view(torch.int8), small.view(torch.uint8), small.view(torch.uint4)
         x[1:], x[:2], x[:0], x[:1].t(), x.as_strided((1, 4), (7, 1)) + 1
+        x[:1].as_strided((8,), (1,)) + 1, x.clone().copy_(torch.ones(1, 4)[:, :1])
         x.view([1] * 20 + [12]) + 1
         x.max(dim=1), x.log().sort(), x.log().unbind(), x * 1j, x + 2**40, x + 1, x + 1.0, x + True
         torch._foreach_mul_(torch._foreach_add([x, x], 1.0), 2.0)

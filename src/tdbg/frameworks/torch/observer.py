@@ -148,7 +148,7 @@ class Observer:
         elif spec.kind is Kind.VIEW:
             source = call.inputs[0] if call.inputs else None
             for output in [result] if type(result) is torch.Tensor else outputs_of(result, ()):
-                value = tracker.view(output, source, may_reach_beyond=spec.op == "as_strided")
+                value = tracker.view(output, source, may_reach_beyond=spec.may_reach_beyond)
                 if spec.op == "detach" and value.buffer >= 0:
                     log.memories[value.buffer].detached_at = stack
         else:
@@ -268,7 +268,10 @@ class Observer:
         is_written = bool(written) or call.spec.is_impure
         with self.tracker.devices.together():
             for tensor in outputs:
-                self.tracker.result(tensor, call.site.stack, is_written, summarize)
+                if call.spec.is_copy and call.inputs:
+                    self.tracker.copied(tensor, call.inputs[0], call.site.stack)
+                else:
+                    self.tracker.result(tensor, call.site.stack, is_written, summarize)
         if call.spec.is_pending:
             self.tracker.note_in_flight(outputs)
         if written and call.stage != OPTIMIZER:

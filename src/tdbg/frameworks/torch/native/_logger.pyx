@@ -259,7 +259,9 @@ cdef class NativeLogger:
                 return False
             if place.role(tensor) != OVERWRITE:
                 value = memory.value_in(extent.layout)
-                if value is None or not (value.ready and value.backed):
+                if value is None:
+                    return False
+                if not (value.backed if value.ready else self.may_stay_unread(place, memory)):
                     return False
                 tensor.value = <void *>value
             call.is_on_device |= extent.summarize is None
@@ -269,6 +271,10 @@ cdef class NativeLogger:
                 call.writes = True
                 self.before_write(call, &side.tensors[at])
         return True
+
+    cdef bint may_stay_unread(self, Place place, Memory memory) except -1:
+        """DDP takes a view of its buckets for each gradient and buffer."""
+        return place.form == VIEW and self.tracker.is_in_flight(memory)
 
     cdef bint add_leaves(self, QuickCall call, TdbgOp *op) except -1:
         """For inputs from before the block. False if it is not as simple as that."""
@@ -313,7 +319,7 @@ cdef class NativeLogger:
         elif not self.read_outputs(call, op, rows):
             return False
         for at in range(len(rows)):
-            self.add_output(call, &op.sides[<int>TDBG_OUTPUT].tensors[at], rows[at])
+            self.add_output(call, op, &op.sides[<int>TDBG_OUTPUT].tensors[at], rows[at])
         if call.writes and place.stage != OPTIMIZER:
             thread.note_write(place.site, log)
         if call.is_differentiable:
@@ -345,12 +351,13 @@ cdef class NativeLogger:
                 return False
             if place.form == VIEW and not is_view_of_first(tensor, op):
                 return False
+            if place.may_reach_beyond and not first_value(op).layout.covers(extent.layout):
+                return False
         return True
 
     cdef bint read_outputs(self, QuickCall call, TdbgOp *op, list rows) except -1:
         """False if a NaN or Inf seems to be born here, which takes a closer look at the inputs."""
         cdef TdbgSide *side = &op.sides[<int>TDBG_OUTPUT]
-        cdef TdbgTensor *first = op.sides[<int>TDBG_INPUT].tensors
         cdef Place place = call.place
         cdef TdbgTensor *tensor
         cdef Extent extent
@@ -358,10 +365,12 @@ cdef class NativeLogger:
         for at in range(side.count):
             tensor = &side.tensors[at]
             extent = <Extent>tensor.extent
-            if place.form == ALLOCATE:
+            if place.form == ALLOCATE or (place.form == VIEW and not first_value(op).ready):
                 row = NO_ROW
-            elif place.form == VIEW and has_same_elements(extent, <Value>first.value):
-                row = (<Value>first.value).row
+            elif place.form == VIEW and has_same_elements(extent, first_value(op)):
+                row = first_value(op).row
+            elif place.is_copy and (row := self.row_of_copy(op, extent)):
+                pass
             elif call.log.is_light and not extent.is_small and self.may_skip(call, tensor):
                 row = UNREAD
             else:
@@ -370,6 +379,12 @@ cdef class NativeLogger:
                     return False
             rows.append(row)
         return True
+
+    cdef row_of_copy(self, TdbgOp *op, Extent extent):
+        cdef TdbgSide *inputs = &op.sides[<int>TDBG_INPUT]
+        if inputs.count != 2:
+            return None
+        return self.tracker.row_of_copy(<Value>inputs.tensors[1].value, extent.layout)
 
     cdef bint may_skip(self, QuickCall call, TdbgTensor *tensor) except -1:
         if tensor.memory == NULL or call.place.form == VIEW:
@@ -381,7 +396,7 @@ cdef class NativeLogger:
             return extent.summarize(extent.address(tensor))
         return self.devices.start(reader.storage_object(tensor.storage), extent.layout, is_fresh)
 
-    cdef add_output(self, QuickCall call, TdbgTensor *tensor, row):
+    cdef add_output(self, QuickCall call, TdbgOp *op, TdbgTensor *tensor, row):
         cdef OpLog log = call.log
         cdef Place place = call.place
         cdef Extent extent = <Extent>tensor.extent
@@ -392,7 +407,7 @@ cdef class NativeLogger:
             self.memories.put(tensor.storage, memory)
         if place.form == VIEW:
             value = log.add_value(memory, extent.layout, row, row is not NO_ROW)
-            value.backed = True
+            value.backed = first_value(op).backed
             if place.is_detach:
                 memory.detached_at = place.stack
         else:
@@ -412,6 +427,11 @@ cdef class NativeLogger:
 
 
 include "logger/entries.pxi"
+
+
+cdef inline Value first_value(TdbgOp *op):
+    """Of a view op's inputs."""
+    return <Value>op.sides[<int>TDBG_INPUT].tensors[0].value
 
 
 cdef inline bint is_view_of_first(TdbgTensor *output, TdbgOp *op) noexcept:

@@ -62,7 +62,7 @@ cdef class Place:
     cdef tuple stack
     cdef int stage
     cdef Form form
-    cdef bint is_routine, writes, is_detach, is_indexed
+    cdef bint is_routine, writes, is_detach, is_indexed, is_copy, may_reach_beyond
     cdef bytes roles  # by argument
     # As they last were, which is how they most likely are.
     cdef list inputs, outputs
@@ -75,6 +75,7 @@ cdef class Place:
         self.form, self.is_routine = FORMS.get(spec.kind, COMPUTE), spec.is_routine
         self.writes, self.roles = spec.writes, bytes(spec.role_of.values())
         self.is_detach, self.is_indexed = spec.op == "detach", spec.is_indexed
+        self.is_copy, self.may_reach_beyond = spec.is_copy, spec.may_reach_beyond
         self.inputs, self.outputs = [], []
 
     cdef inline int role(self, const TdbgTensor *tensor) noexcept:
