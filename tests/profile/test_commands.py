@@ -62,6 +62,11 @@ def test_filters(made_up, tmp_path, monkeypatch):
         ("lp -e >fast", "no time"),
         ("lp -o [2s,1s]", "ends before"),
         ("lp --time_unit h", "not known"),
+        ("lp --module tail", "no op of step 4 ran in a module 'tail'"),
+        ("lp --min_lineno 9 --max_lineno 9", "must be above"),
+        ("lp --line train.py", "is no line"),
+        ("lp --trace t.json -t nothing", "would be empty"),
+        ("lp --trace t.json --by line", "takes no --by"),
         ("lp -s nodes", "needs --by"),
         ("lp --trace missing/trace.json", "cannot write"),
         ("ps -t -c", "not costs"),
@@ -88,6 +93,21 @@ def test_titles_sort_and_totals_lead_to_their_ops(made_up):
             assert made_up.data(row[0].command)["op_time"] == total["op_time"]
 
 
+def test_a_line_leads_to_its_own_ops_and_not_to_those_of_the_files_it_calls(
+    record_script, tmp_path
+):
+    (tmp_path / "layers.py").write_text("def double(x):\n    return x * 2\n")
+    run = record_script(f"""
+        import runpy, torch
+        double = runpy.run_path({str(tmp_path / "layers.py")!r})["double"]
+        double(torch.ones(2)).neg()
+    """)
+    rows = listing(run, "lp --by line -s line").rows
+    found = sorted(names(run, row[0].command) for row in rows)
+    assert found == [["mul_1"], ["ones_1", "neg_1"]]
+    assert names(run, "lp --line layers.py:2") == ["mul_1"] and not names(run, "lp --line s.py:2")
+
+
 def test_the_source_has_backward_ops_at_their_forward_lines(made_up):
     data, head = made_up.data("ps -c"), made_up.line_marked("head")
     lines = {line["line"]: line for line in data["lines"]}
@@ -101,7 +121,11 @@ def test_the_source_has_backward_ops_at_their_forward_lines(made_up):
 def test_a_trace_is_nested_and_has_a_process_for_each_part(made_up, tmp_path):
     (part,) = (made_up.folder / "parts").iterdir()
     shutil.copytree(part, part.with_name("other"))
-    made_up.data(f"lp --trace {tmp_path / 'trace.json'}")
+    shutil.copytree(part, part.with_name("torn"))
+    for path in part.with_name("torn").glob("ops-*.seg"):
+        path.write_bytes(b"torn")
+    (why,) = made_up.data(f"lp --trace {tmp_path / 'trace.json'}")["left_out"]
+    assert why == "Rank 0 is left out: it has no times for step 4."
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert len({event["pid"] for event in events}) == 2
     spans = [event for event in events if event["ph"] == "X" and event["pid"] == 1]

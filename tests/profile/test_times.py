@@ -7,6 +7,7 @@ import torch
 
 from tdbg.capture.timeline import Timeline
 from tdbg.frameworks.torch.observer import Observer
+from tdbg.session.hashing import Hasher
 
 NAP = 0.4  # seconds
 
@@ -37,11 +38,11 @@ SOURCE = f"""
 
 @pytest.mark.parametrize(
     "options",
-    [{"engine": "python"}, {"engine": "native"}, {"light": True}, {"engine": "python", "slow": 1}],
-    ids=["python", "native", "light", "no shortcut"],
+    [{"engine": "python"}, {"hash": True}, {"light": True}, {"engine": "python", "slow": 1}],
+    ids=["python", "native with hashes", "light", "no shortcut"],
 )
 def test_time_goes_to_the_op_or_the_wait_and_none_to_recording(record_script, monkeypatch, options):
-    new_site, close, naps = Observer._new_site, Timeline.close, []
+    new_site, close, take, naps = Observer._new_site, Timeline.close, Hasher.take, []
 
     def slow_site(observer, key, *rest):
         if key[0].op == "cos":
@@ -53,14 +54,20 @@ def test_time_goes_to_the_op_or_the_wait_and_none_to_recording(record_script, mo
             naps.append(time.sleep(NAP))
         return close(timeline, step)
 
+    def slow_take(hasher, log, value, read):
+        if log.sites[value.node].op == "cos":
+            naps.append(time.sleep(NAP))
+        return take(hasher, log, value, read)
+
     monkeypatch.setattr(Observer, "_new_site", slow_site)
     monkeypatch.setattr(Timeline, "close", slow_close)
+    monkeypatch.setattr(Hasher, "take", slow_take)
     if options.pop("slow", None):
         monkeypatch.setenv("TDBG_NO_KERNEL", "1")
     run = record_script(SOURCE, **options)
     data = run.data("lp --time_unit s")
     by_op = {node["op"]: node for node in data["nodes"]}
-    assert (data["step"], len(naps)) == (5, 2)
+    assert (data["step"], len(naps)) == (5, 2 + ("hash" in options))
     assert by_op["nap"]["op_time"] >= NAP and by_op["nap"]["line"] == run.line_marked("op")
     waited = next(node for node in data["nodes"] if node["line"] == run.line_marked("after"))
     assert waited["op_time"] < NAP / 2 < waited["total_time"]

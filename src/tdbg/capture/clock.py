@@ -50,7 +50,8 @@ class Clock:
         if self._stops == 1:
             self._went_at = now()
             self._lost += self._went_at - self._stopped_at
-        self._stops = max(self._stops - 1, 0)
+        if self._stops:  # With no call between the read and the write, no thread comes between.
+            self._stops -= 1
 
     def reading(self) -> int:
         return (self._stopped_at if self._stops else now()) - self._lost

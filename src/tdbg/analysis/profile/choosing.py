@@ -29,7 +29,10 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Choice:
-    """With `file`, the lines are those of an op's innermost call in such a file."""
+    """With `file`, the lines are those of an op's innermost call in such a file.
+
+    `place` is the end of the `FILE:LINE` at which an op is listed, so its callers do not match.
+    """
 
     device: Pattern = None
     name: Pattern = None
@@ -42,6 +45,7 @@ class Choice:
     start: Interval | None = None
     phase: str | None = None
     module: str | None = None
+    place: str | None = None
 
 
 def choose(profile: Profile, choice: Choice) -> Array:
@@ -81,7 +85,7 @@ def ordered(profile: Profile, chosen: Array, sort_by: str, *, reverse: bool) -> 
     elif sort_by == "op_type":
         column = [node.site.op for node in profile.nodes]
     elif sort_by == "line":
-        column = by_site(profile.nodes, lambda node: (node.location or ("", 0))[:2])
+        column = by_site(profile.nodes, place_of)
     return np.array(sorted(chosen.tolist(), key=column.__getitem__, reverse=reverse), int)
 
 
@@ -89,6 +93,10 @@ def by_site(nodes: Sequence[Node], ask: Callable[[Node], _T]) -> list[_T]:
     """An answer for each node, where those of one site have the same."""
     answers = {site: ask(node) for site, node in {node.site: node for node in nodes}.items()}
     return [answers[node.site] for node in nodes]
+
+
+def place_of(node: Node) -> tuple[str, int]:
+    return (node.location or ("", 0))[:2]
 
 
 def frame_in(site: Site, is_wanted: Callable[[str], object]) -> Frame | None:
@@ -103,6 +111,8 @@ def _site_passes(node: Node, choice: Choice) -> bool:
     if choice.module and not f"{site.scope}.".startswith(f"{choice.module}."):
         return False
     if choice.module == "" and site.scope:
+        return False
+    if choice.place and not "/{}:{}".format(*place_of(node)).endswith(f"/{choice.place}"):
         return False
     if (choice.file, choice.first_line, choice.stop_line) == (None, None, None):
         return True

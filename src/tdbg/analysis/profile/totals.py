@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdbg.analysis.index import enclosing
-from tdbg.analysis.profile.choosing import by_site, frame_in
+from tdbg.analysis.profile.choosing import by_site, frame_in, place_of
 from tdbg.analysis.profile.profiles import Profile
 from tdbg.model.dtypes import Array
 from tdbg.model.op import PHASES
@@ -38,7 +38,7 @@ def totals(profile: Profile, chosen: Array, by: str) -> list[Total]:
     if by == "op_type":
         keys = [node.site.op for node in nodes]
     elif by == "line":
-        keys = by_site(nodes, lambda node: (node.location or ("", 0))[:2])
+        keys = by_site(nodes, place_of)
     return sorted(_summed(profile, chosen, keys), key=lambda total: -total.op_time)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tdbg.analysis.profile import timeline
 from tdbg.analysis.profile.choosing import Choice, choose
@@ -41,6 +41,8 @@ def remarks(cursor: Cursor, profile: Profile) -> list[str]:
     if (said or is_on_gpu) and (steps := timed_steps(part)) != part.kept_steps:
         why = "On a GPU only some steps are timed. " * is_on_gpu
         said.append(f"{why}There are times for {describe_steps(steps)}.")
+    if any(device.startswith("cuda") for device in set(profile.devices)):
+        said.append("Except under `tdbg debug`, an op that finds its GPU idle counts its launch.")
     if profile.steps == [0]:
         said.append("Step 0 has the setup and the costs of first calls, so later ones are quicker.")
     if any(node.site.op == families.COMPILED for node in profile.nodes):
@@ -51,15 +53,25 @@ def remarks(cursor: Cursor, profile: Profile) -> list[str]:
     return said
 
 
-def trace(cursor: Cursor, profile: Profile, choice: Choice) -> Iterator[bytes]:
-    """The pieces of a file in Chrome's trace format, with a process for each rank."""
+def trace(
+    cursor: Cursor, profile: Profile, choice: Choice, tell: Callable[[str], object]
+) -> Iterator[bytes]:
+    """The pieces of a file in Chrome's trace format, with a process for each rank.
+
+    It will `tell` of each rank that it has to leave out.
+    """
     number, is_average = profile.step, profile.steps != [profile.step]
-    parts = [part for part in cursor.job.parts if part.path != cursor.part.path]
-    parts = [cursor.part, *(part for part in parts if has_times(part, number))]
+    parts = [cursor.part, *(part for part in cursor.job.parts if part.path != cursor.part.path)]
     lead = b'{"displayTimeUnit": "ms", "traceEvents": [\n'
     for process, part in enumerate(sorted(parts, key=lambda part: part.status.rank), 1):
         cursor.progress.report("writing ranks", process, len(parts))
-        own = profile_of(part, number, is_average=is_average)
+        try:
+            if not has_times(part, number):
+                raise UsageError(f"it has no times for step {number}.")
+            own = profile_of(part, number, is_average=is_average)
+        except UsageError as reason:
+            tell(f"Rank {part.status.rank} is left out: {reason}")
+            continue
         name = f"rank {part.status.rank}, {title(own)}"
         for event in timeline.trace_events(own, choose(own, choice), process, name):
             yield lead + json.dumps(event).encode()
@@ -80,5 +92,6 @@ def _why_none(cursor: Cursor) -> str:
         )
     return (
         "no kept step has times for the ops on its device. Those of PyTorch on NVIDIA GPUs are "
-        "timed in steps 0 to 2 and in every 16th, and those on other devices never."
+        "timed in steps 0 to 2 and in every 16th, but not with --light or --steps. Those on other "
+        "devices never are."
     )

@@ -45,6 +45,9 @@ def _time_range(*names: str, of: str) -> Argument:
         ),
         Argument("--min_lineno", value="LINE", parse=natural, help="only from this line on"),
         Argument("--max_lineno", value="LINE", parse=natural, help="only before this line"),
+        Argument(
+            "--line", value="FILE:LINE", parse=options.place, help="only ops listed at this line"
+        ),
         _time_range("-e", "--execution_time", of="total time is in a range, such as >100us"),
         _time_range("-o", "--op_time", of="op time is in a range, such as [1ms,2s]"),
         _time_range("--start_time", of="start within the step is in a range"),
@@ -87,6 +90,7 @@ def list_profile(
     file_path_filter: Pattern,
     min_lineno: int | None,
     max_lineno: int | None,
+    line: str | None,
     execution_time: Interval | None,
     op_time: Interval | None,
     start_time: Interval | None,
@@ -110,9 +114,12 @@ def list_profile(
     profile = finding.profile_at(cursor, is_average=average)
     choice = Choice(
         device_name_filter, node_name_filter, op_type_filter, file_path_filter, min_lineno,
-        max_lineno, execution_time, op_time, start_time, phase, module,
+        max_lineno, execution_time, op_time, start_time, phase, module, line,
     )  # fmt: skip
+    _check(profile, choice)
     if trace is not None:
+        if by or sort_by or reverse:
+            raise UsageError("a trace has the ops in order of time, so it takes no --by, -s or -r.")
         return _write_trace(cursor, profile, choice, trace)
     sort_by = "total_time" if sort_by == "exec_time" else sort_by
     links = cursor.links_in(profile.step)
@@ -160,6 +167,17 @@ def sorted_totals(listed: list[Total], sort_by: str | None, *, reverse: bool) ->
     return sorted(listed, key=operator.attrgetter(field), reverse=reverse)
 
 
+def _check(profile: Profile, choice: Choice) -> None:
+    """A slip of the pen should not look like a step that has no such op."""
+    if choice.stop_line is not None and choice.stop_line <= (choice.first_line or 0):
+        raise UsageError("--max_lineno is the first line left out, so it must be above the least.")
+    if choice.module and not len(choose(profile, Choice(module=choice.module))):
+        raise UsageError(
+            f"no op of step {profile.step} ran in a module {choice.module!r}. "
+            "`lp --by module` lists them."
+        )
+
+
 def _heading(profile: Profile, chosen: Array, whole: float) -> Paragraph:
     share = f"{len(chosen):,} of " * (len(chosen) < len(profile.nodes))
     count = f"{share}{cells.counted(len(profile.nodes), 'op')} in {finding.title(profile)}"
@@ -200,7 +218,11 @@ def _menu(asked: Asked) -> list[Phrase]:
 
 
 def _write_trace(cursor: Cursor, profile: Profile, choice: Choice, name: str) -> View:
+    if not len(choose(profile, choice)):
+        raise UsageError("no op passes these filters, so the trace would be empty.")
+    left_out: list[str] = []
     with files.writing(cursor, name) as file:
-        file.writelines(finding.trace(cursor, profile, choice))
+        file.writelines(finding.trace(cursor, profile, choice, left_out.append))
     text = f"Wrote {finding.title(profile)} to {name}. Perfetto or chrome://tracing opens it."
-    return View({"step": profile.step, "file": name}, [Paragraph(text)])
+    data = {"step": profile.step, "file": name, "left_out": left_out}
+    return View(data, [Paragraph(text), *(Paragraph(Phrase(why, "warn")) for why in left_out)])

@@ -8,6 +8,7 @@ from tdbg.analysis.profile.choosing import Choice, Interval
 from tdbg.commands.arguments import node_names, op_names, regex
 from tdbg.commands.command import Argument
 from tdbg.commands.profile.units import UNITS
+from tdbg.errors import UsageError
 
 DEVICE = Argument(
     "-d", "--device_name_filter", value="REGEX", parse=regex, help="only ops on such a device"
@@ -37,6 +38,7 @@ _FLAGS = {
     "start": "--start_time",
     "phase": "--phase",
     "module": "--module",
+    "place": "--line",
 }
 
 
@@ -49,6 +51,12 @@ def op_type(*short: str) -> Argument:
         complete=op_names,
         help="only ops whose type has a match",
     )
+
+
+def place(text: str) -> str:
+    if not re.fullmatch(r".*:\d+", text, re.DOTALL):
+        raise UsageError(f"{text!r} is no line. Write one as train.py:12.")
+    return text
 
 
 def spelled(choice: Choice, unit: str, *, is_average: bool) -> list[object]:

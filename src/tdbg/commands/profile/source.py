@@ -26,7 +26,7 @@ def with_costs(
     most, whole = max(amounts.values(), default=0), float(getattr(profile, cost_type).sum())
     text = dict(enumerate(file.lines, 1)) or dict.fromkeys(sorted(costs), "")
     code = dict(enumerate(syntax.highlighted(file.lines), 1))
-    numbers = [number for number in text if number >= first]
+    numbers, this_file = [number for number in text if number >= first], options.exactly(file.path)
 
     def shown(amount: float) -> str:
         return cells.size(int(amount)) if cost_type == "memory" else units.in_unit(amount, unit)
@@ -42,13 +42,13 @@ def with_costs(
             return Phrase(header, "faint")
         margin: list[str | Phrase] = [" " * len(header)]
         if (total := costs.get(number)) is not None:
-            place = total._replace(key=(file.path, number))
+            under = replace(asked.choice, file=this_file, first_line=number, stop_line=number + 1)
             count, amount = f"{total.nodes:,}", amounts[number]
             margin = [
                 f"{shown(amount):>{width}} {units.share(amount, whole):>6} ",
                 units.bar(amount, most),
                 " " * (1 + counts - len(count)),
-                asked.ops(count, tables.narrowed(asked.choice, place, "line")),
+                asked.ops(count, under),
             ]
         gutter = Phrase(f"  {number:{digits}} | ", "highlight" if number == focus else "gutter")
         return [*margin, gutter, *phrases(code.get(number, ""))]

@@ -82,7 +82,7 @@ def of_ops(profile: Profile, listed: Array, asked: Asked) -> Listing:
 
 
 def of_totals(cursor: Cursor, listed: list[Total], by: str, whole: float, asked: Asked) -> Listing:
-    """`whole` is the op time that shares are of. Only the table that was asked for sorts."""
+    """`whole` is the op time that shares are of."""
 
     def row(total: Total) -> list[Text]:
         return [
@@ -95,15 +95,14 @@ def of_totals(cursor: Cursor, listed: list[Total], by: str, whole: float, asked:
             cells.size(total.memory) if total.memory else "",
         ]
 
-    titled = asked if by == asked.by else replace(asked, by=by, sort_by=None)
     columns = [
-        titled.column(by.replace("_", " "), "node", narrowest=20),
-        titled.column("nodes", "nodes", is_number=True, rank=2),
-        titled.column("op", "op_time", is_number=True),
+        asked.column(by.replace("_", " "), "node", narrowest=20),
+        asked.column("nodes", "nodes", is_number=True, rank=2),
+        asked.column("op", "op_time", is_number=True),
         Column("share", 0, is_number=True),
         Column("", units.BAR, rank=3),
-        titled.column("total", "total_time", is_number=True),
-        titled.column("memory", "memory", is_number=True, rank=1),
+        asked.column("total", "total_time", is_number=True),
+        asked.column("memory", "memory", is_number=True, rank=1),
     ]
     return cells.listing(columns, Lazy(listed, row))
 
@@ -117,8 +116,7 @@ def label(cursor: Cursor, total: Total, by: str) -> str:
 
 def narrowed(choice: Choice, total: Total, by: str) -> Choice:
     if by == "line":
-        file, line = total.key
-        return replace(choice, file=options.exactly(file), first_line=line, stop_line=line + 1)
+        return replace(choice, place="{}:{}".format(*total.key))
     if by == "module":
         return replace(choice, module=total.key)
     if by == "phase":

@@ -89,7 +89,8 @@ def table(cursor: Cursor, query: Query) -> dict[str, Any]:
 def source(cursor: Cursor, query: Query) -> dict[str, Any]:
     """The file `source`, or else the user's costliest."""
     profile = _profile(cursor, query)
-    chosen = choose(profile, replace(_choice(query), file=None, first_line=None, stop_line=None))
+    any_line = replace(_choice(query), file=None, first_line=None, stop_line=None, place=None)
+    chosen = choose(profile, any_line)
     index = cursor.index_of(profile.step)
     paths = code.users_first(cursor, index.lines.keys() & cursor.part.sources.keys())
     costliest = (total.key[0] for total in totals(profile, chosen, "line"))
@@ -114,7 +115,7 @@ def source(cursor: Cursor, query: Query) -> dict[str, Any]:
 @route("profile/trace")
 def trace(cursor: Cursor, query: Query) -> Binary:
     profile = _profile(cursor, query)
-    content = b"".join(finding.trace(cursor, profile, Choice()))
+    content = b"".join(finding.trace(cursor, profile, Choice(), lambda _: None))
     return Binary(content, f"step{profile.step}.trace.json")
 
 
@@ -140,6 +141,7 @@ def _choice(query: Query) -> Choice:
         start=Interval(query.number("from", 0.0), query.number("to", math.inf)),
         phase=query.choice("phase", ["", *PHASES]) or None,
         module="" if module == tables.NO_MODULE else module,
+        place=query.text("place", None),
     )
 
 
@@ -187,7 +189,7 @@ def _total(cursor: Cursor, total: Total, by: str) -> dict[str, Any]:
     name = tables.label(cursor, total, by)
     narrowed: dict[str, Any] = {"op" if by == "op_type" else by: name}
     if by == "line":
-        narrowed = {"file": total.key[0], "line": total.key[1]}
+        narrowed = {"place": tables.narrowed(Choice(), total, by).place}
     return {"name": name, "filter": narrowed, **_cost(total)}
 
 

@@ -20,7 +20,7 @@ const VIEWS = {
   line: "Lines",
   source: "Source",
 };
-const FILTERS = "average search phase device module op file line from to".split(" ");
+const FILTERS = "average search phase device module op file line place from to".split(" ");
 
 /**
  * @param {HTMLElement} root
@@ -155,12 +155,13 @@ function overview(summary, page) {
  * @param {Record<string, string>} params
  * @param {(changes: Params) => unknown} change
  */
-function activeFilters({ module, op, file, line, from, to }, change) {
+function activeFilters({ module, op, file, line, place, from, to }, change) {
   /** @type {[string | undefined, Params][]} */
   const filters = [
     [module, { module: null }],
     [op, { op: null }],
     [line && `${file?.split("/").at(-1) ?? ""}:${line}`, { file: null, line: null }],
+    [place?.split("/").at(-1), { place: null }],
     [to && `${duration(Number(from ?? 0))} to ${duration(Number(to))}`, { from: null, to: null }],
   ];
   return filters.map(([label, changes]) => {

@@ -125,7 +125,7 @@ export async function source({ params, looks, signal, change }) {
   const lines = answer.lines;
   const most = lines.reduce((found, { cost }) => Math.max(found, cost?.op_time ?? 0), 0);
   const drawn = lines.map(({ line, code, cost }) => {
-    const onclick = () => change({ file: answer.file, line, ...OF_OPS });
+    const onclick = () => change({ file: answer.file, line, place: null, ...OF_OPS });
     const margin = cost && [
       h("span", { class: "number" }, duration(cost.op_time, looks.unit)),
       share(cost.op_time, answer.op_time, most),
