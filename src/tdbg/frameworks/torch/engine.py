@@ -115,7 +115,7 @@ class Engine:
     def set_gate(self, gate: Gate | None) -> None:
         self.recorder.log.is_light &= gate is None
         if self._observer.gpu_timer is not None:
-            self._observer.gpu_timer.times_every_step = gate is not None
+            self._observer.gpu_timer.is_under_prompt = gate is not None
         self._tap.pausing = (
             None if gate is None else Pausing(self._observer, gate, self._optimizers.name_of)
         )

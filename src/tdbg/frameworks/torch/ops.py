@@ -98,14 +98,14 @@ class OpSpec:
             ("masked_fill.Tensor", "masked_fill_.Tensor")
         )
         # Replay needs nothing but its inputs, and the log nothing but its tensors.
-        self.is_routine = op != "as_strided" and not (
-            self.is_random or self.is_impure or self.changes_backward
-        )
+        self.is_routine = not (self.is_random or self.is_impure or self.changes_backward)
+        self.may_reach_beyond = op == "as_strided"  # the elements of its input
+        self.is_copy = self.target == "aten::copy_.default"
         # It also reads them all, and writes at most the first.
         self.is_ordinary = (
             self.is_routine
             and self.kind is not Kind.ALLOCATE
-            and not self.is_indexed
+            and not (self.is_indexed or self.may_reach_beyond)
             and all(role < UPDATE for role in list(self.role_of.values())[1:])
             and OVERWRITE not in self.roles
         )

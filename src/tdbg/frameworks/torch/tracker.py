@@ -43,6 +43,7 @@ class Tracker:
         self._formless: dict[tuple[int, Layout], Value] = {}  # in the block below
         self._formless_serial = -1
         self._in_flight: tuple[int, set[Memory]] = -1, set()  # what that block's collectives write
+        self._just_read: tuple[Value | None, int] = None, 0  # and how many nodes its block had then
 
     def read(self, tensor: torch.Tensor, needs_elements: bool = True) -> Value:
         """The value that a tensor holds now. Logs a node for it if the block has none."""
@@ -101,6 +102,22 @@ class Tracker:
             row = UNREAD if is_skipped else self._row(storage, layout, True)
         return self._new_write(memory, layout, row, stack, is_written)
 
+    def copied(self, tensor: torch.Tensor, source: Value, stack: Stack) -> None:
+        """As `result`, for the target of a plain copy."""
+        storage, layout = self.locate(tensor)
+        if row := self.row_of_copy(source, layout):
+            self._new_write(self.memory_of(storage), layout, row, stack, True)
+        else:
+            self.result(tensor, stack, True)
+
+    def row_of_copy(self, source: Value, layout: Layout) -> Row | None:
+        """The source's, if it was made for this op. An older one could hide an unseen write."""
+        if self._just_read != (source, len(self._timeline.log.sites)):
+            return None
+        old = source.layout
+        is_alike = old.fields()[:3] == layout.fields()[:3] and old.device == layout.device
+        return source.row if is_alike and type(source.row) is bytes else None
+
     def view(self, tensor: torch.Tensor, source: Value | None, *, may_reach_beyond: bool) -> Value:
         """A new value for the output of a view op."""
         storage, layout = self.locate(tensor)
@@ -135,6 +152,9 @@ class Tracker:
         if self._in_flight[0] != (serial := self._timeline.log.serial):
             self._in_flight = serial, set()
         self._in_flight[1].update(filter(None, map(self.find_memory, tensors)))
+
+    def is_in_flight(self, memory: Memory) -> bool:
+        return memory in self._in_flight[1]
 
     def before_release(self, tensor: torch.Tensor) -> None:
         """Its storage is about to be emptied, and will hold anything when it has a size again."""
@@ -230,7 +250,7 @@ class Tracker:
         if not memory.is_unwritten:
             # A view may be taken of what a collective is still writing.
             is_cheap = memory.is_weight or layout.nbytes <= SMALL_BYTES
-            needed = needed or (is_cheap and memory not in self._in_flight[1])
+            needed = needed or (is_cheap and not self.is_in_flight(memory))
         elif needed and layout.count:
             return self._written_unseen(storage, layout, None)
         is_exposed = _is_exposed(memory, storage)
@@ -247,6 +267,8 @@ class Tracker:
         if needed and not value.ready:
             known = None if is_exposed or verify else memory.unchanged.get(layout)
             self._make_ready(storage, memory, value, known or self._row(storage, layout))
+            if not known and value.ready:
+                self._just_read = value, len(self._timeline.log.sites)
         elif verify:
             return self._compare(storage, memory, layout, value)
         return value
