@@ -70,4 +70,7 @@ hot_path = cythonize(
 for extension in hot_path:
     extension.optional = True
 
-setup(ext_modules=[summary_kernel, record_scanner, *hot_path])
+setup(
+    ext_modules=[summary_kernel, record_scanner, *hot_path],
+    options={"build_ext": {"parallel": True}},
+)
