@@ -11,6 +11,12 @@ if [ ! -x "$venv/bin/pip" ]; then
     "$python" -m venv "$venv"
 fi
 export PATH="$venv/bin:$PATH"
+# pip compiles no bytecode here, as most modules are never used. Python must keep that of the others.
+unset PYTHONDONTWRITEBYTECODE
+
+all_frameworks() {
+    ls tests/adapters/*/requirements.txt | cut -d/ -f3
+}
 
 # install_once NAME PIP-ARGUMENTS...: installs, unless that was done for the same build inputs.
 install_once() {
@@ -27,7 +33,7 @@ install_once() {
     )
     if [ "$(cat "$stamp" 2>/dev/null)" != "$inputs" ]; then
         echo "Installing into $venv. The first time, this takes a few minutes." >&2
-        python -m pip install --quiet "$@" >&2
+        python -m pip install --quiet --no-compile "$@" >&2
         echo "$inputs" >"$stamp"
     fi
 }
