@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib
 import io
 import itertools
@@ -27,6 +28,10 @@ from tdbg.ui.shell import Shell
 # The other frameworks have environments of their own, in which `scripts/test-frameworks` sets this.
 IS_TORCH = "TDBG_TEST_FRAMEWORK" not in os.environ
 collect_ignore = ["adapters"] if IS_TORCH else []
+
+# Threads that spin while they wait take the cores from the other tests, and from each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 _PROGRAM = """\
 import torch
@@ -120,8 +125,10 @@ def built_observer():
 
 @pytest.fixture(scope="session")
 def chromium():
-    names = os.environ.get("TDBG_CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome"
-    path = next(filter(None, map(shutil.which, names)), None)
+    """Its headless shell comes first: with no window to build, a page costs half as much."""
+    names = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"
+    given = os.environ.get("TDBG_CHROMIUM", "")
+    path = next(filter(None, map(shutil.which, (given, *names))), None)
     assert path, "These tests need Chromium on PATH, or its path in TDBG_CHROMIUM."
     return path
 
@@ -181,6 +188,19 @@ def run_script(new_run, tmp_path):
     return run
 
 
+@contextlib.contextmanager
+def _recording(folder, **options):
+    """`tdbg.record`, whose search for optimizers is spared the objects of all earlier tests."""
+    with contextlib.ExitStack() as stack:
+        gc.collect(1)  # Or young garbage would come back as old.
+        gc.freeze()
+        try:
+            stack.enter_context(tdbg.record(folder, **options))
+        finally:
+            gc.unfreeze()
+        yield
+
+
 @pytest.fixture
 def record_script(new_run, capfd, monkeypatch):
     """Runs a script in this process, under `tdbg.record(**options)`. A bug of ours fails it."""
@@ -194,7 +214,7 @@ def record_script(new_run, capfd, monkeypatch):
         is_deterministic = torch and torch.are_deterministic_algorithms_enabled()
         with contextlib.suppress(Exception, SystemExit, tdbg.Harm):
             result.exit_code = 1
-            with tdbg.record(result.folder, **options):
+            with _recording(result.folder, **options):
                 result.variables = runpy.run_path(str(result.script), run_name="__main__")
             result.exit_code = 0
         if torch:
@@ -234,7 +254,7 @@ def _record_job(out, size, *, ranks=None, fault=None, steps=None, scales=None, e
             mock.patch.dict("os.environ", variables),
             mock.patch.object(sys, "argv", ["train.py"]),
             contextlib.suppress(tdbg.Harm),
-            tdbg.record(out, keep_going=True, **options),
+            _recording(out, keep_going=True, **options),
         ):
             runpy.run_path(str(script))
     return out
