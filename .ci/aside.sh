@@ -31,7 +31,7 @@ await_all() {
 }
 
 end_asides() {
-    kill $(cat "$asides"/*.pid 2>/dev/null) 2>/dev/null || true
+    pkill --parent $$ || true # The id of one that has ended may be another process's by now.
     wait
     rm -rf "$asides"
 }
