@@ -56,7 +56,7 @@ class Writer:
                 self._sink.set_open_block(timeline.snapshot())
                 self._last_queued = log.serial, len(log.sites)
             status.steps, status.first_serial = timeline.step_count, timeline.first_serial
-            status.over_memory = recorder.keeper.fell_short
+            status.over_memory |= recorder.keeper.fell_short
             if len(status.buffers) != len(recorder.buffers):
                 status.buffers = sorted(recorder.buffers)
             self._on_progress(is_routine)

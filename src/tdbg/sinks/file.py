@@ -21,11 +21,13 @@ from tdbg.recording.history import StepRows
 from tdbg.recording.part import Part
 from tdbg.recording.status import Status
 from tdbg.sinks import ledger
+from tdbg.sinks.allowance import Allowance
 from tdbg.sinks.flight import FlightRecorder
 
 _MOST_QUEUED_BYTES = 16 * 10**6
 _MOST_RANKS_MEASURED = 16
-_SMALLEST_SHARE = 250_000  # what a part gets once the others have used up the disk budget
+_BYTES_PER_NODE_READ = 4000  # with what explaining a harm makes of it
+_FEWEST_NODES = 25_000  # that a step keeps, however little memory there is
 _MOST_DIGESTS_UNOPENED = 1000  # in a process that may never get a part
 _LATEST_BLOCKS = 4  # stay in memory, so that a harm is explained even if they fit on no disk
 
@@ -55,10 +57,14 @@ class FileSink:
         self._recording, self._max_disk_of_job = recording, max_disk_of_job
         self._lock = threading.RLock()  # held by whoever writes files
         self._files: FlightRecorder | None = None
+        self._allowance: Allowance | None = None
+        self._set_aside = 0  # for dumps and digests, which keep to what they got at the start
+        self._writers = 0  # how many `writing` blocks are open
         self._written_status = ""
         self._queue_lock = threading.RLock()  # taken last of all, and never held for long
         self._queue = _Queue()
         self._queue_budget = min(status.max_memory // 16, _MOST_QUEUED_BYTES)
+        self._most_nodes = max(status.max_memory // _BYTES_PER_NODE_READ, _FEWEST_NODES)
         self._latest: collections.deque[Packed] = collections.deque(maxlen=_LATEST_BLOCKS)
         self._pins: dict[int, Packed] = {}
         self._open_block: Packed | None = None
@@ -66,15 +72,21 @@ class FileSink:
     def open(self) -> None:
         """Make the part's folder."""
         with self._lock:
-            budget = min(self.status.max_disk, max(self._left_in_job(), _SMALLEST_SHARE))
             name = folder.part_name(self.status.rank, self.status.pid, self.status.host)
             path = folder.new_part(self._recording, name)
-            self.room_for_dumps = path, budget // 2 * self.leaves_room_for_dumps
-            budget -= self.room_for_dumps[1]
+            # If each of many ranks looked at all parts, that would cost the square of their number.
+            is_crowded = self.status.world_size > _MOST_RANKS_MEASURED
+            of_job = None if is_crowded else self._max_disk_of_job
+            self._allowance = Allowance(path, self.status.max_disk, of_job)
+            has_fixed_shares = self.leaves_room_for_dumps or self.hashes_of is not None
+            budget = self._allowance.ask(used=0, coming=None if has_fixed_shares else 0)
+            self._set_aside = budget // 2 * self.leaves_room_for_dumps
+            self.room_for_dumps = path, self._set_aside
             if self.hashes_of is not None:
-                self._ledger = ledger.Ledger(path, share := ledger.share_of(budget))
-                budget -= share
-            self._files = FlightRecorder(path, budget)
+                share = ledger.share_of(budget - self._set_aside)
+                self._ledger = ledger.Ledger(path, share)
+                self._set_aside += share
+            self._files = FlightRecorder(path, budget - self._set_aside, self._most_nodes)
             self._flush_status(self._files)
 
     def close(self) -> None:
@@ -83,9 +95,12 @@ class FileSink:
             files, self._files = self._files, None
             self._queue, self._pins, self._open_block = _Queue(), {}, None
             self._latest.clear()
-            if files is not None:
+            if files is not None and self._allowance is not None:
                 self.status.files = files.sizes()
-                self._flush_status(files)
+                try:
+                    self._flush_status(files)
+                finally:
+                    self._allowance.give_up()
 
     def discard(self) -> None:
         """Close, and delete the part."""
@@ -106,6 +121,8 @@ class FileSink:
             if queue.open_block is not None and queue.open_block.serial <= block.serial:
                 queue.open_block = None
             self._latest.append(packed)
+            while sum(each.nodes for each in self._latest) > max(self._most_nodes, packed.nodes):
+                self._latest.popleft()
             known = self._pins | {packed.serial: packed}
             pinned = {serial: known[serial] for serial in pins if serial in known}
             if pinned.keys() != self._pins.keys():
@@ -180,10 +197,14 @@ class FileSink:
                 self._open_block = blocks.pack(queue.open_block)
                 if queue.open_hashes:
                     self._open_block = digests.with_hashes(self._open_block, queue.open_hashes)
+            if not self._writers:
+                others = [self._open_block, *(queue.pins or {}).values()]
+                self._find_room(files, queue.size + sum(block.size for block in others if block))
             files.add_sources(queue.user_files, is_user=True)
             if queue.pins is not None:
                 files.set_pins(queue.pins.values())
             files.add_ops(list(queue.blocks))
+            self.status.over_memory |= files.has_cut_step
             if queue.open_block is not None:
                 files.set_open_block(self._open_block)
             elif self._open_block and any(
@@ -206,10 +227,12 @@ class FileSink:
         with self._lock:
             if (files := self._files) is None:
                 raise FileNotFoundError(0, "the recording has no part for this process")
-            files.share_with_others(self._left_in_job())
+            self._find_room(files, None)
+            self._writers += 1
             try:
                 yield files
             finally:
+                self._writers -= 1
                 self._flush_status(files)
 
     def read_back(self) -> Part:
@@ -220,11 +243,13 @@ class FileSink:
         part.status = self.status
         return part
 
-    def _left_in_job(self) -> int:
-        """If each of many ranks measured all parts, that would cost the square of their number."""
-        if self.status.world_size > _MOST_RANKS_MEASURED:
-            return self.status.max_disk
-        return self._max_disk_of_job - folder.size(self._recording)
+    def _find_room(self, files: FlightRecorder, coming: int | None) -> None:
+        """With None for `coming`, all the room that this part can have."""
+        assert self._allowance is not None
+        aside = self._set_aside
+        least = max(files.least_budget, aside // 4) + aside
+        budget = self._allowance.ask(used=files.used + aside, coming=coming, least=least)
+        files.budget = max(budget - aside, 0)
 
     def _limit_queue(self) -> None:
         """The program waits for a slow disk. With no files yet, the oldest steps are dropped."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -24,6 +25,7 @@ _SPARE_OPS_BYTES = 24 * 10**6  # for the ops of steps beyond the fewest
 _HISTORY_BYTES = 16 * 10**6
 _HISTORY_FILES = 32
 _SHARD_BYTES = 16 * 10**6
+_GROUP_BYTES = 2 * 10**6
 _BYTES_PER_KEY = 250  # a tensor's entry in a safetensors header
 _ROOM_TO_GROW = 100 * 10**6
 _OPEN_BLOCK = "ops-open.seg"
@@ -32,6 +34,7 @@ _OPEN_BLOCK = "ops-open.seg"
 class _OpsFile(NamedTuple):
     name: str
     last_step: int
+    nodes: int  # of that step
 
 
 class FlightRecorder:
@@ -42,15 +45,27 @@ class FlightRecorder:
     Values get 3/8 during the run, and at its end all that is left.
     """
 
-    def __init__(self, path: Path, max_disk: int) -> None:
+    def __init__(self, path: Path, max_disk: int, most_nodes: int) -> None:
+        """Of a step with more than `most_nodes`, only the end stays among the recent ops."""
         self.path = path
-        self._budget = max_disk
-        self._limit = max_disk  # less, if other processes have used up the job's budget
+        self.budget = max_disk  # It changes as other processes come and go, or the disk fills.
+        self.has_cut_step = False
+        self._most_nodes = most_nodes
         self._is_growing = True
         self._sizes: dict[str, int] = {}
+        self._totals: collections.Counter[str] = collections.Counter()  # by kind of file
         self._numbers = itertools.count()
         self._ops: list[_OpsFile] = []
         self._value_keys: set[str] = set()
+
+    @property
+    def used(self) -> int:
+        return self._totals.total()
+
+    @property
+    def least_budget(self) -> int:
+        """With less, what is never thinned would crowd out the latest ops."""
+        return self._lasting() * 8 // 3
 
     def sizes(self) -> dict[str, int]:
         """Of its files by name, apart from the status."""
@@ -60,25 +75,25 @@ class FlightRecorder:
         """No more steps will come, so no room need be set aside for them."""
         self._is_growing = False
 
-    def share_with_others(self, left_in_job: int) -> None:
-        self._limit = min(self._budget, self._used("") + left_in_job)
-
     def add_ops(self, new: Sequence[Packed]) -> None:
-        share = self._budget // 4
+        share = self.budget // 4
         # Files are thinned whole, so each is a small part of the share.
-        for group in _grouped(_surviving(new, share), share // 16):
+        for group in _grouped(_surviving(new, share), min(share // 16, _GROUP_BYTES)):
             size = blocks.stored_size(group)
-            self._thin_ops(group[-1].step, size)
+            step = group[-1].step
+            nodes = sum(block.nodes for block in group if block.step == step)
+            self._thin_ops(step, size)
             if size <= self._free():
                 name = self._new_name("ops-recent")
-                self._sizes[name] = blocks.write(self.path / name, group)
-                self._ops.append(_OpsFile(name, group[-1].step))
+                self._note(name, blocks.write(self.path / name, group))
+                self._ops.append(_OpsFile(name, step, nodes))
+                self._thin_long_step(step)
 
     def set_open_block(self, block: Packed | None) -> None:
         if block is None:
             self._remove(_OPEN_BLOCK)
         elif block.size <= self._free():
-            self._sizes[_OPEN_BLOCK] = blocks.write(self.path / _OPEN_BLOCK, [block])
+            self._note(_OPEN_BLOCK, blocks.write(self.path / _OPEN_BLOCK, [block]))
 
     def set_pins(self, pinned: Iterable[Packed]) -> None:
         """Keep these blocks, however old they get, and let go of other pinned ones."""
@@ -86,37 +101,39 @@ class FlightRecorder:
         for name in set(self._names("ops-pinned")) - wanted.keys():
             self._remove(name)
         for name, block in wanted.items():
-            room = min(self._budget // 8 - self._used("ops-pinned"), self._free())
+            room = min(self.budget // 8 - self._totals["ops-pinned"], self._free())
             if name not in self._sizes and block.size <= room:
-                self._sizes[name] = blocks.write(self.path / name, [block])
+                self._note(name, blocks.write(self.path / name, [block]))
 
     def keep_for_good(self, step: Sequence[Packed]) -> bool:
         """Put blocks out of thinning's way, in the room for values. Says whether they fitted."""
         if not step or blocks.stored_size(step) > self.room_for_values():
             return False
         name = self._new_name("ops-kept")
-        self._sizes[name] = blocks.write(self.path / name, step)
+        self._note(name, blocks.write(self.path / name, step))
         return True
 
     def add_history(self, new: History) -> None:
-        budget = min(self._budget // 16, _HISTORY_BYTES)
+        budget = min(self.budget // 16, _HISTORY_BYTES)
         old = self._names("history")
-        if self._used("history") + new.size <= budget:
+        if self._totals["history"] + new.size <= budget:
             # Small files are gathered before their number slows a reader down.
             small = list(itertools.takewhile(lambda n: self._sizes[n] < budget // 16, old[::-1]))
             old, size = small[::-1] if len(small) >= _HISTORY_FILES else [], budget
         else:
             size = budget // 2
         if old:
-            new = history.merge([*(history.read(self.path / name) for name in old), new])
+            stored = (history.read(self.path / name) for name in old)  # one at a time
+            new = history.merge(itertools.chain(stored, [new]))
+        new = history.thin(new, size)
         name = self._new_name("history")
-        self._sizes[name] = history.write(self.path / name, history.thin(new, size))
+        self._note(name, history.write(self.path / name, new))
         for name in old:
             self._remove(name)
 
     def add_sources(self, files: Iterable[SourceFile], *, is_user: bool) -> None:
         """A file with no room for its text is stored without. Libraries get half of the share."""
-        room = self._budget // (16 if is_user else 32) - self._used("sources")
+        room = self.budget // (16 if is_user else 32) - self._totals["sources"]
         sections = []
         for file in files:
             for version in (file, file._replace(lines=[])):
@@ -126,7 +143,7 @@ class FlightRecorder:
                     break
         if sections:
             name = self._new_name("sources")
-            self._sizes[name] = sources.write(self.path / name, sections)
+            self._note(name, sources.write(self.path / name, sections))
 
     def add_values(self, leaves: Leaves, at_most: int | None = None) -> bool:
         """Store what there is room for, the smallest first. Says whether all of it fitted."""
@@ -155,16 +172,16 @@ class FlightRecorder:
         return fitted
 
     def room_for_values(self) -> int:
-        lasting = self._used("values") + self._used("ops-kept")
-        others = self._used("") - lasting
-        set_aside = others + self._budget // 16
+        lasting = self._lasting()
+        others = self.used - lasting
+        set_aside = others + self.budget // 16
         if self._is_growing:
             # A large budget's shares are never filled, so they need not be set aside in full.
-            set_aside = max(set_aside, min(self._budget * 5 // 8, 2 * others + _ROOM_TO_GROW))
-        return self._limit - set_aside - lasting
+            set_aside = max(set_aside, min(self.budget * 5 // 8, 2 * others + _ROOM_TO_GROW))
+        return self.budget - set_aside - lasting
 
     def set_status(self, record: Status) -> None:
-        self._sizes[folder.STATUS] = status.write(self.path / folder.STATUS, record)
+        self._note(folder.STATUS, status.write(self.path / folder.STATUS, record))
 
     def set_harm(self, record: Harmed) -> None:
         self._mark(folder.HARM, lambda path: status.write(path, record))
@@ -173,14 +190,14 @@ class FlightRecorder:
         self._mark(folder.STOP, lambda path: hits.write_halt(path, halt))
 
     def set_tallies(self, section: bytes) -> None:
-        self._sizes[folder.HITS] = hits.write(self.path / folder.HITS, section)
+        self._note(folder.HITS, hits.write(self.path / folder.HITS, section))
 
     def set_verdict(self, verdict: Any) -> None:
-        self._sizes[folder.VERDICT] = status.write_verdict(self.path / folder.VERDICT, verdict)
+        self._note(folder.VERDICT, status.write_verdict(self.path / folder.VERDICT, verdict))
 
     def _mark(self, name: str, write: Callable[[Path], int]) -> None:
         try:
-            self._sizes[name] = write(self.path / name)
+            self._note(name, write(self.path / name))
         except OSError:
             # An empty file may still fit, and is enough for the exit status.
             with contextlib.suppress(OSError):
@@ -188,8 +205,8 @@ class FlightRecorder:
             raise
 
     def _thin_ops(self, newest_step: int, coming: int) -> None:
-        used = self._used("ops-recent") + coming
-        share = min(self._budget // 4, used - coming + self._free())
+        used = self._totals["ops-recent"] + coming
+        share = min(self.budget // 4, used - coming + self._free())
         while self._ops:
             age = newest_step - self._ops[0].last_step
             # Steps are counted anew when all before turns out to be setup, hence the `abs`.
@@ -200,17 +217,29 @@ class FlightRecorder:
             used -= self._sizes[oldest]
             self._remove(oldest)
 
+    def _thin_long_step(self, step: int) -> None:
+        """Whoever reads a step, as the explanation of a harm does, holds all of it in memory."""
+        files = [file for file in self._ops if file.last_step == step]
+        nodes = sum(file.nodes for file in files)
+        for file in files[:-1]:
+            if nodes <= self._most_nodes:
+                break
+            nodes -= file.nodes
+            self._ops.remove(file)
+            self._remove(file.name)
+            self.has_cut_step = True
+
     def _write_shard(self, shard: dict[str, Array]) -> None:
         if shard:
             name = self._new_name("values", "safetensors")
-            self._sizes[name] = values.write(self.path / name, shard)
+            self._note(name, values.write(self.path / name, shard))
             self._value_keys.update(shard)
 
     def _free(self) -> int:
         """The room for more ops, beside what history and sources may yet take of their shares."""
-        share = self._budget // 16
-        to_come = 2 * share - self._used("history") - self._used("sources")
-        return self._budget - share - self._used("") - (max(to_come, 0) if self._is_growing else 0)
+        share = self.budget // 16
+        to_come = 2 * share - self._totals["history"] - self._totals["sources"]
+        return self.budget - share - self.used - (max(to_come, 0) if self._is_growing else 0)
 
     def _new_name(self, kind: str, extension: str = "seg") -> str:
         return f"{kind}-{next(self._numbers):09d}.{extension}"
@@ -218,12 +247,21 @@ class FlightRecorder:
     def _names(self, kind: str) -> list[str]:
         return [name for name in self._sizes if name.startswith(kind)]
 
-    def _used(self, kind: str) -> int:
-        return sum(size for name, size in self._sizes.items() if name.startswith(kind))
+    def _lasting(self) -> int:
+        return self._totals["values"] + self._totals["ops-kept"]
+
+    def _note(self, name: str, size: int) -> None:
+        self._totals[_kind(name)] += size - self._sizes.get(name, 0)
+        self._sizes[name] = size
 
     def _remove(self, name: str) -> None:
-        if self._sizes.pop(name, None) is not None:
+        if name in self._sizes:
+            self._totals[_kind(name)] -= self._sizes.pop(name)
             (self.path / name).unlink(missing_ok=True)
+
+
+def _kind(name: str) -> str:
+    return name.rpartition("-")[0]
 
 
 def _surviving(new: Sequence[Packed], share: int) -> Sequence[Packed]:
