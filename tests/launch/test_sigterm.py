@@ -6,7 +6,8 @@ import pytest
 PRELUDE = """\
 import multiprocessing, os, signal, time
 from tdbg.launch.inside.sigterm import LastAct
-LastAct(lambda: print("saved", flush=True)).install()
+def save(): print("saved", flush=True)
+LastAct(lambda: save()).install()
 """
 
 
@@ -48,3 +49,27 @@ def test_forked_children_die_at_once_however_early(run_armed):
         assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
     """)
     assert (run.returncode, run.stdout) == (0, "")
+
+
+def test_an_echo_and_the_programs_handlers_do_not_disturb_the_saving(run_armed):
+    run = run_armed("""
+        def save():
+            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signal.SIGCHLD)
+            print("saved in full", flush=True)
+        signal.signal(signal.SIGCHLD, lambda *_: 1 / 0)
+        signal.raise_signal(signal.SIGTERM)
+    """)
+    assert (run.returncode, run.stdout) == (-signal.SIGTERM, "saved in full\n")
+
+
+def test_a_later_sigterm_kills_a_saving_that_hangs(run_armed):
+    run = run_armed("""
+        def save():
+            for _ in range(600):
+                time.sleep(0.1)
+                signal.raise_signal(signal.SIGTERM)
+            print("outlived them all", flush=True)
+        signal.raise_signal(signal.SIGTERM)
+    """)
+    assert (run.returncode, run.stdout) == (-signal.SIGTERM, "")

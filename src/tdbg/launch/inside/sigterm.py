@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # Hooks on the module beneath `signal` also reach those who did `from signal import signal`.
 _signal: Any = __import__("_signal")
 _SECONDS_FOR_MAIN_THREAD, _SECONDS_TO_ACT = 0.5, 25
+_SECONDS_OF_ECHO = 1  # A scheduler signals each process, and a launcher passes that on once more.
 
 
 class LastAct:
@@ -75,30 +76,51 @@ class LastAct:
                 return
             time.sleep(_SECONDS_FOR_MAIN_THREAD)
             if not self._has_begun and self._get(_signal.SIGTERM) is self:
-                import ctypes
-
                 self._has_begun = True
-                # Python lets only the main thread do this.
-                ctypes.CDLL(None).signal(_signal.SIGTERM, ctypes.c_void_p(_signal.SIG_DFL))
+                self._disarm()
                 _thread.start_new_thread(self._schedule, (self._act_and_die,))
                 time.sleep(_SECONDS_TO_ACT)  # A device that waits for a collective is never read.
                 os.kill(os.getpid(), _signal.SIGTERM)
 
     def __call__(self, number: int, frame: object) -> None:
-        self._set(number, _signal.SIG_DFL)  # First, so that a second signal kills at once.
         if self._has_begun:
             return
         self._has_begun = True
         try:
+            self._mute_program()
+            _thread.start_new_thread(self._disarm, (_SECONDS_OF_ECHO,))
             self._schedule(self._act_and_die)
-        except RuntimeError:  # There is no thread to be had.
-            os.kill(os.getpid(), number)
+        except BaseException:  # There is no thread to be had, or a handler was too quick for us.
+            self._die()
+
+    def _mute_program(self) -> None:
+        """But for us it would be dead. A DataLoader's handler raises when its workers die too."""
+        for number in _signal.valid_signals() - {_signal.SIGTERM}:
+            if callable(self._get(number)):
+                is_impatient = number == _signal.SIGINT
+                self._set(number, _signal.SIG_DFL if is_impatient else lambda *_: None)
+
+    def _disarm(self, after: float = 0) -> None:
+        """From then on, another signal kills at once."""
+        import time
+
+        time.sleep(after)
+        try:
+            self._set(_signal.SIGTERM, _signal.SIG_DFL)
+        except ValueError:  # Python lets only the main thread do that.
+            import ctypes
+
+            ctypes.CDLL(None).signal(_signal.SIGTERM, ctypes.c_void_p(_signal.SIG_DFL))
 
     def _act_and_die(self) -> None:
         try:
             self._act()
         finally:
-            os.kill(os.getpid(), _signal.SIGTERM)
+            self._die()
+
+    def _die(self) -> None:
+        self._disarm()
+        os.kill(os.getpid(), _signal.SIGTERM)
 
     def _set_for_program(self, set_: Callable[..., object], number: int, handler: object) -> object:
         if (number, handler) == (_signal.SIGTERM, _signal.SIG_DFL) and os.getpid() == self._pid:
