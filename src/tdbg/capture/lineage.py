@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import weakref
-
 from tdbg.capture.intent import is_deliberate
 from tdbg.capture.log import Memory, OpLog, Value
+from tdbg.capture.weak import WeakValues
 from tdbg.model import families
 from tdbg.model.graph import Ref
 from tdbg.model.op import Kind
@@ -27,7 +26,7 @@ class Taint:
 
 class Lineage:
     def __init__(self) -> None:
-        self._taints: weakref.WeakSet[Taint] = weakref.WeakSet()
+        self._taints: WeakValues[int, Taint] = WeakValues()  # by id
 
     def trace(self, log: OpLog) -> None:
         """Work out the intent and the birth of the non-finite values logged since last time."""
@@ -49,7 +48,7 @@ class Lineage:
             is_write = kind in (Kind.COMPUTE, Kind.OPAQUE) and _adds(value, carriers)
             if memory.taint is None or is_write:
                 memory.taint = Taint(memory.taint, log.ref(value), value, value.birth)
-                self._taints.add(memory.taint)
+                self._taints[id(memory.taint)] = memory.taint
             if value.deliberate:
                 log.deliberate.append(value.position)
             else:
@@ -63,7 +62,7 @@ class Lineage:
         if not is_tainted:
             return []
         ranks: dict[int, tuple[bool, bool]] = {}
-        for taint in list(self._taints):
+        for taint in list(self._taints.values()):
             for ref in (taint.birth, *taint.writes):
                 rank = taint.value.deliberate, ref is not taint.birth
                 ranks[ref.serial] = min(rank, ranks.get(ref.serial, rank))

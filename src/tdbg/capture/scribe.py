@@ -23,10 +23,9 @@ _MOST_SITES = 100_000
 
 
 class _Known(weakref.ref[Any]):
-    """One object for each tensor, as more would keep the garbage collector busy."""
+    """It holds the memory too, as more objects would keep the garbage collector busy."""
 
-    __slots__ = ("key", "memory")
-    key: int
+    __slots__ = ("memory",)
     memory: Memory
 
 
@@ -41,8 +40,6 @@ class Scribe:
         self.gate: Gate | None = None
         self._on_first_op: Callable[[], None] | None = on_first_op
         self._known: dict[int, _Known] = {}
-        table = self._known
-        self._forget = lambda known: table.pop(known.key, None)
         self._for_probes: list[tuple[Value, Array]] = []
         self._sites: dict[tuple[Any, ...], Site] = {}
         self._lap: Lap | None = None  # for the next node
@@ -125,8 +122,10 @@ class Scribe:
 
     def bind(self, tensor: object, value: Value) -> None:
         """From now on, this is what the tensor holds. A write to it is a new output, bound anew."""
-        known = self._known[id(tensor)] = _Known(tensor, self._forget)
-        known.key, known.memory = id(tensor), self.recorder.log.memories[value.buffer]
+        # The callback is no Python code, for the reason that `weak` gives.
+        forget = functools.partial(self._known.pop, id(tensor))
+        known = self._known[id(tensor)] = _Known(tensor, forget)
+        known.memory = self.recorder.log.memories[value.buffer]
 
     def add(
         self,

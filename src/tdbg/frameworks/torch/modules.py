@@ -13,6 +13,7 @@ from torch.nn.modules import module as module_hooks
 
 from tdbg.capture.judge import Watched
 from tdbg.capture.log import UNREAD, ModelCall
+from tdbg.capture.weak import dropping
 from tdbg.frameworks import keras_names
 from tdbg.frameworks.namespaces import global_variables
 from tdbg.frameworks.torch import internals, wrappers
@@ -105,10 +106,7 @@ class Modules:
         if child is not None and not internals.is_compiling():
             key, parents = id(child), self._parents
             if key not in parents or parents[key][0]() is None:
-                parents[key] = (
-                    weakref.ref(parent),
-                    weakref.ref(child, lambda _: parents.pop(key, 0)),
-                )
+                parents[key] = weakref.ref(parent), dropping(child, parents, key)
 
     def _on_new_buffer(self, module: nn.Module, name: str, buffer: torch.Tensor | None) -> None:
         """Light mode reads what is written into a buffer, but this takes a buffer's place."""
@@ -248,8 +246,7 @@ class Modules:
             named.setdefault(alias, named[name])
 
     def _note_path(self, module: nn.Module, path: str, root: _Root) -> None:
-        key, paths = id(module), self._paths
-        paths[key] = path, root, weakref.ref(module, lambda _: paths.pop(key, 0))
+        self._paths[id(module)] = path, root, dropping(module, self._paths, id(module))
 
     def _read(self, root: _Root, children: _Children, stack: Stack) -> list[Watched]:
         root.names, root.aliases = {}, {}
