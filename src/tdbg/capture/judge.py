@@ -16,6 +16,7 @@ from tdbg.model.op import Kind, Stage
 from tdbg.model.outcome import Concern, HarmKind
 
 _WORKING = (Kind.COMPUTE, Kind.OPAQUE)
+_MOST_LOSSES = 256
 
 # A weight, a buffer or a piece of optimizer state, with its name, as it is now.
 Watched = tuple[HarmKind, str, Value]
@@ -61,6 +62,11 @@ class Judge:
             known = seen.get(name)
             if known is None or value.deliberate:
                 seen[name] = value
+
+    def shed_losses(self) -> None:
+        """A step may never end, as beside an optimizer that is not used. Needs their summaries."""
+        old, recent = self.losses[:-_MOST_LOSSES], self.losses[-_MOST_LOSSES:]
+        self.losses = [loss for loss in old if loss.is_bad][:_MOST_LOSSES] + recent
 
     def forget(self, names: Iterable[str]) -> None:
         for name in names:

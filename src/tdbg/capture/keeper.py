@@ -28,6 +28,7 @@ except ImportError:  # An install without a compiler lacks it.
 
 _POOLED_BYTES = 32 * 1024  # above this, fresh pages cost more than the copy itself
 _BYTES_PER_ENTRY = 300
+_LEAST_BUDGET = 16 * 10**6  # after a copy has found no memory
 
 
 class Buffers(Protocol):
@@ -179,11 +180,25 @@ class Keeper:
                 kept.copy = string_at(address, size)
             else:
                 spare = self._pool.get(size)
-                kept.copy = spare.pop() if spare else np.empty(size, np.uint8)
-                memmove(kept.copy.ctypes.data, address, size)
+                try:
+                    kept.copy = spare.pop() if spare else np.empty(size, np.uint8)
+                    memmove(kept.copy.ctypes.data, address, size)
+                except MemoryError:
+                    self._give_way(kept)
         else:
             self._charge(kept, 0)
         kept.buffer = None
+
+    def _give_way(self, kept: Kept) -> None:
+        """The process has less memory than the budget allows for, and the program needs some."""
+        self._charge(kept, 0)
+        self.budget = min(self.budget, max(self._used // 2, _LEAST_BUDGET))
+        self.fell_short = True
+        for serial in list(self._shelves):
+            if self._shelves[serial] is kept.shelf:
+                break
+            self._clear(serial)
+        self._pool = {}
 
     def _view(self, buffer: Any, layout: Layout) -> Array | None:
         if not layout.count:

@@ -31,6 +31,7 @@ except ImportError:  # An install without a compiler lacks it.
     from threading import RLock
 
 _BYTES_PER_NODE = 1500  # in the open block, with its tensors and its share of encoding
+_FEWEST_NODES = 5_000  # in a block that is cut for its size
 _MOST_NOTES = 64
 _SHORT_BLOCK = 20_000  # nodes, from which on a block is cut where that costs nothing
 
@@ -110,7 +111,7 @@ class Recorder:
         self.steps = StepFinder(loops, adapter.has_optimizer)
         self.timeline = Timeline(sink, self.keeper, self.steps, loops)
         self.timeline.setup_stack = self.stacks.here()
-        self.most_nodes = max(max_memory // 8 // _BYTES_PER_NODE, 5_000)
+        self.most_nodes = max(max_memory // 8 // _BYTES_PER_NODE, _FEWEST_NODES)
         self.probes: list[Probe] = []  # changed in place, as adapters hold it
         self.checkpoints: Checkpoints | None = None
         self.ledger = Ledger()
@@ -409,6 +410,7 @@ class Recorder:
         if is_last or self._unread or not self._adapter.has_unread_summaries():
             self._settle()
             self._check(stack)
+            judge.shed_losses()
         self._unread = self.timeline.close(step), judge.losses if ends_step else [], judge.evaluated
         judge.losses, judge.evaluated = [] if ends_step else judge.losses, []
         self.expects_manual_update &= not ends_step

@@ -75,6 +75,8 @@ def tell_of_python_engine(why: str) -> None:
 def reason(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"it cannot be written ({error.strerror})"
+    if isinstance(error, MemoryError):
+        return "the process is out of memory"
     return f"a bug in tdbg ({type(error).__name__}: {error}); TDBG_DEBUG=1 shows where"
 
 

@@ -15,7 +15,8 @@ from tdbg.model.layout import Layout
 from tdbg.summaries import reader
 
 HOST = "cpu"  # the device whose memory the kernel reads
-_MOST_LAYOUTS = 50_000
+_FEWEST_LAYOUTS, _MOST_LAYOUTS = 12_000, 48_000  # that are kept, at about 1 kB each
+_SAMPLED = 64  # One in so many is remembered for longer.
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
@@ -38,6 +39,9 @@ class Plans:
         self._on_devices: dict[tuple[Any, ...], Plan] = {}
         self._others: dict[tuple[Any, ...], Plan] = {}
         self.has_lazy_views = False
+        self._room = _FEWEST_LAYOUTS
+        self._sample: set[tuple[Any, ...]] = set()
+        self._returns = 0  # of sampled layouts that had been forgotten
 
     def locate(self, tensor: torch.Tensor) -> tuple[Any, Plan]:
         """A tensor's storage and layout. The storage is None if its elements cannot be read."""
@@ -67,8 +71,7 @@ class Plans:
         else:
             fields = dtype, tensor.shape, tensor.stride(), tensor.storage_offset(), str(device), ""
         if fields not in self._others:
-            if len(self._others) > _MOST_LAYOUTS:
-                self._others, self._on_devices, self.plain = {}, {}, {}
+            self._make_room(fields)
             plan = Plan(*fields)
             is_readable = not form and (device.type == HOST or not plan.count)
             plan.summarize = reader(dtype, plan.shape, plan.strides) if is_readable else None
@@ -79,6 +82,20 @@ class Plans:
             if is_readable and device.type == HOST and not tensor.is_complex():
                 self.plain[(*fields[1:4], tensor.dtype)] = plan
         return None if form else tensor.untyped_storage(), self._others[fields]
+
+    def _make_room(self, new: tuple[Any, ...]) -> None:
+        """Slices of a data set bring new offsets for ever. Only layouts that return earn room."""
+        if new in self._sample:
+            self._returns += 1
+        elif len(self._others) % _SAMPLED == 0:
+            if len(self._sample) * _SAMPLED > 2 * _MOST_LAYOUTS:
+                self._sample = set()
+            self._sample.add(new)
+        if len(self._others) > self._room:
+            if 2 * self._returns * _SAMPLED > self._room and self._room < _MOST_LAYOUTS:
+                self._room *= 2
+            else:
+                self._others, self._on_devices, self.plain, self._returns = {}, {}, {}, 0
 
 
 def _key_on_device(tensor: torch.Tensor) -> tuple[Any, ...]:
