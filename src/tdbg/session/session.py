@@ -251,7 +251,7 @@ class Session:
 
             recorder = crew.attached.recorder
             crew.watcher = Watcher(recorder, self._sink, self)
-            recorder.checkpoints = self._tap.watcher = crew.watcher
+            recorder.judging.checkpoints = self._tap.watcher = crew.watcher
         return crew.watcher
 
     def _may_be_light(self, step: int) -> bool:
@@ -287,7 +287,7 @@ class Session:
         is_light = self.plan.options.light or bool(range(*self.plan.options.steps))
         self._status.is_light = is_light and loaded.has_light_mode
         if self._status.is_light:
-            loaded.recorder.light = Light(self._may_be_light, self._replay)
+            loaded.recorder.judging.light = Light(self._may_be_light, self._replay)
         if self.plan.options.watch or self.plan.watchpoints:
             self._watching().begin(self.plan.options.watch, self.plan.watchpoints)
         if self.plan.options.dump and self.plan.role != "bystander":

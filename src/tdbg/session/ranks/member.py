@@ -59,7 +59,7 @@ class Member:
         self._lookout: Lookout | None = None
 
     def start(self, framework_folder: str) -> None:
-        self._recorder.peers = self
+        self._recorder.judging.peers = self
         self._lookout = Lookout(self, self._recorder, framework_folder)
         self._lookout.start()
 
@@ -70,7 +70,9 @@ class Member:
     # The recorder and the session call these, with the recorder's lock.
 
     def before_update(self, *, is_excused: bool) -> None:
-        if not self._recorder.found_harm and (changes := self._samples.before_update(self._part)):
+        if not self._recorder.judging.found_harm and (
+            changes := self._samples.before_update(self._part)
+        ):
             self._change(**changes)
         self._sift(self._recorder.log.serial, is_excused=is_excused)
         self.act()
@@ -106,7 +108,7 @@ class Member:
         self._change(error=how, obeyed=obeyed and not is_well, ended=time.time())
         if is_well and not obeyed:
             self._change(saving="done", still_for=0, **self._calls(), **self._samples.conclude())
-        elif not self._recorder.found_harm:
+        elif not self._recorder.judging.found_harm:
             self._recorder.settle_quietly()
             self.conclude()
         return how == "lost" or (obeyed and bool(how))
@@ -171,7 +173,7 @@ class Member:
         self._sink.flush()
 
     def _sift(self, serial: int, *, is_excused: bool = False) -> None:
-        if self._recorder.found_harm:  # What follows it is NaN, and nobody will ask.
+        if self._recorder.judging.found_harm:  # What follows it is NaN, and nobody will ask.
             self._recorder.ledger.given.clear()
         elif self._recorder.ledger.given and self._sendings.sift(serial, is_excused=is_excused):
             self._explain(None)
