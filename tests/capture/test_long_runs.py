@@ -38,6 +38,7 @@ def test_full_tables_begin_anew_and_let_go_of_old_code(record_script, monkeypatc
 
 def test_a_step_too_long_for_memory_keeps_its_end_and_its_origin(record_script, monkeypatch):
     monkeypatch.setattr("tdbg.capture.recorder._FEWEST_NODES", 100)
+    monkeypatch.setattr("tdbg.capture.lineage._LONG_BLOCK", 100)
     monkeypatch.setattr("tdbg.sinks.file._FEWEST_NODES", 300)
     monkeypatch.setattr("tdbg.sinks.flight._GROUP_BYTES", 10_000)
     source = """
@@ -52,7 +53,7 @@ def test_a_step_too_long_for_memory_keeps_its_end_and_its_origin(record_script, 
     """
     run = record_script(source, max_memory="1MB")
     assert (run.origin.op, run.origin.line) == ("log", run.line_marked("origin"))
-    assert sum(block.nodes for block in Part(*folder.parts(run.folder)).packed(0)) < 1500
+    assert sum(block.nodes for block in Part(*folder.parts(run.folder)).packed(0)) < 700
     assert "--max-memory" in run.words
 
 

@@ -11,6 +11,7 @@ from tdbg.model.op import Kind
 
 _MOST_TAINTS = 8
 _MOST_PINS = 8
+_LONG_BLOCK = 20_000  # nodes, with which a block is worth its memory only for a birth
 
 
 class Taint:
@@ -27,6 +28,7 @@ class Taint:
 class Lineage:
     def __init__(self) -> None:
         self._taints: WeakValues[int, Taint] = WeakValues()  # by id
+        self._long: set[int] = set()  # serials
 
     def trace(self, log: OpLog) -> None:
         """Work out the intent and the birth of the non-finite values logged since last time."""
@@ -66,7 +68,11 @@ class Lineage:
             for ref in (taint.birth, *taint.writes):
                 rank = taint.value.deliberate, ref is not taint.birth
                 ranks[ref.serial] = min(rank, ranks.get(ref.serial, rank))
-        return sorted(ranks, key=lambda serial: (ranks[serial], serial))[:_MOST_PINS]
+        if len(closed.sites) > _LONG_BLOCK:
+            self._long.add(closed.serial)
+        self._long.intersection_update(ranks)
+        worthy = (serial for serial in ranks if not (serial in self._long and ranks[serial][1]))
+        return sorted(worthy, key=lambda serial: (ranks[serial], serial))[:_MOST_PINS]
 
 
 def _inherit(log: OpLog, value: Value, source: Value, *, is_only_source: bool) -> None:

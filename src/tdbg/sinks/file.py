@@ -26,7 +26,7 @@ from tdbg.sinks.flight import FlightRecorder
 
 _MOST_QUEUED_BYTES = 16 * 10**6
 _MOST_RANKS_MEASURED = 16
-_BYTES_PER_NODE_READ = 4000  # with what explaining a harm makes of it
+_BYTES_PER_NODE_READ = 5000  # with what explaining a harm makes of it
 _FEWEST_NODES = 25_000  # that a step keeps, however little memory there is
 _MOST_DIGESTS_UNOPENED = 1000  # in a process that may never get a part
 _LATEST_BLOCKS = 4  # stay in memory, so that a harm is explained even if they fit on no disk
