@@ -1,4 +1,7 @@
-"""tdbg: a debugger for tensor programs."""
+"""tdbg: a debugger for tensor programs.
+
+PYTEST_DONT_REWRITE: pytest would warn of a plugin's package that was imported before it started.
+"""
 
 from tdbg.errors import Harm, Stopped, UsageError, ValueUnavailable
 from tdbg.version import VERSION as __version__
@@ -46,6 +49,13 @@ _MODULES = {
     "recording": ("Origin", "Recording", "open"),
     "views": ("View",),
 }
+
+
+def load_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%load_ext tdbg`."""
+    from tdbg.integrations.magic import register
+
+    register(shell)
 
 
 def __getattr__(name: str) -> object:

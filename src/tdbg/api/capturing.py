@@ -19,8 +19,13 @@ from tdbg.session.plan import Plan
 if TYPE_CHECKING:
     from tdbg.api.graph import Tensor
     from tdbg.tfdbg.requests import Request
+    from tdbg.watching.watchpoint import Watchpoint
 
     Condition = str | os.PathLike[str] | Callable[[Tensor], object]
+
+# A test's recording must not take the ops of the user's own, so the pytest plugin reads these.
+open_blocks: list[Path] = []
+giving_way: list[Callable[[], None]] = []  # called before the next block begins
 
 
 @contextlib.contextmanager
@@ -61,6 +66,17 @@ def record(
 
         watchpoints = watching.read_all(watch)
     options.check_engine()
+    with recorded(out, options, watchpoints) as path:
+        yield path
+
+
+@contextlib.contextmanager
+def recorded(
+    out: str | os.PathLike[str] | None, options: Options, watchpoints: Iterable[Watchpoint] = ()
+) -> Iterator[Path | None]:
+    """`record`, once its options are checked."""
+    while giving_way:
+        giving_way.pop()()
     try:
         path = folder.create(out, [sys.executable, *sys.argv])
     except OSError as error:
@@ -70,10 +86,13 @@ def record(
         yield None
         return
     say(f"recording to {folder.shown(path)}")
-    with current.instead(
-        Plan(path, options, "main", role_after_fork="bystander", watchpoints=watchpoints)
-    ):
-        yield path
+    plan = Plan(path, options, "main", role_after_fork="bystander", watchpoints=[*watchpoints])
+    open_blocks.append(path)
+    try:
+        with current.instead(plan):
+            yield path
+    finally:
+        open_blocks.remove(path)
 
 
 def _dumped(dump: Request | Iterable[Request] | None, to: str | Sequence[str]) -> str:

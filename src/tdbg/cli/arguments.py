@@ -5,10 +5,22 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tdbg.errors import UsageError
 from tdbg.recording import folder
+
+
+class HelpWanted(Exception):
+    """`--help` was given. It carries the parser, which completion reads too."""
+
+    def __init__(self, parser: Parser) -> None:
+        self.parser = parser
+
+
+class _Help(argparse.Action):
+    def __call__(self, parser: Any, *_: object, **__: object) -> None:
+        raise HelpWanted(parser)
 
 
 class Parser(argparse.ArgumentParser):
@@ -20,7 +32,14 @@ class Parser(argparse.ArgumentParser):
             epilog=epilog,
             allow_abbrev=False,  # An abbreviation would break when an option is added.
             formatter_class=argparse.RawDescriptionHelpFormatter,
+            add_help=False,
         )
+        self.add_argument("-h", "--help", action=_Help, nargs=0, help="show this help and exit")
+        self.takes_program = False  # whether a program and its arguments follow the options
+
+    @property
+    def actions(self) -> list[argparse.Action]:
+        return self._actions
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         parsed, extra = self.parse_known_args(arguments)
@@ -84,9 +103,9 @@ def add_silence_option(parser: Parser) -> None:
     )
 
 
-def silenced(given: argparse.Namespace) -> tuple[str, ...]:
-    if not given.silence:
+def silenced(texts: Sequence[str]) -> tuple[str, ...]:
+    if not texts:
         return ()
     from tdbg.analysis.findings.silence import Silence  # It needs NumPy.
 
-    return Silence.checked(given.silence)
+    return Silence.checked(texts)

@@ -32,7 +32,7 @@ def main(arguments: Sequence[str]) -> int:
     out = parser.parse(arguments).out
     if importlib.util.find_spec("torch") is None:
         raise UsageError("the demo needs PyTorch. Install it with `pip install torch`.")
-    options = [] if out is None else [f"--out={out}"]
+    options = ["--no-settings", *([] if out is None else [f"--out={out}"])]
     returncode = child.run([sys.executable, "-m", "tdbg", "run", *options, str(_MODEL)])
     if returncode == HARM_STATUS:
         return 0

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Protocol, cast
 
-from tdbg.cli.arguments import Parser
+from tdbg.cli.arguments import HelpWanted, Parser
 from tdbg.errors import USAGE_STATUS, UsageError
 from tdbg.launch.inside.process import stay_out
 from tdbg.notices import say
@@ -23,7 +23,10 @@ class Subcommand(Protocol):
 
 
 # Each is a module of this package, and is loaded only if it is asked for.
-SUBCOMMANDS = ("run", "report", "open", "web", "diff", "repro", "debug", "attach", "listen", "demo")
+SUBCOMMANDS = (
+    *("run", "report", "open", "web", "diff", "repro", "debug", "attach", "listen"),
+    *("list", "clean", "demo", "completion"),
+)
 
 _EXAMPLES = """\
 examples:
@@ -43,6 +46,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         try:
             return _dispatch(sys.argv[1:] if arguments is None else arguments)
+        except HelpWanted as wanted:
+            wanted.parser.print_help()
+            return 0
         finally:
             if sys.stdout is not None:
                 sys.stdout.flush()  # Here, where a broken pipe can still be handled.
@@ -58,25 +64,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _dispatch(arguments: Sequence[str]) -> int:
     if arguments and arguments[0] in SUBCOMMANDS:
-        return _subcommand(arguments[0]).main(arguments[1:])
-    parser = _parser()
+        return subcommand(arguments[0]).main(arguments[1:])
+    parser = main_parser()
     if not arguments:
         parser.print_help(sys.stderr)
         return USAGE_STATUS
     word = arguments[0]
     if word.startswith("-"):
-        parser.parse([word])  # Exits, after --help or --version.
+        parser.parse([word])  # --help and --version do not return.
     if word.endswith(".py"):
         raise UsageError(f"unknown command {word}. To record it, use `tdbg run {word}`.")
     parser.reject("command", word, SUBCOMMANDS)
 
 
-def _subcommand(name: str) -> Subcommand:
+def subcommand(name: str) -> Subcommand:
     return cast(Subcommand, importlib.import_module(f"tdbg.cli.{name}"))
 
 
-def _parser() -> Parser:
-    listing = "\n".join(f"  {name:<10}{_subcommand(name).SUMMARY}" for name in SUBCOMMANDS)
+def main_parser() -> Parser:
+    listing = "\n".join(f"  {name:<12}{subcommand(name).SUMMARY}" for name in SUBCOMMANDS)
     parser = Parser(
         "tdbg",
         usage="tdbg COMMAND [arguments]",

@@ -54,7 +54,7 @@ def main(arguments: Sequence[str]) -> int:
     add_silence_option(parser)
     parser.add_argument("--rank", metavar="N", help="show only what this rank found by itself")
     given = parser.parse(arguments)
-    path, silence = recording(given), silenced(given)
+    path, silence = recording(given), silenced(given.silence)
 
     from tdbg.commands.report import report
 

@@ -1,0 +1,1 @@
+"""tdbg inside other tools: pytest and IPython."""
