@@ -3,14 +3,40 @@
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
+
+
+class Audience:
+    """Takes what a recording process would print, for a host that shows it in its own way."""
+
+    def hear(self, line: str) -> None: ...
+
+    def see(self, report: object) -> None: ...
+
+
+audience: Audience | None = None
+
+
+@contextlib.contextmanager
+def heard_by(host: Audience) -> Iterator[None]:
+    global audience
+    audience, former = host, audience
+    try:
+        yield
+    finally:
+        audience = former
 
 
 def say(text: str) -> None:
     """Print "tdbg: text" as one line on the process's real standard error. Never raises."""
+    visible = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    if audience is not None:
+        with contextlib.suppress(Exception):
+            audience.hear(visible)
+        return
     stream = sys.__stderr__
     if stream is None:  # Closed at the start, so descriptor 2 may be a file of the program's.
         return
-    visible = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
     with contextlib.suppress(Exception):
         stream.flush()
     with contextlib.suppress(Exception):

@@ -34,6 +34,20 @@ def is_user_file(path: str, framework_folder: str) -> bool:
     return not is_installed and not path.startswith((*_LIBRARY_FOLDERS, framework_folder))
 
 
+class _AtOffset(Frame):
+    """Python 3.10 gives no columns, but loops show only if the calls of one line are told apart."""
+
+    offset: int | None = None
+    __hash__ = Frame.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        offsets = {self.offset, getattr(other, "offset", None)} - {None}
+        return tuple.__eq__(self, other) is True and len(offsets) < 2
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
 class Stacks:
     """Equal stacks are one object, so that its `id` can be a key."""
 
@@ -87,6 +101,9 @@ class Stacks:
         frame = Frame(
             code.co_filename, *_position(code, offset), code.co_name, self.mention(code.co_filename)
         )
+        if frame.column < 0:
+            frame = _AtOffset(*frame)
+            frame.offset = offset
         self.instructions[frame] = code, offset
         return frame
 

@@ -56,7 +56,7 @@ def create(out: str | os.PathLike[str] | None, command: Sequence[str]) -> Path:
     if out is not None and not os.fspath(out):
         raise UsageError("--out needs the name of a folder.")
     now = datetime.now().astimezone()
-    place = _home() if out is None else Path(out)
+    place = default_home() if out is None else Path(out)
     launch = launches.of(command, os.environ)
     if launch is not None and (out is None or "{time}" in os.fspath(out)):
         is_one_job = launch.waits_for_others or launches.rank_and_world_size(os.environ)[1]
@@ -65,7 +65,7 @@ def create(out: str | os.PathLike[str] | None, command: Sequence[str]) -> Path:
         launch = None
     try:
         if out is None:
-            path = _create_in_home(now, command)
+            path = _create_in_home(now, command, place)
         else:
             path = _create_at(place, now, command, launch)
     except OSError as error:
@@ -75,6 +75,11 @@ def create(out: str | os.PathLike[str] | None, command: Sequence[str]) -> Path:
             f"cannot record to {place}: {error.strerror}. Choose another folder with --out."
         ) from None
     return path
+
+
+def create_in(home: Path, command: Sequence[str]) -> Path:
+    """As `create` does in the default place, but never a share of a job. Raises OSError."""
+    return _create_in_home(datetime.now().astimezone(), command, home)
 
 
 def discard(path: Path, *, keep_folder: bool) -> None:
@@ -135,7 +140,7 @@ def is_of_listener(manifest: dict[str, Any]) -> bool:
 
 def latest() -> Path:
     """The newest recording in the default place, or the last one made with --out if newer."""
-    home = _home()
+    home = default_home()
     candidates: list[Path] = []
     with contextlib.suppress(OSError):
         candidates += home.absolute().iterdir()
@@ -263,7 +268,7 @@ def _manifest_of_dump(path: str | os.PathLike[str]) -> dict[str, Any] | None:
     return {"tdbg": "", "command": [], "cwd": "", "created": created, DUMP: found.version}
 
 
-def _home() -> Path:
+def default_home() -> Path:
     return Path(os.environ.get("TDBG_DIR") or _DEFAULT_HOME)
 
 
@@ -274,8 +279,8 @@ def _created(path: Path) -> float:
         return (path / _MANIFEST).stat().st_mtime
 
 
-def _create_in_home(now: datetime, command: Sequence[str]) -> Path:
-    home = _home().absolute()
+def _create_in_home(now: datetime, command: Sequence[str], home: Path) -> Path:
+    home = home.absolute()
     with contextlib.suppress(FileExistsError):
         home.mkdir(parents=True)
     # $TDBG_DIR may hold the user's own files too, which git must go on seeing.
@@ -304,7 +309,7 @@ def _create_at(out: Path, now: datetime, command: Sequence[str], launch: Launch 
                 "Give --out a new folder, or put {time} in its name."
             )
     with contextlib.suppress(OSError):  # Fails, as it should, where there is no default place.
-        (_home() / _LAST_OUT).write_bytes(os.fsencode(path))
+        (default_home() / _LAST_OUT).write_bytes(os.fsencode(path))
     return path
 
 

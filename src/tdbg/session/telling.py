@@ -11,6 +11,7 @@ import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tdbg import notices
 from tdbg.model.hits import Halt
 from tdbg.model.location import user_frame
 from tdbg.model.outcome import Harmed
@@ -59,7 +60,9 @@ def print_report(recording: Path) -> str:
         sys.stdout.flush()
     # A notebook shows only `sys.stderr`, but a test runner would swallow it.
     stream = sys.stderr if "ipykernel" in sys.modules else sys.__stderr__
-    if stream is not None and not stream.closed:
+    if notices.audience is not None:
+        notices.audience.see(view)
+    elif stream is not None and not stream.closed:
         with contextlib.suppress(OSError):
             stream.write("\n")
             plain.show(view, stream)

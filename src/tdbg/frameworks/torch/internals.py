@@ -4,31 +4,43 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import torch
-import torch._guards
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+
+from tdbg.errors import Unsupported
+
+# Before 2.9, compiled code runs eagerly under a dispatch mode, which would change its results.
+if [int(number) for number in re.findall(r"\d+", torch.__version__)[:2]] < [2, 9]:
+    raise Unsupported(f"tdbg needs PyTorch 2.9 or later, and this is {torch.__version__}")
 
 FOLDER = os.path.join(os.path.dirname(torch.__file__), "")
 
 _T = TypeVar("_T")
 _C: Any = torch._C
 _NOTHING = contextlib.nullcontext()
-_COMPOSITE = _C.DispatchKey.CompositeImplicitAutograd
-# FSDP registers one Python function for all devices.
-_KEYS_OF_PARTS = {"prims": _C.DispatchKey.CompositeExplicitAutograd, "fsdp": _C.DispatchKey.CPU}
 
-next_sequence_number: Callable[[], int] = _C._autograd._get_sequence_nr
-current_autograd_node: Callable[[], Any] = _C._current_autograd_node
-without_subclass_functions: Callable[[], Any] = _C.DisableTorchFunctionSubclass
-without_modes: Callable[[], Any] = _C._DisableTorchDispatch
-is_compiling: Callable[[], bool] = torch.compiler.is_compiling
-set_frame_compiler: Callable[[Any], Any] = _C._dynamo.eval_frame.set_eval_frame
-push_mode: Callable[[Any], None] = _C._push_on_torch_dispatch_stack
+try:
+    import torch._guards
+    from torch.utils._python_dispatch import TorchDispatchMode
+    from torch.utils._pytree import tree_leaves
+
+    _COMPOSITE = _C.DispatchKey.CompositeImplicitAutograd
+    # FSDP registers one Python function for all devices.
+    _KEYS_OF_PARTS = {"prims": _C.DispatchKey.CompositeExplicitAutograd, "fsdp": _C.DispatchKey.CPU}
+
+    next_sequence_number: Callable[[], int] = _C._autograd._get_sequence_nr
+    current_autograd_node: Callable[[], Any] = _C._current_autograd_node
+    without_subclass_functions: Callable[[], Any] = _C.DisableTorchFunctionSubclass
+    without_modes: Callable[[], Any] = _C._DisableTorchDispatch
+    is_compiling: Callable[[], bool] = torch.compiler.is_compiling
+    set_frame_compiler: Callable[[Any], Any] = _C._dynamo.eval_frame.set_eval_frame
+    push_mode: Callable[[Any], None] = _C._push_on_torch_dispatch_stack
+except (ImportError, AttributeError) as error:
+    raise Unsupported(f"tdbg cannot work with PyTorch {torch.__version__} ({error})") from None
 
 # Only a build with CUDA has these. The public functions take several times as long.
 current_gpu: Any = getattr(_C, "_cuda_getDevice", None)

@@ -35,6 +35,11 @@ _NOT_REPEATABLE = families.names("""
 """)
 _PER_TENSOR = ("foreach_", "fused_adam", "fused_sgd", "fused_adagrad", "amp_foreach_")
 _NOT_POINTWISE = ("foreach_norm", "foreach_max", "foreach_powsum", "foreach_mm")
+# PyTorch 2.9 has no tag for them.
+_UNTAGGED_REDUCTIONS = families.names("""
+    all amax amin aminmax any argmax argmin count_nonzero linalg_vector_norm logsumexp max mean min
+    nansum norm prod std std_mean sum var var_mean
+""")
 _POINTWISE = families.CASTS | families.names("""
     clone pin_memory masked_fill native_dropout floor_divide
 """)
@@ -188,9 +193,12 @@ def _traits(func: Any, namespace: str, op: str) -> Trait:
     tags = {tag.name for tag in func.tags}
     per_tensor = op.startswith(_PER_TENSOR)
     is_pointwise = "pointwise" in tags or op in _POINTWISE or _has_pointwise_twin(namespace, op)
+    is_reduction = "reduction" in tags or (
+        not hasattr(torch.Tag, "reduction") and op in _UNTAGGED_REDUCTIONS and not is_pointwise
+    )
     tests = {
         Trait.POINTWISE: not op.startswith(_NOT_POINTWISE) if per_tensor else is_pointwise,
-        Trait.REDUCTION: "reduction" in tags or op.startswith(_NOT_POINTWISE),
+        Trait.REDUCTION: is_reduction or op.startswith(_NOT_POINTWISE),
         Trait.RANDOM: "nondeterministic_seeded" in tags,
         Trait.SHAPE_ONLY: op.endswith("_like") or op.startswith("new_"),
         Trait.PER_TENSOR: per_tensor,

@@ -35,6 +35,7 @@ class Optimizers:
         self._hooks, self._modules = hooks, modules
         self._known: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
         self._dormant: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
+        self._has_to_look = False  # for optimizers from before the recording
         self._loose_names: dict[int, str] = {}  # of weights that belong to no module
         self._running: tuple[FrameType, Update, int] | None = None  # and the stage outside it
         self._facts: dict[int, tuple[int, Stack]] = {}  # a number never used again, and its place
@@ -49,9 +50,7 @@ class Optimizers:
             self._hooks.on_removal(handle.remove)
         self._hooks.wrap(Optimizer, "__init__", self._construct)
         self._hooks.wrap(torch.amp.GradScaler, "step", self._scaler_step)
-        if look_for_existing:
-            found = (thing for thing in gc.get_objects() if issubclass(type(thing), Optimizer))
-            self._dormant.update({id(o): o for o in found if "param_groups" in vars(o)})
+        self._has_to_look = look_for_existing
 
     def has_optimizer(self, apart_from: Set[int] = frozenset()) -> bool:
         if not apart_from:
@@ -60,6 +59,11 @@ class Optimizers:
 
     def wake(self, weights: list[torch.Tensor]) -> None:
         """Take up the optimizers from before the recording that hold any of these weights."""
+        if self._has_to_look:  # Only now, as that is slow, and most recorded tests never train.
+            self._has_to_look = False
+            found = (thing for thing in gc.get_objects() if issubclass(type(thing), Optimizer))
+            new = (o for o in found if "param_groups" in vars(o) and id(o) not in self._known)
+            self._dormant.update({id(o): o for o in new})
         ids = set(map(id, weights))
         for optimizer in list(self._dormant.values()):
             if not ids.isdisjoint(map(id, _weights(optimizer))):

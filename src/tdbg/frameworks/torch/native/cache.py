@@ -138,6 +138,7 @@ def _command(compiler: list[str], torch: Path, headers: Path, output: Path) -> l
         # `parallel_for` is a header, and finds the OpenMP that PyTorch has loaded.
         "-fopenmp",
         *(f"-I{path}" for path in (torch / "include", headers)),
+        *("-idirafter", str(Path(sys.prefix, "include"))),  # Conda puts PyTorch's headers there.
         *(str(_SOURCES / "observer.cpp"), "-o", str(output)),
         f"-L{torch / 'lib'}",
         *(f"-l{name}" for name in _LIBRARIES),
