@@ -191,14 +191,13 @@ def run_script(new_run, tmp_path):
 @contextlib.contextmanager
 def _recording(folder, **options):
     """`tdbg.record`, whose search for optimizers is spared the objects of all earlier tests."""
-    with contextlib.ExitStack() as stack:
-        gc.collect(1)  # Or young garbage would come back as old.
-        gc.freeze()
-        try:
-            stack.enter_context(tdbg.record(folder, **options))
-        finally:
-            gc.unfreeze()
-        yield
+    gc.collect(1)  # Or young garbage would come back as old.
+    gc.freeze()
+    try:
+        with tdbg.record(folder, **options):
+            yield
+    finally:
+        gc.unfreeze()
 
 
 @pytest.fixture
