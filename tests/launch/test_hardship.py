@@ -43,30 +43,36 @@ def test_sigterm_to_all_processes_saves_values_though_a_loaders_workers_die(with
     assert part.steps_with_values[0] >= 299
 
 
-def test_a_small_disk_is_not_filled_and_a_read_only_one_is_refused(with_trainer):
+def test_a_small_disk_is_spared_a_full_one_outlasted_and_a_read_only_one_refused(with_trainer):
     if not shutil.which("unshare") or with_trainer.run(*IN_OWN_MOUNTS, "true").returncode:
         pytest.skip("this user cannot mount a file system")
     script = """
-        import pathlib, trainer
+        import contextlib, pathlib, trainer
         def save(step):
-            if step % 100 == 99:
+            if 500 <= step < 600:  # Someone else takes whatever comes free.
+                with contextlib.suppress(OSError), open("small/other", "ab") as file:
+                    file.write(bytes(10**6))
+            elif step == 600:
+                pathlib.Path("small/other").unlink()
+            elif step % 100 == 99:
                 pathlib.Path("small/checkpoint").write_bytes(bytes(200_000))
-        trainer.train(1500, 1499, save)
+        trainer.train(1000, 999, save)
     """
     with_trainer.write("train.py", script)
     commands = """
         mkdir small locked
         mount -t tmpfs -o size=800k none small && mount -t tmpfs -o ro none locked || exit
         "$0" -m tdbg run --out locked/rec train.py; echo $?
-        "$0" -m tdbg run --out small/rec train.py; echo $?
+        "$0" -m tdbg run --out small/rec --max-memory 1MB train.py; echo $?
         cp -r small/rec rec
     """
     run = with_trainer.run(*IN_OWN_MOUNTS, "sh", "-c", commands, sys.executable)
     assert run.stdout == "2\n3\n", run.stderr
     assert "cannot record to locked/rec: Read-only file system" in run.stderr
+    assert run.stderr.count("not stored until there is room (No space left on device)") == 1
     assert "cannot be written" not in run.stderr
     origin = tdbg.open(with_trainer.recording).origin
-    assert (origin.step, origin.op) == (1499, "sqrt")
+    assert (origin.step, origin.op) == (999, "sqrt")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

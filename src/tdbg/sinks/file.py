@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import errno
 import itertools
 import shutil
 import threading
@@ -14,6 +15,7 @@ from pathlib import Path
 from tdbg.model.columns import Columns, Leaves
 from tdbg.model.hits import Tally
 from tdbg.model.location import SourceFile
+from tdbg.notices import say
 from tdbg.recording import blocks, digests, folder, history, hits, sources
 from tdbg.recording.blocks import Packed
 from tdbg.recording.digests import BlockDigest
@@ -60,6 +62,7 @@ class FileSink:
         self._allowance: Allowance | None = None
         self._set_aside = 0  # for dumps and digests, which keep to what they got at the start
         self._writers = 0  # how many `writing` blocks are open
+        self._was_full = False
         self._written_status = ""
         self._queue_lock = threading.RLock()  # taken last of all, and never held for long
         self._queue = _Queue()
@@ -193,33 +196,12 @@ class FileSink:
                 return
             with self._queue_lock:
                 queue, self._queue = self._queue, _Queue()
-            if queue.open_block is not None:
-                self._open_block = blocks.pack(queue.open_block)
-                if queue.open_hashes:
-                    self._open_block = digests.with_hashes(self._open_block, queue.open_hashes)
-            if not self._writers:
-                others = [self._open_block, *(queue.pins or {}).values()]
-                self._find_room(files, queue.size + sum(block.size for block in others if block))
-            files.add_sources(queue.user_files, is_user=True)
-            if queue.pins is not None:
-                files.set_pins(queue.pins.values())
-            files.add_ops(list(queue.blocks))
-            self.status.over_memory |= files.has_cut_step
-            if queue.open_block is not None:
-                files.set_open_block(self._open_block)
-            elif self._open_block and any(
-                b.serial == self._open_block.serial for b in queue.blocks
-            ):
-                self._open_block = None
-                files.set_open_block(None)
-            if queue.steps:
-                files.add_history(history.of_steps(queue.steps))
-            if queue.digests and self._ledger is not None:
-                self._ledger.add(queue.digests)
-            if queue.tallies is not None:
-                files.set_tallies(queue.tallies)
-            files.add_sources(map(sources.snapshot, queue.library_files), is_user=False)
-            self._flush_status(files)
+            try:
+                self._write(files, queue)
+            except OSError as error:
+                if self._writers or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                self._wait_for_room(queue, error)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[FlightRecorder]:
@@ -242,6 +224,48 @@ class FileSink:
         part = Part(self._files.path, [block for block in in_memory if block is not None])
         part.status = self.status
         return part
+
+    def _write(self, files: FlightRecorder, queue: _Queue) -> None:
+        if queue.open_block is not None:
+            self._open_block = blocks.pack(queue.open_block)
+            if queue.open_hashes:
+                self._open_block = digests.with_hashes(self._open_block, queue.open_hashes)
+        if not self._writers:
+            others = [self._open_block, *(queue.pins or {}).values()]
+            self._find_room(files, queue.size + sum(block.size for block in others if block))
+        files.add_sources(queue.user_files, is_user=True)
+        queue.user_files.clear()
+        if queue.pins is not None:
+            files.set_pins(queue.pins.values())
+        files.add_ops(list(queue.blocks))
+        self.status.over_memory |= files.has_cut_step
+        if queue.open_block is not None:
+            files.set_open_block(self._open_block)
+        elif self._open_block and any(b.serial == self._open_block.serial for b in queue.blocks):
+            self._open_block = None
+            files.set_open_block(None)
+        if queue.steps:
+            files.add_history(history.of_steps(queue.steps))
+        if queue.digests and self._ledger is not None:
+            new, queue.digests = queue.digests, []  # The ledger has them, even if its write fails.
+            self._ledger.add(new)
+        if queue.tallies is not None:
+            files.set_tallies(queue.tallies)
+        files.add_sources(map(sources.snapshot, queue.library_files), is_user=False)
+        queue.library_files.clear()
+        self._flush_status(files)
+
+    def _wait_for_room(self, unwritten: _Queue, error: OSError) -> None:
+        """A shared disk is often full only for a while, and harm can be found without it."""
+        with self._queue_lock:
+            self._queue.pins = self._pins
+            self._queue.digests[:0] = unwritten.digests
+            self._queue.user_files[:0] = unwritten.user_files
+            self._queue.library_files[:0] = unwritten.library_files
+            self._queue.tallies = self._queue.tallies or unwritten.tallies
+        if not self._was_full:
+            self._was_full = True
+            say(f"steps are checked, but not stored until there is room ({error.strerror}).")
 
     def _find_room(self, files: FlightRecorder, coming: int | None) -> None:
         """With None for `coming`, all the room that this part can have."""
