@@ -90,3 +90,23 @@ def test_a_step_with_no_end_lets_go_of_its_losses(record_script, monkeypatch):
         held = sum(type(thing) is Loss for thing in gc.get_objects())
     """
     assert 0 < record_script(source, max_memory="1MB").variables["held"] < 100
+
+
+@pytest.mark.parametrize("hook", ["model[0].register_forward_hook", "sgd.register_step_pre_hook"])
+def test_names_recover_from_a_ctrl_c_that_the_program_catches(record_script, hook):
+    source = f"""
+        import contextlib, torch
+        model = torch.nn.Sequential(torch.nn.Linear(2, 2))
+        sgd = torch.optim.SGD(model.parameters(), lr=0.01)
+        def interrupt(*_):
+            if step == 2:
+                raise KeyboardInterrupt
+        {hook}(interrupt)
+        for step in range(4):
+            with contextlib.suppress(KeyboardInterrupt):
+                sgd.zero_grad()
+                (model(torch.ones(2)).sum() * torch.tensor(2.5 - step).sqrt()).backward()
+                sgd.step()
+    """
+    origin = record_script(source).origin
+    assert (origin.node.rpartition("_")[0], origin.phase) == ("sqrt", "forward")

@@ -16,7 +16,7 @@ from tdbg.capture.log import UNREAD, ModelCall
 from tdbg.capture.weak import dropping
 from tdbg.frameworks import keras_names
 from tdbg.frameworks.namespaces import global_variables
-from tdbg.frameworks.torch import internals, wrappers
+from tdbg.frameworks.torch import internals, interrupts, wrappers
 from tdbg.frameworks.torch.calls import BACKWARD
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.observer import Observer
@@ -117,6 +117,8 @@ class Modules:
         if internals.is_compiling():
             return
         thread, known = self._local.state, self._paths.get(id(module))
+        if thread.modules and known is not None and known[1].module() is module:
+            self._hooks.safely(interrupts.leave_ended_calls, thread)
         # A layer in a plain list is a root of its own, though it is called within the model.
         if known is None or not thread.modules or known[1].serial != self._timeline.log.serial:
             self._hooks.safely(self._enter, module, args)
@@ -151,6 +153,7 @@ class Modules:
         is_model = not thread.modules and not in_backward and _is_model(module)
         if is_model:
             thread.begin_computing()
+            interrupts.leave_ended_update(thread)
             has_gradient = torch.is_grad_enabled()
             parent = self._parent(module)
             is_whole = parent is None or wrappers.is_data_parallel(parent)
