@@ -45,15 +45,15 @@ def test_a_step_too_long_for_memory_keeps_its_end_and_its_origin(record_script, 
         import torch
         weight = torch.ones(2, requires_grad=True)
         optimizer = torch.optim.SGD([weight], lr=0.01)
-        x = torch.ones(2)
-        for turn in range(4000):
+        x = weight * 1.0
+        for turn in range(2000):
             x = (x - 2).log() if turn == 1000 else x * 1.0  # origin
-        (x * weight).sum().backward()
+        x.sum().backward()
         optimizer.step()
     """
     run = record_script(source, max_memory="1MB")
     assert (run.origin.op, run.origin.line) == ("log", run.line_marked("origin"))
-    assert sum(block.nodes for block in Part(*folder.parts(run.folder)).packed(0)) < 700
+    assert sum(block.nodes for block in Part(*folder.parts(run.folder)).packed(0)) < 800
     assert "--max-memory" in run.words
 
 

@@ -75,6 +75,7 @@ class Judging:
         self.found_harm = self.has_updated = False
         self.withholds_update = False  # The new weights are not the program's until they pass.
         self.outputs: list[Value] = []  # of a model that may turn out never to train
+        self.running_pass: list[int] = []  # the block in which it began, if there is one
         self._adapter, self._audience = adapter, audience
         self._timeline, self._ledger = timeline, ledger
         self._unread: tuple[Closed, list[Loss], list[Value]] | None = None
@@ -165,7 +166,9 @@ class Judging:
         if self.light is not None:
             self.light.note_stored(closed.log, closed.step)
         self._adapter.forget_freed()
-        self._timeline.store(closed)
+        # A loss is judged at the update, which a long backward pass puts many blocks later.
+        awaited = [loss.serial for loss in self.judge.losses if loss.is_bad][:1]
+        self._timeline.store(closed, awaited + self.running_pass)
         if self.peers is not None:
             self.peers.on_stored(closed.log.serial)
         else:

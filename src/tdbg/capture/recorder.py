@@ -172,11 +172,13 @@ class Recorder:
             self._enter_step(stack)
             self._backward_stack = stack
             self.timeline.conduct.backward_calls.append(stack)
+        self.judging.running_pass = [self.log.serial]
         if self.log.first_backward is None:
             self.log.first_backward = len(self.log.sites)
 
     def backward_ended(self, losses: list[Loss]) -> None:
         log, history = self.log, self.timeline.history
+        self.judging.running_pass = []
         for loss in losses:
             self._judge.losses.append(
                 loss._replace(backward=range(loss.backward.start, len(log.sites)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -82,7 +82,8 @@ class Timeline:
         self.let_go_before(step - 1)
         return closed
 
-    def store(self, closed: Closed) -> None:
+    def store(self, closed: Closed, awaited: Sequence[int]) -> None:
+        """`awaited` are the blocks in which harm may yet be found."""
         if len(closed.log.memories) > _MANY_BUFFERS:
             for memory in closed.log.memories:
                 if memory.serial == closed.log.serial and not (memory.is_weight or memory.taint):
@@ -92,7 +93,7 @@ class Timeline:
             if self.before_storing is not None:
                 self.before_storing(closed)
             # The first block shows where the data and the weights were made.
-            self._pins = [self.first_serial, *self.lineage.pins(closed.log)]
+            self._pins = [self.first_serial, *awaited, *self.lineage.pins(closed.log)]
             block = closed.log.columns(closed.step, closed.stages)
             self._sink.add_block(block, self._pins)
             closed.conduct.is_light |= closed.log.has_unread
