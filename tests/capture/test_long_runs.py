@@ -53,6 +53,7 @@ def test_a_step_too_long_for_memory_keeps_its_end_and_its_origin(record_script, 
     """
     run = record_script(source, max_memory="1MB")
     assert (run.origin.op, run.origin.line) == ("log", run.line_marked("origin"))
+    assert run.origin.phase == "forward"
     assert sum(block.nodes for block in Part(*folder.parts(run.folder)).packed(0)) < 800
     assert "--max-memory" in run.words
 

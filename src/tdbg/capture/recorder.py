@@ -109,6 +109,9 @@ class Recorder:
         step, follows_backward = self.timeline.step, self.log.first_backward is not None
         if step == self.steps.number:
             self.steps.confirm()
+        if self.steps.is_training and 4 * len(self.log.differentiable) > len(self.log.sites):
+            # This is no setup, but a first forward pass that outlasts a block.
+            self.timeline.loop_stack = self.timeline.loop_stack or stack
         self._cut(step, stack, ends_step=False)
         self.log.first_backward = 0 if follows_backward else None
 
