@@ -311,12 +311,12 @@ class Session:
             self._why_python = str(reason)
         return None
 
-    def _open(self) -> None:
+    def _open(self) -> Writer | None:
         crew = self._crew
         if crew.writer is None and not self.is_over:
             if self.plan.role == "bystander":
                 self._stop()
-                return
+                return None
             self._sink.open()
             if self._why_python and not self._status.rank:
                 telling.tell_of_python_engine(self._why_python)
@@ -339,6 +339,7 @@ class Session:
             crew.member = Member(self, self.plan.recording, recorder, self._sink, crew.writer)
             crew.member.start(crew.attached.folder)
             self.plan.on_join()
+        return crew.writer
 
     def _finish(self, error: BaseException | None) -> None:
         crew = self._crew

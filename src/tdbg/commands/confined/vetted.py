@@ -48,7 +48,7 @@ ALLOWED = {
     "tree": "scope depth step",
     "ps": f"name tensors line_begin max_elements_per_line init_line costs cost_type {_PROFILE}",
     "lp": "file_path_filter min_lineno max_lineno execution_time op_time start_time phase module "
-    f"by sort_by reverse {_PROFILE}",
+    f"line by sort_by reverse {_PROFILE}",
     "ls": "path_filter node_name_filter step",
     "watch": "line",
     "unwatch": "number",
