@@ -26,8 +26,6 @@ class Job:
         self.manifest = folder.manifest(path)
         self.path = path
         self._is_all = parts is None
-        # First, since the program may still be running.
-        self._had_harm = parts is None and not self.dump_version and folder.harm_found(path)
         if self.dump_version and parts is None:
             from tdbg.recording.dumped import parts as of_dump
 
@@ -110,13 +108,16 @@ class Job:
 
     @property
     def status(self) -> str:
-        if self._had_harm or any(part.harm for part in self.parts):
+        if any(part.found_harm for part in self.parts):
             return "nonfinite"
         endings = {part.status.ending for part in self.parts}
         if "failed" in endings:
             return "error"
         is_whole = endings == {"finished"} and self.steps and self.can_tell
-        return "ok" if is_whole and (self.roster.is_whole or not self._is_all) else "incomplete"
+        if not is_whole or (self._is_all and not self.roster.is_whole):
+            return "incomplete"
+        # Only the reader looks for harm in dumps, so it may be in those that it cannot read.
+        return "incomplete" if any(p.has_only_dumps and p.damage for p in self.parts) else "ok"
 
     @property
     def can_tell(self) -> bool:
@@ -170,17 +171,18 @@ class Job:
         return across_ranks.followed(own, self.first, self.parts)
 
     def _verdict_of(self, part: Part | None) -> Verdict | None:
+        try:
+            if part is not None and part.found_harm and (stored := part.verdict()) is not None:
+                return Verdict.from_json(stored)
+        except MALFORMED:
+            assert part is not None
+            part.note(f"{folder.VERDICT} is damaged: its content is not valid.")
         if part is None or part.harm is None:
             if self.status == "nonfinite":
                 raise Damaged(
                     f"{folder.shown(self.path)} found harm, but its record of it is damaged."
                 )
             return None
-        try:
-            if (stored := part.verdict()) is not None:
-                return Verdict.from_json(stored)
-        except MALFORMED:
-            part.damage.append("The stored verdict is not valid, so it was worked out again.")
         # The recording process died before it had explained the harm, or is still at it.
         if (harmed := part.tensor(part.harm.tensor)) is None:
             raise Damaged(

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import atexit
 import gc
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from tdbg.cli.arguments import Parser
-from tdbg.errors import UsageError
+from tdbg.commands.last_resort import last_resort
 from tdbg.recording import folder
 
 SUMMARY = "show where two runs first part, and why"
@@ -61,15 +60,8 @@ def main(arguments: Sequence[str]) -> int:
         from tdbg.ui.json import show
     else:
         from tdbg.ui.plain import show
-    try:
+    with last_resort():  # Python's own status for an exception would say that the runs differ.
         view = of_runs(a, Job(b), given.rtol, given.atol, is_whole=given.all)
-    except Exception as error:  # Python's own status for it would say that the runs differ.
-        if isinstance(error, UsageError) or os.environ.get("TDBG_DEBUG"):
-            raise
-        raise UsageError(
-            f"cannot compare {folder.shown(a)} and {folder.shown(b)}: one is damaged, or this is a "
-            f"bug in tdbg ({type(error).__name__}: {error}). TDBG_DEBUG=1 shows where."
-        ) from None
-    atexit.register(gc.freeze)  # Freeing two long steps takes as long as reading them.
-    show(view, sys.stdout)
+        atexit.register(gc.freeze)  # Freeing two long steps takes as long as reading them.
+        show(view, sys.stdout)
     return 0 if view.data["same"] else 1

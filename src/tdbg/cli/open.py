@@ -7,10 +7,13 @@ from collections.abc import Sequence
 
 from tdbg.cli import prompting
 from tdbg.cli.arguments import Parser, add_recording_argument, recording
+from tdbg.commands.last_resort import last_resort
 from tdbg.errors import USAGE_STATUS
 from tdbg.notices import say
 
 SUMMARY = "inspect a recording at a prompt"
+
+_MOST_FAULTS = 20
 
 _DESCRIPTION = """\
 Inspect a recording: list its tensors, print their values, walk the graph and
@@ -35,11 +38,13 @@ def main(arguments: Sequence[str]) -> int:
     given = parser.parse(arguments)
     path = recording(given)
 
+    from tdbg.commands import roll_call
     from tdbg.ui.shell import Shell
 
-    shell = Shell(path, given.rank)
-    if shell.cursor.job.dump_version and not prompting.is_typed(given):  # A prompt has the report.
-        for part in shell.cursor.job.parts:
-            for damage in part.damage:
+    with last_resort():
+        shell = Shell(path, given.rank)
+        if not prompting.is_typed(given):  # A prompt begins with the report, which has these.
+            shell.cursor.job.roster.damaged()
+            for damage in roll_call.damage(shell.cursor.job)[:_MOST_FAULTS]:
                 say(damage)
     return 0 if prompting.run(shell, given, sys.stdout) else USAGE_STATUS

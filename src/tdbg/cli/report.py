@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,9 +13,8 @@ from tdbg.cli.arguments import (
     recording,
     silenced,
 )
-from tdbg.errors import UsageError
+from tdbg.commands.last_resort import last_resort
 from tdbg.notices import say
-from tdbg.recording import folder
 
 SUMMARY = "show the verdict on a recording"
 
@@ -62,19 +60,12 @@ def main(arguments: Sequence[str]) -> int:
         from tdbg.ui.json import show
     else:
         from tdbg.ui.plain import show
-    try:
+    with last_resort():
         view = report(path, full=given.full, silence=silence, rank=given.rank)
         if given.html is not None:
             _write_page(path, given.html, silence, given.rank)
-    except Exception as error:
-        if isinstance(error, UsageError) or os.environ.get("TDBG_DEBUG"):
-            raise
-        raise UsageError(
-            f"cannot report on {folder.shown(path)}: it is damaged, or this is a bug in tdbg "
-            f"({type(error).__name__}: {error}). TDBG_DEBUG=1 shows where."
-        ) from None
-    if given.html is None or given.json:
-        show(view, sys.stdout)
+        if given.html is None or given.json:
+            show(view, sys.stdout)
     return 0
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from tdbg.cli import prompting
 from tdbg.cli.arguments import Parser, add_recording_argument, recording
+from tdbg.commands.last_resort import last_resort
 from tdbg.errors import UsageError
 from tdbg.notices import say
 from tdbg.recording import folder
@@ -37,15 +37,8 @@ def main(arguments: Sequence[str]) -> int:
     if not given.out:
         parser.error("name the script to write, as in `-o bug.py`")
     path = recording(given)
-    try:
+    with last_resort():
         return _reproduce(path, Path(given.out), given.rank)
-    except Exception as error:
-        if isinstance(error, UsageError | BrokenPipeError) or os.environ.get("TDBG_DEBUG"):
-            raise
-        raise UsageError(
-            f"cannot reproduce {folder.shown(path)}: it is damaged, or this is a bug in tdbg "
-            f"({type(error).__name__}: {error}). TDBG_DEBUG=1 shows where."
-        ) from None
 
 
 def _reproduce(path: Path, out: Path, rank: str | None) -> int:

@@ -21,7 +21,10 @@ NOT_FROM_THE_PAGE = (
 
 @contextlib.contextmanager
 def writing(cursor: Cursor, name: str, *, appends: bool = False) -> Iterator[BinaryIO]:
-    """A file that exists is replaced only once the new content is whole."""
+    """A file that exists is replaced only once the new content is whole, and keeps its mode.
+
+    A new one is as private as the recording, whose source and data it may hold.
+    """
     if cursor.is_confined:
         raise UsageError(NOT_FROM_THE_PAGE)
     try:
@@ -30,7 +33,7 @@ def writing(cursor: Cursor, name: str, *, appends: bool = False) -> Iterator[Bin
         if real.is_relative_to(cursor.job.path.resolve()) and real.exists():
             raise UsageError(f"cannot write {name}: it is a part of the recording.")
         if appends or not path.is_file():
-            with open(path, "ab" if appends else "wb") as file:
+            with open(path, "ab" if appends else "wb", opener=_private) as file:
                 yield file
         else:
             with _replacing(real) as file:
@@ -38,6 +41,10 @@ def writing(cursor: Cursor, name: str, *, appends: bool = False) -> Iterator[Bin
     except (OSError, ValueError, RuntimeError) as error:
         why = error.strerror if isinstance(error, OSError) else error
         raise UsageError(f"cannot write {name}: {why}.") from None
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 @contextlib.contextmanager

@@ -88,7 +88,7 @@ def _main_parts(job: Job, full: bool) -> Iterator[ViewPart]:
         yield Headline(f"cannot tell whether there is NaN or Inf in the {steps} dumped", "warn")
     elif part is None and folder.is_of_listener(job.manifest):
         yield Headline("no client has sent a run", "warn")
-    elif part is None or (not job.steps and part.status.ending == "finished"):
+    elif part is None or (not job.steps and part.status.ending == "finished" and not part.damage):
         yield Headline(f"nothing was captured: no {any_framework()} op has run", "warn")
     elif (seen := writers.look(job.path)).ranks_here or seen.is_listening:
         yield _unharmed(job, f"{steps} so far")
@@ -98,7 +98,7 @@ def _main_parts(job: Job, full: bool) -> Iterator[ViewPart]:
 
 
 def _unexplained(job: Job) -> str:
-    parts = (part for part in job.parts if part.harm or (part.path / folder.HARM).exists())
+    parts = (part for part in job.parts if part.found_harm)
     where = describe([job.roster.name_of(part) for part in parts])
     return f"a harmful NaN or Inf was found on {where}, but the record of it is damaged"
 
@@ -116,6 +116,8 @@ def _why_incomplete(job: Job) -> str:
     if gaps := roll_call.gaps(job):
         return gaps
     unfinished = [part for part in job.parts if part.status.ending != "finished"]
+    if not unfinished or (unfinished[0].damage and not unfinished[0].status.host):
+        return "the recording is damaged"
     why = _why_unfinished(job, unfinished[0].status)
     if not job.roster.has_ranks or len(unfinished) == len(job.parts):
         return why

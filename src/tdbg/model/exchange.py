@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from tdbg.model.graph import Node
 from tdbg.model.location import Frame
@@ -57,11 +57,10 @@ class Call(NamedTuple):
             return None
         return cls(facts[GROUP], facts[NUMBER], facts[KIND], node.block.step, node.location)
 
-    @classmethod
-    def from_json(cls, row: Sequence[Any]) -> Call:
-        group, number, kind, step, frame, size = row
-        members(group)
-        return cls(group, int(number), str(kind), int(step), frame and Frame(*frame), str(size))
+    def check(self) -> None:
+        """Raises ValueError for what no rank would have stored."""
+        if not self.kind or self.number < 0 or not members(self.group):
+            raise ValueError("a collective's call is not valid")
 
 
 class Sent(NamedTuple):
@@ -102,15 +101,12 @@ class Exchange:
     is_split: bool = False  # Its loss needs values from other ranks.
     averages_weights: bool = False
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Exchange:
-        known = {name: fields[name] for name in fields.keys() & cls.__annotations__}
-        known["calls"] = [Call.from_json(row) for row in known.get("calls", ())]
-        known["sent"] = [
-            Sent(Call.from_json(call), has_nan, is_meant, source and Call.from_json(source), at)
-            for call, has_nan, is_meant, source, at in known.get("sent", ())
-        ]
-        known["arrival"] = known.get("arrival") and Call.from_json(known["arrival"])
-        for name in ("at", "batch_at"):
-            known[name] = Frame(*known[name]) if known.get(name) else None
-        return cls(**known)
+    def check(self) -> None:
+        """Raises ValueError for what no rank would have stored."""
+        of_sent = (call for each in self.sent for call in (each.call, each.source))
+        for call in filter(None, [*self.calls, self.arrival, *of_sent]):
+            call.check()
+        for group in filter(None, [*self.replicas, *self.data_groups, *self.model_groups]):
+            members(group)
+        if any(len(row) != 3 for rows in (self.batches, *self.replicas.values()) for row in rows):
+            raise ValueError("a row of checksums is not valid")

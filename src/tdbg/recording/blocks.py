@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-import json
+import itertools
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +17,14 @@ from tdbg.model.graph import Block, Node, Note, Ref, Tensor
 from tdbg.model.layout import Layout
 from tdbg.model.location import Frame, Stack
 from tdbg.model.op import Kind, Site, Stage, Trait
-from tdbg.model.summary import ROW, Summary
-from tdbg.recording import repeats, segment
-from tdbg.recording.segment import deflate, dump_json, inflate
+from tdbg.model.summary import ROW, ROW_DTYPE, Summary
+from tdbg.recording import history, repeats, segment, typed
+from tdbg.recording.segment import deflate, dump_json, inflate, load_json, parse_json
 
-_HEADER_BYTES_PER_BLOCK = 150
-_LAYOUTS, _REVISIONS, _TIMES = 2, 5, 6  # among the sections
+_HEADER_BYTES, _HEADER_BYTES_PER_BLOCK = 64, 150
+_LAYOUTS, _TIMES, _SUMMARIES = 2, 6, 7  # among the sections
+_MOST_DIMENSIONS, _MOST_BYTES = 64, 2**48
+_LayoutFields = tuple[str, list[int], list[int], int, str, str]
 
 
 class Packed(NamedTuple):
@@ -30,7 +33,7 @@ class Packed(NamedTuple):
     serial: int
     step: int
     nodes: int
-    # Sites, wiring, layouts, arguments, facts, revisions, perhaps times, and summaries.
+    # Sites, wiring, layouts, arguments, facts, revisions, times and summaries.
     sections: Sequence[bytes | memoryview]
 
     @property
@@ -39,7 +42,24 @@ class Packed(NamedTuple):
 
     @property
     def times(self) -> bytes | memoryview:
-        return self.sections[_TIMES] if len(self.sections) > _TIMES + 1 else b""
+        return self.sections[_TIMES]
+
+
+class _Entry(NamedTuple):
+    serial: int
+    step: int
+    nodes: int
+    sections: list[int]
+
+
+@dataclass
+class _Facts:
+    named: dict[str, int]
+    losses: list[int]
+    batches: list[tuple[int, int]]
+    notes: list[Note]
+    deliberate: list[int]
+    earlier: list[tuple[int, tuple[Ref, ...]]]
 
 
 def pack(block: Columns) -> Packed:
@@ -139,7 +159,7 @@ def _pack_layouts(column: list[Layout]) -> bytes:
 def stored_size(blocks: Sequence[Packed]) -> int:
     """At least the size of the segment that `write` makes."""
     shared = {id(section): len(section) for block in blocks for section in block.sections}
-    return sum(shared.values()) + _HEADER_BYTES_PER_BLOCK * len(blocks)
+    return sum(shared.values()) + _HEADER_BYTES + _HEADER_BYTES_PER_BLOCK * len(blocks)
 
 
 def write(path: Path, blocks: Sequence[Packed]) -> int:
@@ -150,28 +170,37 @@ def write(path: Path, blocks: Sequence[Packed]) -> int:
 
 
 def read(path: Path) -> list[Packed]:
+    """Later versions may add sections to a block."""
     header, sections = segment.read(path)
-    return [
-        Packed(int(serial), int(step), int(nodes), [sections[n] for n in numbers])
-        for serial, step, nodes, numbers in header
+    found = [
+        Packed(serial, step, nodes, [sections[n] for n in numbers[: _SUMMARIES + 1]])
+        for serial, step, nodes, numbers in typed.decode(list[_Entry], header)
     ]
+    for block in found:
+        typed.require(min(block[:3]) >= 0 and len(block.sections) > _SUMMARIES, "a block's entry")
+        typed.require_steps(block.step)
+    return found
 
 
 def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
-    *deflated, revisions = packed.sections[: _REVISIONS + 1]
-    rows = packed.sections[-1]
+    *deflated, revisions, _, rows = packed.sections
     site_table, wiring, layout_table, arguments, facts = map(inflate, deflated)
     sites, layouts = _unpack_sites(site_table), _unpack_layouts(layout_table)
+    history.check_summaries(np.frombuffer(rows, ROW_DTYPE))
     summaries = [Summary(*row) if row[3] >= 0 else None for row in ROW.iter_unpack(rows)]
     del sites[packed.nodes :], layouts[len(summaries) :]
     bounds = np.cumsum([len(sites)] * 4 + [len(layouts)])
     columns = [column.tolist() for column in np.split(np.frombuffer(wiring, "<i4"), bounds)]
     *per_node, buffers, inputs = columns
 
-    calls = json.loads(arguments)[: len(sites)]
-    for positions, call in json.loads(bytes(revisions)):
+    _check_wiring(sites, per_node[1], per_node[2], len(summaries), inputs)
+
+    calls = parse_json(arguments)[: len(sites)]
+    for positions, call in parse_json(bytes(revisions)):
         for position in positions:
             calls[position] = call
+    are_lists = {*map(type, calls)} <= {list}
+    typed.require(are_lists and {type(c[-1]) for c in calls} <= {dict, type(None)}, "an argument")
 
     block = Block(packed.serial, step, times=packed.times)
     nodes, tensors, used = block.nodes, block.tensors, 0
@@ -188,7 +217,7 @@ def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
             tensors.append(Tensor(node, slot, at, buffers[at], layouts[at], summaries[at]))
             node.outputs.append(tensors[at])
         nodes.append(node)
-    _add_facts(block, json.loads(facts))
+    _add_facts(block, typed.decode(_Facts, parse_json(facts)))
     return block
 
 
@@ -199,36 +228,60 @@ def devices_of(packed: Packed) -> frozenset[str]:
 
 @functools.lru_cache(maxsize=16)
 def _devices_in(section: bytes) -> frozenset[str]:
-    return frozenset(Layout(*row).device for row in json.loads(inflate(section))["layouts"])
+    return frozenset(_layout(row).device for row in load_json(section)["layouts"])
+
+
+def _check_wiring(
+    sites: list[Site], input_counts: list[int], output_counts: list[int], made: int, used: list[int]
+) -> None:
+    """That each input was made by an earlier node shows when the nodes are built."""
+    adds_up = sum(input_counts) == len(used) and sum(output_counts) == made
+    least = min(min(column, default=0) for column in (input_counts, output_counts, used))
+    typed.require(adds_up and least >= 0, "the wiring")
+    barren = itertools.compress(sites, map(operator.not_, output_counts))
+    typed.require(all(site.kind is not Kind.LEAF for site in barren), "a leaf")
 
 
 def _unpack_sites(data: bytes) -> list[Site]:
-    table = json.loads(data)
-    frames = [Frame(*row) for row in table["frames"]]
+    table = parse_json(data)
+    frames = typed.decode(list[Frame], table["frames"])
     stacks = [tuple(frames[number] for number in row) for row in table["stacks"]]
     kind_of, traits_of = functools.cache(Kind), functools.cache(Trait)
     sites = [
         Site(
             op, target, kind_of(kind), traits_of(bits), (*names,), scope, stacks[at], stacks[to], m
         )
-        for op, target, kind, bits, names, scope, at, to, m in table["sites"]
+        for op, target, kind, bits, names, scope, at, to, m, *_ in table["sites"]
     ]
+    texts = (text for s in sites for text in (s.op, s.target, s.scope, s.meaning, *s.parameters))
+    typed.require({*map(type, texts)} <= {str} and all(site.op for site in sites), "an op")
     return [sites[number] for number in table["column"]]
 
 
 def _unpack_layouts(data: bytes) -> list[Layout]:
-    table = json.loads(data)
-    layouts = [Layout(*row) for row in table["layouts"]]
+    table = parse_json(data)
+    layouts = [*map(_layout, table["layouts"])]
     return [layouts[number] for number in table["column"]]
 
 
-def _add_facts(block: Block, facts: dict[str, Any]) -> None:
+def _layout(row: list[Any]) -> Layout:
+    dtype, shape, strides, offset, device, form = typed.decode(_LayoutFields, row[:6])
+    typed.require(len(shape) <= _MOST_DIMENSIONS, "a shape")
+    layout = Layout(dtype, shape, strides, offset, device, form)
+    if not form:
+        typed.require(
+            len(strides) == len(shape) and min([offset, *shape, *strides]) >= 0, "a shape"
+        )
+        typed.require(layout.stop <= _MOST_BYTES and layout.nbytes < 2**63, "a tensor's size")
+    return layout
+
+
+def _add_facts(block: Block, facts: _Facts) -> None:
     tensors = block.tensors
-    block.named = {name: tensors[number] for name, number in facts["named"].items()}
-    block.losses = [tensors[number] for number in facts["losses"]]
-    block.batches = [(node, size) for node, size in facts["batches"]]
-    block.notes = [Note(at, text, frame and Frame(*frame)) for at, text, frame in facts["notes"]]
-    for number in facts["deliberate"]:
+    block.named = {name: tensors[number] for name, number in facts.named.items()}
+    block.losses = [tensors[number] for number in facts.losses]
+    block.batches, block.notes = facts.batches, facts.notes
+    for number in facts.deliberate:
         tensors[number].deliberate = True
-    for number, refs in facts["earlier"]:
-        tensors[number].earlier = tuple(Ref(*ref) for ref in refs)
+    for number, refs in facts.earlier:
+        tensors[number].earlier = refs

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from tdbg.model.dtypes import Array
-from tdbg.recording import segment
+from tdbg.recording import segment, typed
 from tdbg.recording.blocks import Packed
 
 # Each field is a sum of hashes, so rows add up: over a step's blocks, and over a span of steps.
@@ -20,6 +19,7 @@ ROW = np.dtype(
     + [(name, "<u4") for name in ("loss", "gradients", "weights", "locator")]
 )
 NAMES = "digests-names.seg"
+_OF_ROWS = ("span", "first", "steps")
 _FACTS = 4  # the section of a block that its hashes follow
 
 
@@ -56,10 +56,10 @@ def with_hashes(block: Packed, hashes: bytes) -> Packed:
 
 def hashes_of(block: Packed) -> bytes:
     """Eight for each tensor, or none."""
-    stream = zlib.decompressobj()
-    with contextlib.suppress(zlib.error):  # Unpacking the block tells of the damage.
-        stream.decompress(block.sections[_FACTS], 2**31)
-    return stream.unused_data
+    try:
+        return segment.inflate_first(block.sections[_FACTS])[1]
+    except segment.MALFORMED:  # Unpacking the block tells of the damage.
+        return b""
 
 
 def folded(rows: Array, factor: int) -> Array:
@@ -86,7 +86,7 @@ def write_names(path: Path, names: list[str]) -> int:
     return segment.write(path, {}, [segment.deflate(segment.dump_json(names))])
 
 
-def read(part: Path, damage: list[str]) -> Digests | None:
+def read(part: Path, on_damage: Callable[[str], None]) -> Digests | None:
     """None without `--hash`. The rows end before a file that is missing or damaged."""
     pieces: dict[int, list[Array]] = {}
     covered: dict[int, int] = {}
@@ -94,25 +94,27 @@ def read(part: Path, damage: list[str]) -> Digests | None:
     details: dict[int, Array] = {}
     for path in sorted(part.glob("digests-*.seg")):
         try:
-            header, sections = segment.read(path)
-            if path.name == NAMES:
-                names = list(map(str, segment.load_json(sections[0])))
-            elif not header:
-                steps = np.frombuffer(sections[0], "<i8").tolist()
-                table = np.frombuffer(sections[1], "<u4").reshape(len(steps), -1)
-                details.update(zip(steps, table, strict=True))
-            elif (span := int(header["span"])) > 0:
-                known = pieces.setdefault(span, [])
-                if header["first"] == sum(map(len, known)):
-                    known.append(np.frombuffer(sections[0], ROW))
-                    covered[span] = min(int(header["steps"]), sum(map(len, known)) * span)
+            with segment.decoding(path):
+                header, sections = segment.read(path)
+                if path.name == NAMES:
+                    names = typed.decode(list[str], segment.load_json(sections[0]))
+                elif path.name.startswith("digests-weights-"):
+                    steps = np.frombuffer(sections[0], "<i8").tolist()
+                    table = np.frombuffer(sections[1], "<u4").reshape(len(steps), -1)
+                    details.update(zip(steps, table, strict=True))
+                elif path.name.startswith("digests-rows-"):
+                    span, first, last = (typed.decode(int, header[key]) for key in _OF_ROWS)
+                    typed.require_steps(span - 1, first, last)
+                    typed.require(span.bit_count() == 1, "its span")
+                    if first == sum(map(len, known := pieces.setdefault(span, []))):
+                        known.append(np.frombuffer(sections[0], ROW))
+                        covered[span] = min(last, sum(map(len, known)) * span)
         except FileNotFoundError:
             pass  # A live writer has folded it.
         except segment.Damaged as error:
-            damage.append(str(error))
-        except segment.MALFORMED:
-            damage.append(f"{path.name} is damaged: its content is not valid.")
+            on_damage(str(error))
     if not covered:
         return None
     span = max(covered, key=covered.__getitem__)
-    return Digests(span, covered[span], np.concatenate(pieces[span]), names, details)
+    rows = np.concatenate(pieces[span])[: -(-covered[span] // span)]
+    return Digests(span, covered[span], rows, names, details)

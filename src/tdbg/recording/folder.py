@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import io
 import itertools
 import json
 import os
 import re
 import socket
+import stat
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -42,6 +44,8 @@ _OPENER = ".opener"
 _DEFAULT_HOME = ".tdbg"
 _LAST_OUT = ".last-out"
 _PRIVATE = 0o700
+_LARGEST_MANIFEST = 2**24
+_MARK = re.compile(r"\+([0-9a-f]{8})")
 _JOB = "job"  # in a manifest: what other starts of the job know it by
 _FOUNDING_SECONDS = 30  # for another machine's manifest to appear
 
@@ -93,7 +97,8 @@ def manifest(path: str | os.PathLike[str]) -> dict[str, Any]:
     """What `recording.json` says, or a UsageError that says why `path` cannot be read."""
     name = shown(path)
     try:
-        content = json.loads(Path(path, _MANIFEST).read_bytes())
+        with open_file(Path(path, _MANIFEST)) as file:
+            content = json.loads(file.read(_LARGEST_MANIFEST))
     except FileNotFoundError:
         if not os.path.exists(path):
             raise UsageError(f"there is no recording at {name}: no such folder.") from None
@@ -124,8 +129,21 @@ def manifest(path: str | os.PathLike[str]) -> dict[str, Any]:
     texts = [*command, *(content.get(key) for key in ("tdbg", "cwd", "created"))]
     if not all(isinstance(text, str) for text in texts):
         raise damaged
+    try:
+        datetime.fromisoformat(content["created"])
+    except ValueError:
+        raise damaged from None
     content.pop(DUMP, None)
     return content
+
+
+def open_file(path: Path) -> io.FileIO:
+    """For reading. A pipe or a device in a file's place would never end."""
+    file = io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError(errno.EINVAL, "It is no regular file")
+    return file
 
 
 def is_of_listener(manifest: dict[str, Any]) -> bool:
@@ -168,7 +186,14 @@ def parts(path: Path) -> list[Path]:
 
 def part_name(rank: int, pid: int, host: str) -> str:
     """With the host, so that parts which are copied together from several do not clash."""
-    return f"rank{rank}-pid{pid}-{re.sub(r'[^A-Za-z0-9.-]', '_', host)[:64]}"
+    host = re.sub(r"[^A-Za-z0-9.-]", "_", host)[:64]
+    return f"rank{rank}-pid{pid}-{host}+{os.urandom(4).hex()}"
+
+
+def mark_of(part: Path) -> str:
+    """What its files bear, to tell them from those of other parts. A renamed part has none."""
+    found = _MARK.search(part.name)
+    return found[1] if found else ""
 
 
 def rank_by_name(part: Path) -> int:
@@ -211,6 +236,10 @@ def size(path: Path) -> int:
             with contextlib.suppress(OSError):
                 total += os.stat(os.path.join(folder, name)).st_size
     return total
+
+
+def count_runs(part: Path) -> int:
+    return sum(1 for _ in part.glob(RUNS))
 
 
 def harm_found(path: Path) -> bool:
@@ -286,6 +315,7 @@ def _create_in_home(now: datetime, command: Sequence[str]) -> Path:
         if _claim(path := home / stamp, now, command):
             break
     if not (home / ".gitignore").exists():
+        (path / ".gitignore").touch(0o600)
         _ignore_in_git(path)
     return path
 
@@ -347,7 +377,7 @@ def _claim(path: Path, now: datetime, command: Sequence[str], launch: Launch | N
     content = {
         "format": FORMAT,
         "tdbg": VERSION,
-        "command": list(command),
+        "command": _without_variables(command),
         "cwd": os.getcwd(),
         "created": now.isoformat(),
         **({_JOB: launch.job} if launch else {}),
@@ -376,6 +406,18 @@ def _claim(path: Path, now: datetime, command: Sequence[str], launch: Launch | N
         draft.replace(path / _MANIFEST)
         undo.pop_all()
     return True
+
+
+def _without_variables(command: Sequence[str]) -> list[str]:
+    """As in `env TOKEN=secret python train.py`."""
+    words, is_after_env = [], False
+    for word in command:
+        setting = re.match(r"\w+=", word) if is_after_env else None
+        words.append(f"{setting[0]}..." if setting else word)
+        is_after_env = os.path.basename(word) == "env" or (
+            is_after_env and (bool(setting) or word.startswith("-"))
+        )
+    return words
 
 
 def _ignore_in_git(folder: Path) -> None:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tdbg.model.dtypes import Array
-from tdbg.model.summary import ROW_DTYPE, Summary
-from tdbg.recording import segment
+from tdbg.model.summary import COUNTS, ROW_DTYPE, Summary
+from tdbg.recording import segment, typed
 
 ENTRY = np.dtype([("step", "<i8"), ("name", "<i8"), ("summary", ROW_DTYPE)])
+_UNDERFLOW = 1e-300
 
 
 class StepRows(NamedTuple):
@@ -109,5 +110,17 @@ def write(path: Path, history: History) -> int:
 
 
 def read(path: Path) -> History:
-    header, (entries,) = segment.read(path)
-    return History(header["names"], np.frombuffer(entries, ENTRY))
+    header, (section, *_) = segment.read(path)
+    names, entries = typed.decode(list[str], header["names"]), np.frombuffer(section, ENTRY)
+    if len(entries):
+        steps, numbers = entries["step"], entries["name"]
+        typed.require_steps(int(steps.min()), int(steps.max()))
+        typed.require(numbers.min() >= 0 and numbers.max() < len(names), "a name's number")
+        check_summaries(entries["summary"])
+    return History(names, entries)
+
+
+def check_summaries(rows: Array) -> None:
+    known = rows["negative"] >= 0
+    is_counted = all(((rows[name] >= 0) | ~known).all() for name in COUNTS)
+    typed.require(is_counted and not (rows["variance"] < -_UNDERFLOW).any(), "a summary")

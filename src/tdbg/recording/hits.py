@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tdbg.model.hits import Gap, Halt, Hit, Reading, Streak, Tally
-from tdbg.model.location import Frame
-from tdbg.recording import segment
+from tdbg.model.hits import REASONS, Gap, Halt, Streak, Tally
+from tdbg.recording import segment, typed
+
+_WORDS = ("condition", "function", "action", "kind")  # among a watchpoint's fields
 
 
 def pack(tallies: list[Tally], room: int) -> bytes:
@@ -27,8 +27,7 @@ def write(path: Path, section: bytes) -> int:
 
 
 def read(path: Path) -> list[Tally]:
-    (content,) = segment.read(path).sections
-    return [_tally(fields) for fields in segment.load_json(content)]
+    return [_tally(fields) for fields in segment.load_json(segment.read(path).sections[0])]
 
 
 def write_halt(path: Path, halt: Halt) -> int:
@@ -41,7 +40,7 @@ def read_halt(path: Path) -> Halt:
 
 
 def halt_of(watchpoint: int, hit: list[Any], is_before_update: bool) -> Halt:
-    return Halt(watchpoint, _hit(hit), is_before_update)
+    return typed.decode(Halt, [watchpoint, hit, is_before_update])
 
 
 def _fields(tally: Tally, most: int) -> dict[str, Any]:
@@ -57,23 +56,16 @@ def _fields(tally: Tally, most: int) -> dict[str, Any]:
 
 
 def _tally(fields: dict[str, Any]) -> Tally:
-    streaks = [
-        Streak(_hit(row["first"]), _readings(row["latest"]), row["spans"], row["count"])
-        for row in fields["streaks"]
-    ]
-    # Later versions may add fields within the same format.
-    tally = Tally(**{name: fields[name] for name in fields.keys() & Tally.__annotations__})
-    tally.streaks = {streak.first.tensor: streak for streak in streaks}
-    tally.gaps = {
-        row["tensor"]: Gap(*(row[name] for name in Gap.__annotations__)) for row in fields["gaps"]
-    }
+    tally = typed.decode(Tally, fields | {"streaks": {}, "gaps": {}})
+    tally.streaks = {s.first.tensor: s for s in typed.decode(list[Streak], fields["streaks"])}
+    tally.gaps = {gap.tensor: gap for gap in typed.decode(list[Gap], fields["gaps"])}
+    for streak in tally.streaks.values():
+        typed.require({*map(len, streak.spans)} == {2}, "a tensor's steps")
+    typed.require(len(tally.steps) in (0, 2), "a watchpoint's steps")
+    reasons = [tally.reasons, *(gap.reasons for gap in tally.gaps.values())]
+    typed.require(all(each in REASONS for some in reasons for each in some), "a reason")
+    typed.require({"action"} <= tally.fields.keys(), "a watchpoint")
+    for key, value in tally.fields.items():
+        if key in _WORDS or not isinstance(value, int | float):
+            typed.decode(list[str] if type(value) is list and key not in _WORDS else str, value)
     return tally
-
-
-def _hit(row: list[Any]) -> Hit:
-    step, tensor, op, frame, readings, *rest = row
-    return Hit(step, tensor, op, frame and Frame(*frame), _readings(readings), *rest)
-
-
-def _readings(rows: Iterable[list[Any]]) -> list[Reading]:
-    return [Reading(*row) for row in rows]

@@ -17,9 +17,9 @@ from tdbg.model.hits import Halt, Tally
 from tdbg.model.location import SourceFile
 from tdbg.model.outcome import Harmed
 from tdbg.recording import blocks, history, hits, soundness, sources, status, values
-from tdbg.recording.folder import HARM, HITS, RUNS, STATUS, STOP, VERDICT, rank_by_name
+from tdbg.recording.folder import HARM, HITS, RUNS, STATUS, STOP, VERDICT, count_runs, rank_by_name
 from tdbg.recording.history import History
-from tdbg.recording.segment import MALFORMED, Damaged
+from tdbg.recording.segment import MALFORMED, Damaged, decoding, fault_in_words
 from tdbg.recording.status import Status
 
 if TYPE_CHECKING:
@@ -45,13 +45,23 @@ class Part:
         self.damage: list[str] = []
         self._is_lazy = lazily
         self._steps: dict[int, Step] = {}
+        # The mark comes first, since the program may still be running.
+        is_marked = any(os.path.lexists(path / name) for name in (HARM, VERDICT))
         self.harm: Harmed | None = self._first(HARM, status.read_harm)
         stored = self._first(STATUS, status.read_status)
+        if stored is not None and HARM in stored.files:
+            is_marked, self.harm = True, self.harm or self._first(HARM, status.read_harm)
+        self._is_marked = is_marked
         self.status: Status = stored or Status("", 0, rank_by_name(path), {}, 0, 0)
         if not lazily:
             self._packed = self._read_ops(unwritten)
         if stored is None and self._has_ops and not os.path.exists(path / STATUS):
-            self._note(f"{STATUS} is missing.")
+            self.note(f"{STATUS} is missing.")
+
+    @property
+    def found_harm(self) -> bool:
+        """Also if the record of it is lost."""
+        return self._is_marked or self.harm is not None
 
     @property
     def steps_told(self) -> int:
@@ -93,7 +103,8 @@ class Part:
             try:
                 unpacked = [blocks.unpack(b, number, as_setup=b.serial < first) for b in packed]
             except MALFORMED as error:
-                raise Damaged(f"the ops of step {number} are damaged: {error}.") from None
+                self.note(text := f"the ops of step {number} are damaged: {fault_in_words(error)}.")
+                raise Damaged(text) from None
             self._steps[number] = Step(number, unpacked)
         return self._steps[number]
 
@@ -106,11 +117,11 @@ class Part:
 
     def tensor(self, ref: Ref) -> Tensor | None:
         block = self.block(ref.serial)
-        return block.tensors[ref.position] if block and ref.position < len(block.tensors) else None
+        return _at(block.tensors, ref.position) if block else None
 
     def node(self, ref: Ref) -> Node | None:
         block = self.block(ref.serial)
-        return block.nodes[ref.position] if block and ref.position < len(block.nodes) else None
+        return _at(block.nodes, ref.position) if block else None
 
     @functools.cached_property
     def history(self) -> History:
@@ -147,11 +158,12 @@ class Part:
 
     def check(self, most_bytes: float) -> None:
         """Add to `damage` what is wrong with files that have not been read."""
-        if not self.has_only_dumps:
-            if not self.status.host and not os.path.exists(self.path / STATUS):
-                self._note(f"{STATUS} is missing.")
-            for fault in soundness.faults(self.path, self.status.files, most_bytes):
-                self._note(fault)
+        if not self.status.host and not os.path.exists(self.path / STATUS):
+            self.note(f"{STATUS} is missing.")
+        for fault in soundness.faults(self.path, self.status.files, most_bytes):
+            self.note(fault)
+        if self.status.run_files and (lost := self.status.run_files - count_runs(self.path)) > 0:
+            self.note(f"{lost:,} of its files {RUNS} {'is' if lost == 1 else 'are'} missing.")
 
     def forget(self) -> None:
         """Let go of what can be read again."""
@@ -179,6 +191,8 @@ class Part:
         if isinstance(tensor, DumpedTensor):
             return tensor.evidence.values()
         array = self._value(values.tensor_key(*tensor.ref))
+        if array is not None and array.dtype.name != tensor.layout.dtype:
+            raise Damaged(f"the stored values of {tensor.name} are damaged: their type is wrong.")
         if array is None and self._of_runs is not None:
             array = self._of_runs.values_of(tensor)
             return None if array is None else array[tensor.layout.unrepeated]
@@ -246,7 +260,7 @@ class Part:
             return None
         from tdbg.recording.dumped.of_runs import OfRuns  # Most parts have none.
 
-        return OfRuns(self.path, self.runs, self._note)
+        return OfRuns(self.path, self.runs, self.note)
 
     @functools.cached_property
     def _value_files(self) -> dict[str, values.File]:
@@ -255,7 +269,11 @@ class Part:
 
     def _value(self, key: str) -> Array | None:
         file = self._value_files.get(key)
-        return None if file is None else file.read(key)
+        try:
+            return None if file is None else file.read(key)
+        except Damaged as error:
+            self.note(str(error))
+            raise
 
     def _step_of(self, block: blocks.Packed) -> int:
         return 0 if block.serial < self.status.first_serial else block.step
@@ -285,21 +303,24 @@ class Part:
             tried |= new
             for path in sorted(new):
                 try:
-                    found[path] = read(path)
+                    with decoding(path):
+                        found[path] = read(path)
                 except FileNotFoundError:
                     pass
                 except Damaged as error:
-                    self._note(str(error))
-                except MALFORMED:
-                    self._note(f"{path.name} is damaged: its content is not valid.")
+                    self.note(str(error))
         return [found[path] for path in sorted(found)]
 
-    def _note(self, damage: str) -> None:
+    def note(self, damage: str) -> None:
         """A file is named once, though checking and reading it may word its fault differently."""
-        file, is_damaged, _ = damage.partition(" is damaged: ")
-        is_told = self._is_lazy and any(each.startswith(file + is_damaged) for each in self.damage)
+        file = damage.partition(" ")[0]
+        is_told = file.endswith(soundness.SUFFIXES) and any(d.startswith(file) for d in self.damage)
         if damage not in self.damage and not is_told:
             self.damage.append(damage)
+
+
+def _at(items: Sequence[_T], position: int) -> _T | None:
+    return items[position] if 0 <= position < len(items) else None
 
 
 def describe_steps(steps: list[int]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tdbg.model.location import Frame
-from tdbg.recording import segment, status
+from tdbg.recording import segment, status, typed
 
 _REPLICAS = "replicas.seg"
 
@@ -24,9 +24,8 @@ def write_replicas(part: Path, replicas: Replicas) -> None:
 
 
 def read_replicas(part: Path) -> Replicas:
-    (content,) = segment.read(part / _REPLICAS).sections
-    names, *frames = segment.load_json(content)
-    return Replicas(dict(names), *(frame and Frame(*frame) for frame in frames))
+    with segment.decoding(path := part / _REPLICAS):
+        return typed.decode(Replicas, segment.load_json(segment.read(path).sections[0]))
 
 
 def write_sent(part: Path, number: int, verdict: Any) -> None:

@@ -6,7 +6,6 @@ import collections
 import functools
 import hashlib
 import itertools
-import json
 import zlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,12 +13,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tdbg.model.dumps import IDENTITY, Contents, Dump, Header, Key, Run, RunFacts
-from tdbg.recording import segment
-from tdbg.recording.segment import MALFORMED, Damaged
+from tdbg.recording import segment, typed
+from tdbg.recording.segment import Damaged
 from tdbg.tfdbg import metadata, tensors
 from tdbg.tfdbg.wire import Bytes
 
 _BYTES_A_FILE = 2**20  # To read one tensor is to read its file.
+_LARGEST_GRAPH = 2**31  # as of any protobuf message
+_Row = tuple[str, str, int, str, int, str, tuple[int, ...], bool, str, int, int]
 
 
 class Piece(NamedTuple):
@@ -146,10 +147,10 @@ class _Stored:
         return self._header
 
     def contents(self) -> Contents:
-        try:
-            return tensors.decode(_sections(self._path)[self._section])
-        except MALFORMED as error:
-            raise Damaged(f"{self._path.name} is damaged: {error}.") from None
+        with segment.decoding(self._path):
+            contents = tensors.decode(_sections(self._path)[self._section])
+            typed.require(contents.header == self._header, "a tensor's type or shape")
+            return contents
 
 
 class _StoredRun(Run):
@@ -173,7 +174,8 @@ class _StoredRun(Run):
 
 
 def read(path: Path) -> Piece:
-    header, (index,) = segment.read(path)
+    header, (index, *_) = segment.read(path)
+    typed.require_steps(number := typed.decode(int, header["number"]))
     run = _StoredRun(
         metadata.decode(header["facts"]), bool(header["is_complete"]), path, bytes(index)
     )
@@ -182,7 +184,7 @@ def read(path: Path) -> Piece:
         run.graphs[device] = functools.partial(_inflated, path.with_name(name))
     if header["traceback"]:
         run.traceback = functools.partial(_inflated, path.with_name(header["traceback"]))
-    return Piece(int(header["number"]), run)
+    return Piece(number, run)
 
 
 def merged(pieces: Iterable[Piece]) -> dict[int, Run]:
@@ -202,28 +204,22 @@ def _listed(indexes: tuple[tuple[Path, bytes], ...]) -> list[Dump]:
     dumps: list[Dump] = []
     for path, index in indexes:
         place = functools.cache(path.with_name)
-        try:
-            for *key, dtype, shape, is_set, name, at, size in json.loads(_index(path, index)):
-                head = Header(dtype, tuple(shape), is_set)
-                dumps.append(_Stored(Key(*key), size, head, place(name), at))
-            dumps.sort(key=lambda dump: dump.key.time)
-        except MALFORMED:
-            raise Damaged(f"{path.name} is damaged: its content is not valid.") from None
-    return dumps
+        with segment.decoding(path):
+            for row in segment.load_json(index):
+                *key, dtype, shape, is_set, name, at, size = typed.decode(_Row, row[:11])
+                head = Header(dtype, shape, is_set)
+                dumps.append(_Stored(Key._make(key), size, head, place(name), at))
+    return sorted(dumps, key=lambda dump: dump.key.time)
 
 
 def _index(path: Path, deflated: bytes) -> bytes:
-    try:
+    with segment.decoding(path):
         return segment.inflate(deflated)
-    except MALFORMED:
-        raise Damaged(f"{path.name} is damaged: its content is not valid.") from None
 
 
 def _inflated(path: Path) -> bytes:
-    try:
-        return segment.inflate(_sections(path)[0])
-    except MALFORMED:
-        raise Damaged(f"{path.name} is damaged: its content is not valid.") from None
+    with segment.decoding(path):
+        return segment.inflate(_sections(path)[0], _LARGEST_GRAPH)
 
 
 def _sections(path: Path) -> list[memoryview]:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
-import struct
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from tdbg.recording import folder, segment
-from tdbg.recording.segment import MALFORMED, Damaged
+from tdbg.recording import folder, segment, values
+from tdbg.recording.segment import Damaged
 
 _VALUES = ".safetensors"
+SUFFIXES = (".seg", _VALUES)
 
 
 def faults(part: Path, written: Mapping[str, int], most_bytes: float) -> Iterator[str]:
@@ -43,7 +41,7 @@ def _sizes(part: Path) -> dict[str, int]:
     sizes = {}
     with os.scandir(part) as entries:
         for entry in entries:
-            if entry.name.endswith((".seg", _VALUES)) and not entry.name.startswith("."):
+            if entry.name.endswith(SUFFIXES) and not entry.name.startswith("."):
                 try:
                     sizes[entry.name] = entry.stat().st_size
                 except FileNotFoundError:
@@ -52,19 +50,8 @@ def _sizes(part: Path) -> dict[str, int]:
 
 
 def _check_values(path: Path) -> None:
-    """In one reading, since opening the file for each tensor would take ten times as long."""
     try:
-        data = memoryview(path.read_bytes())
-        (length,) = struct.unpack_from("<Q", data)
-        header, elements = json.loads(bytes(data[8 : 8 + length])), data[8 + length :]
-        notes = header.pop("__metadata__")
-        for key, entry in header.items():
-            begin, end = entry["data_offsets"]
-            if zlib.crc32(elements[begin:end]) != json.loads(notes[key])[2]:
-                raise Damaged(f"{path.name} is damaged: a checksum is wrong.")
-    except FileNotFoundError:
+        values.File(path).check()
+    except Damaged:
+        path.lstat()  # It may have been thinned away since it was opened.
         raise
-    except OSError as error:
-        raise Damaged(f"{path.name} cannot be read: {error.strerror}.") from None
-    except (*MALFORMED, AttributeError):
-        raise Damaged(f"{path.name} is damaged: it is no safetensors file.") from None

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tdbg.model.location import SourceFile
-from tdbg.recording import segment
+from tdbg.recording import segment, typed
 
 
 def snapshot(path: str) -> SourceFile:
@@ -41,4 +41,4 @@ def write(path: Path, packed: Sequence[bytes]) -> int:
 
 def read(path: Path) -> list[SourceFile]:
     sections = segment.read(path).sections
-    return [SourceFile(*segment.load_json(section)) for section in sections]
+    return [typed.decode(SourceFile, segment.load_json(section)) for section in sections]

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tdbg.model.exchange import Exchange
-from tdbg.model.graph import Ref
-from tdbg.model.location import Frame, Stack
-from tdbg.model.outcome import Clue, Failure, Finding, Harmed
-from tdbg.recording import segment
+from tdbg.model.outcome import Failure, Finding, Harmed
+from tdbg.recording import segment, typed
 
 Ending = Literal["running", "finished", "failed", "harmed", "stopped", "interrupted", "abandoned"]
 
 LISTENER = "listen"  # the engine of a part that `tdbg listen` writes
+_PIDS, _THREADS, _LAST_SECOND = 2**31, 2**16, 2**36
 
 
 @dataclass
@@ -47,6 +46,7 @@ class Status:
     over_disk: bool = False
     buffers: list[str] = field(default_factory=list)  # Nothing else tells them from weights.
     files: dict[str, int] = field(default_factory=dict)  # their sizes, once none will change
+    run_files: int = 0  # A listener counts them at its end, as they are too many to list.
     failure: Failure | None = None
     findings: list[Finding] = field(default_factory=list)
     exchange: Exchange | None = None
@@ -58,23 +58,20 @@ def write(path: Path, record: Status | Harmed) -> int:
 
 
 def read_status(path: Path) -> Status:
-    fields = segment.read(path).header
-    # Later versions may add fields within the same format.
-    status = Status(**{name: fields[name] for name in fields.keys() & Status.__annotations__})
-    status.findings = [_finding(finding) for finding in fields["findings"]]
-    if exchange := fields.get("exchange"):
-        status.exchange = Exchange.from_json(exchange)
-    if failure := fields["failure"]:
-        failure["stack"] = _stack(failure["stack"])
-        failure["node"] = failure["node"] and Ref(*failure["node"])
-        failure["operands"] = {name: Ref(*ref) for name, ref in failure["operands"].items()}
-        status.failure = Failure(**failure)
+    status = typed.decode(Status, segment.read(path).header)
+    typed.require_steps(status.steps)
+    typed.require(status.pid < _PIDS and status.threads < _THREADS, "its process")
+    sizes = status.pid, status.rank, status.world_size, status.max_memory, status.threads
+    typed.require(min(sizes) >= 0 and 0 <= status.started < _LAST_SECOND, "its process")
+    if status.exchange is not None:
+        status.exchange.check()
     return status
 
 
 def read_harm(path: Path) -> Harmed:
-    fields = segment.read(path).header
-    return Harmed(**fields | {"tensor": Ref(*fields["tensor"]), "stack": _stack(fields["stack"])})
+    harm = typed.decode(Harmed, segment.read(path).header)
+    typed.require_steps(harm.step)
+    return harm
 
 
 def write_verdict(path: Path, verdict: Any) -> int:
@@ -82,15 +79,4 @@ def write_verdict(path: Path, verdict: Any) -> int:
 
 
 def read_verdict(path: Path) -> Any:
-    (content,) = segment.read(path).sections
-    return segment.load_json(content)
-
-
-def _finding(fields: dict[str, Any]) -> Finding:
-    known = {name: fields[name] for name in fields.keys() & Finding.__annotations__}
-    known["clues"] = [Clue(Frame(*frame), label) for frame, label in fields.get("clues", ())]
-    return Finding(**known)
-
-
-def _stack(rows: list[Any]) -> Stack:
-    return tuple(Frame(*row) for row in rows)
+    return segment.load_json(segment.read(path).sections[0])

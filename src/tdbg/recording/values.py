@@ -11,12 +11,13 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from tdbg.model.dtypes import NUMPY_DTYPES, Array
+from tdbg.model.dtypes import ITEMSIZES, NUMPY_DTYPES, Array
+from tdbg.recording import folder, segment, typed
 from tdbg.recording.segment import MALFORMED, Damaged, dump_json, replacing, write_all
 
 # safetensors' NumPy interface lacks the other types. They are stored as their bytes.
@@ -25,6 +26,7 @@ _NATIVE = {"bool": "BOOL"} | {
     for kind in ("float", "int", "uint")
     for bits in (8, 16, 32, 64)
 }
+_STAMP = "file"  # in the metadata
 _PIECE_BYTES = 2**20
 _LONGEST_CHECKSUM = 2**32 - 1
 # The checksum so far is noted after each page, so that a page can be checked without the others.
@@ -44,13 +46,13 @@ def write(path: Path, arrays: Mapping[str, Array]) -> int:
     # The widest type comes first, so that each tensor is aligned.
     ordered = dict(sorted(arrays.items(), key=lambda item: -item[1].itemsize))
     longest = {key: [_LONGEST_CHECKSUM] * _pages(array.nbytes) for key, array in ordered.items()}
-    length = -(-len(_header(ordered, longest)) // 8) * 8
+    length = -(-len(_header(path, ordered, longest)) // 8) * 8
     with replacing(path) as file:
         file.seek(8 + length)
         checksums = {key: _write_elements(file, array) for key, array in ordered.items()}
         size = file.tell()
         file.seek(0)
-        write_all(file, struct.pack("<Q", length) + _header(ordered, checksums).ljust(length))
+        write_all(file, struct.pack("<Q", length) + _header(path, ordered, checksums).ljust(length))
     return size
 
 
@@ -63,8 +65,8 @@ def _pages(size: int) -> int:
     return max(-(-size // _PAGE_BYTES), 1)
 
 
-def _header(arrays: Mapping[str, Array], checksums: Mapping[str, list[int]]) -> bytes:
-    notes: dict[str, str] = {}
+def _header(path: Path, arrays: Mapping[str, Array], checksums: Mapping[str, list[int]]) -> bytes:
+    notes = {_STAMP: segment.stamp_of(path)}
     header: dict[str, Any] = {"__metadata__": notes}
     offset = 0
     for key, array in arrays.items():
@@ -72,12 +74,16 @@ def _header(arrays: Mapping[str, Array], checksums: Mapping[str, list[int]]) -> 
         notes[key] = json.dumps([dtype, array.shape, checksums[key][-1]])
         if len(checksums[key]) > 1:
             notes[f"{key}/checksums"] = np.array(checksums[key], "<u4").tobytes().hex()
-        header[key] = {
-            "dtype": _NATIVE.get(dtype, "U8"),
-            "shape": array.shape if dtype in _NATIVE else [array.nbytes],
-            "data_offsets": [offset, offset := offset + array.nbytes],
-        }
+        header[key] = _entry(dtype, list(array.shape), offset, offset := offset + array.nbytes)
     return dump_json(header)
+
+
+def _entry(dtype: str, shape: list[int], begin: int, end: int) -> dict[str, Any]:
+    return {
+        "dtype": _NATIVE.get(dtype, "U8"),
+        "shape": shape if dtype in _NATIVE else [end - begin],
+        "data_offsets": [begin, end],
+    }
 
 
 def _write_elements(file: io.FileIO, array: Array) -> list[int]:
@@ -113,35 +119,62 @@ class File:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            with safe_open(path, "np") as file:  # It checks that the header fits the file.
-                self.keys = list(file.keys())
-        except (SafetensorError, OSError):
-            raise Damaged(f"{path.name} is damaged: it is no safetensors file.") from None
+        with segment.decoding(path):
+            folder.open_file(path).close()
+            try:
+                with safe_open(path, "np") as file:  # It checks that the header fits the file.
+                    self.keys, notes = list(file.keys()), file.metadata()
+            except SafetensorError:
+                raise ValueError("it is no safetensors file") from None
+            segment.check_stamp(path, notes[_STAMP])
+            if not all(key in notes for key in self.keys):
+                raise ValueError("a tensor in it has no checksum")
         self._header: tuple[int, dict[str, Any]] | None = None
 
     def read(self, key: str) -> Array:
         with _reading(self.path) as file:
-            start, header = self._header = self._header or _read_header(file)
-            dtype, shape, checksum = json.loads(header["__metadata__"][key])
-            begin, end = header[key]["data_offsets"]
-            raw = _checked(_read_bytes(file, start + begin, end - begin), 0, checksum)
-            array: Array = raw.view(NUMPY_DTYPES[dtype]).reshape(shape)
-            return array
+            found = self._find(file, key)
+            return self._bytes(file, found).view(NUMPY_DTYPES[found.dtype]).reshape(found.shape)
+
+    def check(self) -> None:
+        """In one opening, since one for each tensor would take ten times as long."""
+        with _reading(self.path) as file:
+            for key in self.keys:
+                self._bytes(file, self._find(file, key))
 
     def paged(self, key: str) -> Paged | None:
         """None if the tensor has no more than one checksum."""
         with _reading(self.path) as file:
-            start, header = self._header = self._header or _read_header(file)
-            if (noted := header["__metadata__"].get(f"{key}/checksums")) is None:
+            found = self._find(file, key)
+            if found.pages is None:
                 return None
-            name, shape, _ = json.loads(header["__metadata__"][key])
-            dtype, (begin, end) = NUMPY_DTYPES[name], header[key]["data_offsets"]
-            checksums = [0, *np.frombuffer(bytes.fromhex(noted), "<u4").tolist()]
-            size = math.prod(shape) * dtype.itemsize
-            if size != end - begin or len(checksums) != _pages(size) + 1:
+            checksums = [0, *np.frombuffer(bytes.fromhex(found.pages), "<u4").tolist()]
+            if len(checksums) != _pages(found.size) + 1:
                 raise ValueError("the sizes disagree")
-            return Paged(self.path, start + begin, tuple(shape), dtype, checksums)
+            return Paged(self.path, found.offset, found.shape, NUMPY_DTYPES[found.dtype], checksums)
+
+    def _bytes(self, file: io.FileIO, found: _Stored) -> Array:
+        return _checked(_read_bytes(file, found.offset, found.size), 0, found.checksum)
+
+    def _find(self, file: io.FileIO, key: str) -> _Stored:
+        """No checksum covers the header, but it says everything twice."""
+        start, header = self._header = self._header or _read_header(file)
+        notes, (begin, end) = header["__metadata__"], header[key]["data_offsets"]
+        dtype, shape, checksum = typed.decode(tuple[str, list[int], int], json.loads(notes[key]))
+        size = math.prod(shape) * ITEMSIZES[dtype]
+        if header[key] != _entry(dtype, shape, begin, end) or size != end - begin:
+            raise ValueError("the sizes disagree")
+        pages = notes.get(f"{key}/checksums")
+        return _Stored(dtype, tuple(shape), start + begin, size, checksum, pages)
+
+
+class _Stored(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    offset: int
+    size: int
+    checksum: int
+    pages: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +218,7 @@ def read(path: Path, key: str) -> Array:
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[io.FileIO]:
     try:
-        with io.FileIO(path) as file:
+        with folder.open_file(path) as file:
             yield file
     except (OSError, *MALFORMED):
         raise Damaged(f"{path.name} is damaged: the checksum of a tensor in it is wrong.") from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TextIO
 
+from tdbg.commands.last_resort import last_resort
 from tdbg.commands.views import Request, View
 from tdbg.errors import UsageError
 from tdbg.notices import say
@@ -24,12 +25,15 @@ def run(shell: Shell, lines: Iterable[str], stream: TextIO, *, as_json: bool) ->
             continue
         try:
             view = shell.run(line)
-            if as_json:
-                json.show_line({"command": line, "ok": True, "data": _data(shell, view)}, stream)
-            else:
-                stream.write("\n" * (has_written and view.request is None))
-                show(shell, view, stream)
-                has_written |= view.request is None
+            with last_resort():  # A view's rows are made as they are shown.
+                if as_json:
+                    json.show_line(
+                        {"command": line, "ok": True, "data": _data(shell, view)}, stream
+                    )
+                else:
+                    stream.write("\n" * (has_written and view.request is None))
+                    show(shell, view, stream)
+                    has_written |= view.request is None
         except UsageError as error:
             is_ok = False
             if as_json:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from tdbg.commands import arguments, builtin, completion, files, rank_option, wo
 from tdbg.commands.completion import Completions
 from tdbg.commands.confined import vetted
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.last_resort import last_resort
 from tdbg.commands.live.cursor import LiveCursor
 from tdbg.commands.progress import Progress
 from tdbg.commands.views import Phrase, Request, View
@@ -113,7 +113,7 @@ class Shell:
 
     def execute(self, line: str, progress: Progress | None = None) -> View:
         """Raises UsageError with one line, also for a bug of ours, or `Cancelled`."""
-        with self._lock:
+        with self._lock, last_resort():
             before = self.cursor.progress
             self.cursor.progress = progress or before
             try:
@@ -123,15 +123,6 @@ class Shell:
                 elif self.follower is not None:
                     self.follower.catch_up()
                 return self._execute(line.strip())
-            except Exception as error:
-                if isinstance(error, UsageError | BrokenPipeError) or os.environ.get("TDBG_DEBUG"):
-                    raise
-                if isinstance(error, MemoryError):
-                    raise UsageError("there is not enough memory for that.") from None
-                raise UsageError(
-                    f"the recording is damaged, or this is a bug in tdbg "
-                    f"({type(error).__name__}: {error}). TDBG_DEBUG=1 shows where."
-                ) from error
             finally:
                 self.cursor.progress = before
 

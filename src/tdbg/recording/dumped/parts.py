@@ -36,11 +36,14 @@ class _Folder(Part):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.status = Status("", 0, 0, {}, 0, 0, framework=sites.FRAMEWORK, engine="tfdbg")
-        self.status.ending = "finished"
+        self.status.ending, self._is_marked = "finished", False
 
-    def _note(self, damage: str) -> None:
-        super()._note(damage)
+    def note(self, damage: str) -> None:
+        super().note(damage)
         self.status.ending, self.status.reason = "abandoned", "the dump is cut off or damaged"
+
+    def check(self, most_bytes: float) -> None:
+        """Its files are checked as they are read."""
 
     def _read_all(self, pattern: str, read: Callable[[Path], _T]) -> list[_T]:
         """It has none of a part's own files."""
@@ -50,7 +53,7 @@ class _Folder(Part):
 class _RunFolder(_Folder):
     def __init__(self, path: Path, names: list[str]) -> None:
         super().__init__(path)
-        runs = folders.read(os.fspath(path.absolute()), names, self._note)
+        runs = folders.read(os.fspath(path.absolute()), names, self.note)
         self.runs = dict(zip(_numbers(runs), runs, strict=True))
         self.status.rank = runs[0].facts.rank if runs else 0
 
@@ -58,7 +61,7 @@ class _RunFolder(_Folder):
 class _EventFolder(_Folder):
     def __init__(self, path: Path, sets: list[event_sets.EventSet], earlier_runs: int) -> None:
         super().__init__(path)
-        self._events = OfEvents(sets, earlier_runs, self._note)
+        self._events = OfEvents(sets, earlier_runs, self.note)
         self.status.host = self._events.program.host
         self.status.versions = {sites.FRAMEWORK: sets[0].version} if sets[0].version else {}
 

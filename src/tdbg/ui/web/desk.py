@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 import time
 from collections.abc import Iterator
 from typing import Any
 
+from tdbg.commands.last_resort import last_resort
 from tdbg.commands.live import bulletin
 from tdbg.commands.live.following import FollowingCursor
 from tdbg.commands.progress import Cancelled, Progress
@@ -86,21 +86,12 @@ class Desk:
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
         """One request at a time. Whatever goes wrong in it becomes a UsageError."""
-        with self._lock:
+        with self._lock, last_resort():
             self._progress = self.shell.cursor.progress = Progress()
             try:
                 yield
             except Cancelled:
                 raise UsageError("that was cancelled.") from None
-            except MemoryError:
-                raise UsageError("there is not enough memory for that.") from None
-            except Exception as error:
-                if isinstance(error, UsageError) or os.environ.get("TDBG_DEBUG"):
-                    raise
-                raise UsageError(
-                    "the recording is damaged, or this is a bug in tdbg "
-                    f"({type(error).__name__}: {error}). TDBG_DEBUG=1 shows where."
-                ) from error
             finally:
                 self._progress, self.shell.cursor.progress = None, Progress()
                 self._publish()
