@@ -1,31 +1,19 @@
 """A recording is read long after it was made, by then perhaps in part."""
 
-import contextlib
+import json
+import os
 import shutil
-import socket
-import stat
+import struct
+import zlib
+from pathlib import Path
 
 import pytest
 
 import tdbg
 from tdbg.cli.main import main
-from tdbg.recording import folder
-from tdbg.recording.part import Part
+from tdbg.recording import blocks, folder, segment, status, values
 
-PROGRAM = """
-import torch
-model = torch.nn.Linear(4, 1)
-optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-for step in range(5):
-    scale = torch.tensor({start} - step)
-    loss = model(torch.ones(2, {width})).sum() + scale.log()  # origin
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
-"""
-HEALTHY = PROGRAM.format(start=9.0, width=4)
-HARMED = PROGRAM.format(start=2.5, width=4)
-FAILING = PROGRAM.format(start=9.0, width="4 + step // 3")
+KEPT = Path(__file__).parents[1] / "recordings" / "format1"
 
 
 def flip(path, at):
@@ -37,81 +25,160 @@ def flip(path, at):
 DAMAGE = {
     "missing": lambda path: path.unlink(),
     "empty": lambda path: path.write_bytes(b""),
-    "cut": lambda path: path.write_bytes(path.read_bytes()[: path.stat().st_size // 2]),
-    "early bit": lambda path: flip(path, 12),
-    "late bit": lambda path: flip(path, -2),
+    "altered": lambda path: flip(path, -2),
     "folder": lambda path: (path.unlink(), path.mkdir()),
+    "pipe": lambda path: (path.unlink(), os.mkfifo(path)),
 }
 
 
-@pytest.mark.parametrize("source", [HEALTHY, HARMED, FAILING], ids=["ok", "harm", "error"])
-@pytest.mark.parametrize("has_verdict", [True, False])
-def test_any_damage_gives_a_report_or_one_line(record_script, capfd, source, has_verdict):
-    run = record_script(source)  # TDBG_DEBUG is set, so an unforeseen error would be raised.
-    if not has_verdict:
-        (folder.parts(run.folder)[0] / folder.VERDICT).unlink(missing_ok=True)
-    copy = run.folder.with_name("copy")
-    for file in [path for path in run.folder.rglob("*") if path.is_file() and path.stat().st_size]:
-        for name, damage in DAMAGE.items():
-            shutil.rmtree(copy, ignore_errors=True)
-            shutil.copytree(run.folder, copy)
-            damage(copy / file.relative_to(run.folder))
-            status = main(["report", str(copy), "--full"])
-            out, err = capfd.readouterr()
-            outcome = status, bool(out), err.count("\n")
-            assert outcome in [(0, True, 0), (2, False, 1)], (file.name, name)
-            with contextlib.suppress(tdbg.UsageError):
-                tdbg.open(copy).tensor("addmm_1:0")
+@pytest.fixture
+def copy(tmp_path, monkeypatch):
+    """Gives a fresh copy of a recording, and its first part."""
+    monkeypatch.setenv("TDBG_DEBUG", "1")  # So an unforeseen error is raised.
+
+    def make(name="harmed"):
+        shutil.rmtree(path := tmp_path / "copy", ignore_errors=True)
+        return shutil.copytree(KEPT / name, path), folder.parts(path)[0]
+
+    return make
 
 
-def test_the_origin_is_still_shown_when_the_ops_are_damaged(record_script):
-    run = record_script(HARMED)
-    for path in run.folder.rglob("ops-*"):
-        flip(path, -1)
-    assert run.origin.line == run.line_marked("origin")
-    assert "is damaged" in run.words
+def damage_of(path):
+    return " ".join(tdbg.open(path).run("report").data["damage"])
 
 
-def test_the_origin_is_worked_out_again_when_the_verdict_is_lost(record_script):
-    run = record_script(HARMED)
-    origin = run.origin
-    next(run.folder.rglob(folder.VERDICT)).unlink()
-    assert run.origin == origin
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_each_kind_of_file_is_named_and_the_origin_stays(copy, capfd, kind):
+    listed = status.read_status(copy()[1] / folder.STATUS).files
+    for name in {name[:9]: name for name in [*listed, folder.STATUS]}.values():
+        path, part = copy()
+        DAMAGE[kind](part / name)
+        assert main(["report", str(path), "--json"]) == 0, name
+        report = json.loads(capfd.readouterr().out)
+        assert (report["status"], report["origin"]["line"]) == ("nonfinite", 15), name
+        (text,) = report["damage"]
+        assert text.startswith(name)
 
 
-def test_a_missing_status_is_named(record_script):
-    run = record_script(HEALTHY)
-    next(run.folder.rglob(folder.STATUS)).unlink()
-    assert (run.report["status"], run.report["damage"]) == (
-        "incomplete",
-        ["status.seg is missing."],
-    )
+def test_a_harm_whose_records_are_all_lost_is_not_called_ok(copy, capfd):
+    path, part = copy()
+    for name in (folder.HARM, folder.VERDICT):
+        (part / name).unlink()
+    assert tdbg.open(path).status == "nonfinite"
+    assert main(["report", str(path)]) == 2
+    assert "found harm, but its record of it is damaged" in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("exists", [True, False])
-def test_only_the_owner_can_read_a_recording(record_script, tmp_path, exists):
-    if exists:
-        (tmp_path / "recording0").mkdir(0o755)
-    run = record_script(HARMED)
-    for path in [*run.folder.rglob("*"), *([] if exists else [run.folder])]:
-        assert not stat.S_IMODE(path.stat().st_mode) & 0o077, path
+def test_files_of_another_rank_are_not_taken_for_its_own(copy):
+    path, part = copy("job")
+    theirs = max((other := folder.parts(path)[1]).glob("values-*"))
+    shutil.copyfile(other / folder.VERDICT, part / folder.VERDICT)
+    for file in part.glob("values-*"):
+        shutil.copyfile(theirs, file)
+    with pytest.raises(tdbg.ValueUnavailable, match=r"safetensors is damaged: it "):
+        tdbg.open(path, rank=0).tensor("weight", step=2)
+    with pytest.raises(segment.Damaged, match="written by another process"):
+        values.File(part / theirs.name)
+    with pytest.raises(segment.Damaged, match="written by another process"):
+        segment.read(part / folder.VERDICT)
 
 
-def test_the_report_shows_the_source_that_ran_after_it_is_edited_or_deleted(record_script):
-    run = record_script(HARMED)
-    text, status = run.text, run.script.stat()
-    stored = Part(*folder.parts(run.folder)).sources[str(run.script)]
-    lines = HARMED.splitlines()
-    assert stored == (socket.gethostname(), str(run.script), status.st_mtime, len(HARMED), lines)
-    assert "scale.log()" in text
-    run.script.write_text("# rewritten\n" * 20)
-    assert run.text == text
-    run.script.unlink()
-    assert run.text == text
+def test_dumps_that_have_changed_places_are_not_shown(copy):
+    path, part = copy()
+    shutil.copyfile(max(part.glob("dumps-*")), first := min(part.glob("dumps-*")))
+    with pytest.raises(tdbg.UsageError, match=f"{first.name} is damaged: .* under another name"):
+        tdbg.open(path).tensor("sqrt_1:0", step=0)
 
 
-def test_a_script_that_is_deleted_during_the_run_is_still_shown(record_script):
-    run = record_script(
-        HARMED.replace("\noptimizer =", "\nimport os; os.remove(__file__)\noptimizer =")
-    )
-    assert "scale.log()" in run.text
+def test_a_renamed_part_is_still_sound(copy):
+    path, part = copy()
+    part.rename(part.with_name("mine"))
+    assert damage_of(path) == ""
+
+
+def test_a_damaged_run_is_never_called_the_same(copy, capfd):
+    path, part = copy()
+    next(part.glob("history-*")).unlink()
+    assert main(["diff", str(KEPT / "harmed"), str(path)]) == 2
+    assert "may differ in the rest. In B" in capfd.readouterr().err
+    assert main(["diff", str(KEPT / "failed"), str(path)]) == 1
+
+
+def test_commands_that_were_given_beforehand_are_warned_of_damage(copy, capfd):
+    path, part = copy()
+    flip(part / folder.HITS, -1)
+    assert main(["open", str(path), "-c", "hits"]) == 0
+    assert "hits.seg is damaged" in capfd.readouterr().err
+
+
+def test_a_part_of_a_newer_version_says_to_upgrade(copy):
+    path, part = copy()
+    data = (part / folder.STATUS).read_bytes()
+    (part / folder.STATUS).write_bytes(data[:8] + struct.pack("<I", 2) + data[12:])
+    assert "status.seg has format 2" in damage_of(path) and "Upgrade tdbg" in damage_of(path)
+
+
+def test_what_a_later_version_adds_within_the_format_is_ignored(copy):
+    path, part = copy()
+    for file in part.glob("ops-*"):
+        header, sections = segment.read(file)
+        longer = [[*entry[:3], [*entry[3], len(sections)], "more"] for entry in header]
+        segment.write(file, longer, [*sections, b"more"])
+    for name in (folder.HARM, folder.STATUS):
+        segment.write(part / name, segment.read(part / name).header | {"more": 1, "files": {}})
+    assert damage_of(path) == ""
+    assert tdbg.open(path).step().tensor("add_1:0").summary.max == 14
+
+
+def bomb():
+    stream = zlib.compressobj(1)
+    piece = stream.compress(bytes(2**20)) + stream.flush(zlib.Z_FULL_FLUSH)
+    return piece + (stream.compress(bytes(2**20)) + stream.flush(zlib.Z_FULL_FLUSH)) * 4096
+
+
+def layouts(shape):
+    table = {"layouts": [["float32", shape, [1] * len(shape), 0, "cpu", ""]], "column": [0] * 99}
+    return segment.deflate(segment.dump_json(table))
+
+
+def wiring(section):
+    """The last input becomes the last tensor, which no earlier node has made."""
+    return segment.deflate(segment.inflate(section)[:-4] + struct.pack("<i", 20))
+
+
+@pytest.mark.parametrize(
+    ("at", "forged", "why"),
+    [
+        (3, lambda _: bomb(), "inflates to more than 256 MiB"),
+        (
+            3,
+            lambda _: segment.deflate(b'["]\\"]",' * 101 + b"0" + b"]" * 101),
+            "more than 100 deep",
+        ),
+        (2, lambda _: layouts([2**60]), "size is not valid"),
+        (2, lambda _: layouts([1] * 65), "shape is not valid"),
+        (1, wiring, "not valid"),
+    ],
+    ids=["inflated", "deep", "large", "dimensions", "cycle"],
+)
+def test_what_is_beyond_a_limit_is_refused(copy, at, forged, why):
+    path, part = copy()
+    for file in part.glob("ops-*"):
+        changed = [
+            block._replace(sections=[*(s := block.sections)[:at], forged(s[at]), *s[at + 1 :]])
+            for block in blocks.read(file)
+        ]
+        blocks.write(file, changed)
+    with pytest.raises(tdbg.UsageError, match=f"ops of step 3 are damaged: .*{why}"):
+        tdbg.open(path).step(3)
+
+
+def test_brackets_in_a_text_are_no_nesting():
+    value = ["\\", '"[{' * 200, [[]] * 200]
+    assert segment.parse_json(segment.dump_json(value)) == value
+
+
+def test_a_huge_file_is_refused_unread(copy):
+    path, part = copy()
+    os.truncate(part / folder.STATUS, 2**36)  # It is sparse.
+    assert "larger than a segment may be" in damage_of(path)
