@@ -1,5 +1,6 @@
 """A recording is read long after it was made, by then perhaps in part."""
 
+import functools
 import json
 import os
 import shutil
@@ -7,11 +8,16 @@ import struct
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tdbg
 from tdbg.cli.main import main
+from tdbg.listening.archive import Archive, Budgets
+from tdbg.listening.programs import Program
+from tdbg.model.dumps import IDENTITY, Key, RunFacts
 from tdbg.recording import blocks, folder, segment, status, values
+from tdbg.tfdbg import tensors
 
 KEPT = Path(__file__).parents[1] / "recordings" / "format1"
 
@@ -130,10 +136,12 @@ def test_what_a_later_version_adds_within_the_format_is_ignored(copy):
     assert tdbg.open(path).step().tensor("add_1:0").summary.max == 14
 
 
+@functools.cache
 def bomb():
+    """It inflates to 300 MiB."""
     stream = zlib.compressobj(1)
     piece = stream.compress(bytes(2**20)) + stream.flush(zlib.Z_FULL_FLUSH)
-    return piece + (stream.compress(bytes(2**20)) + stream.flush(zlib.Z_FULL_FLUSH)) * 4096
+    return piece + (stream.compress(bytes(2**20)) + stream.flush(zlib.Z_FULL_FLUSH)) * 300
 
 
 def layouts(shape):
@@ -182,3 +190,19 @@ def test_a_huge_file_is_refused_unread(copy):
     path, part = copy()
     os.truncate(part / folder.STATUS, 2**36)  # It is sparse.
     assert "larger than a segment may be" in damage_of(path)
+
+
+@pytest.mark.parametrize("kind", ["missing", "altered"])
+def test_a_stream_with_a_lost_run_is_not_called_ok(tmp_path, kind):
+    """Only the reader looks for harm in what a listener has stored."""
+    path = folder.create(tmp_path / "heard", ["tdbg", "listen"])
+    archive, facts = Archive(path, Budgets(10**6, 10**6)), RunFacts(output_names=["loss:0"])
+    for loss in (1, np.nan):
+        slot = archive.begin("client", facts)
+        dump = Key("/cpu:0", "loss", 0, IDENTITY, 1), tensors.encode(np.array(loss, "f4"))
+        archive.add(slot, facts, Program({}, None), [dump], is_complete=True)
+        archive.end(slot, is_whole=True)
+    archive.close()
+    assert tdbg.open(path).status == "nonfinite"
+    DAMAGE[kind](max(path.rglob(folder.RUNS)))
+    assert tdbg.open(path).status == "incomplete" and "run-" in damage_of(path)

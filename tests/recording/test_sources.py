@@ -71,4 +71,6 @@ def test_names_that_are_not_utf8_work_in_the_c_locale(tmp_path):
     assert status == 3 and underlined(said) == r"gr\xf6\xdfe.log()", said
     lines = "report", "ps", "ls > list.txt", "pt log_1:0", "ri"
     status, said = tdbg("open", out, *(word for line in lines for word in ("-c", line)))
-    assert status == 0 and "-Inf  -Inf" in said and "le.py" in (place / "list.txt").read_text(), said
+    assert status == 0 and "-Inf  -Inf" in said and "le.py" in (place / "list.txt").read_text(), (
+        said
+    )

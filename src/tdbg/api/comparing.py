@@ -8,10 +8,12 @@ from pathlib import Path
 from tdbg.analysis.job import Job
 from tdbg.api.views import View
 from tdbg.commands.diff.view import of_runs
+from tdbg.commands.last_resort import last_resort
 
 
 def diff(
     a: str | os.PathLike[str], b: str | os.PathLike[str], *, rtol: float = 0, atol: float = 0
 ) -> View:
     """Where two runs first part, as `tdbg diff` shows it. `data` is that command's JSON."""
-    return View(of_runs(Path(a), Job(Path(b)), rtol, atol))
+    with last_resort():
+        return View(of_runs(Path(a), Job(Path(b)), rtol, atol))

@@ -19,6 +19,7 @@ from tdbg.analysis.profile.profiles import profile_of
 from tdbg.analysis.signature import signature
 from tdbg.commands import cells, filters, ir
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.last_resort import last_resort
 from tdbg.commands.links import Links
 from tdbg.commands.views import unstyled
 from tdbg.model import graph, location, summary
@@ -259,7 +260,8 @@ class Tensor:
     def values(self) -> Array:
         """Its elements, recomputed if need be, and checked against its recorded summary."""
         cursor = self._step._cursor
-        values = cursor.array(self._tensor).copy()
+        with last_resort():
+            values = cursor.array(self._tensor).copy()
         if cursor.values.is_rounded(self._tensor):
             message = f"replay of {self.name} may differ from the recorded run in its rounding"
             warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -12,6 +12,7 @@ from tdbg.api.graph import Step, Tensor
 from tdbg.api.views import View
 from tdbg.commands import views
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.last_resort import last_resort
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
 from tdbg.recording import folder
@@ -79,7 +80,8 @@ class Recording:
 
     @property
     def origin(self) -> Origin | None:
-        verdict = self._cursor.job.verdict
+        with last_resort():  # It may have to be worked out again, by replay.
+            verdict = self._cursor.job.verdict
         return None if verdict is None else verdict.origin
 
     @property

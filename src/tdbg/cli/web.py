@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from tdbg.cli import prompting
 from tdbg.cli.arguments import Parser, add_recording_argument, recording
+from tdbg.commands.last_resort import last_resort
 from tdbg.recording import folder
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ def main(arguments: Sequence[str]) -> int:
     from tdbg.ui.shell import Shell
     from tdbg.ui.web.server import serve
 
-    shell = Shell(path, given.rank)
+    with last_resort():
+        shell = Shell(path, given.rank)
     shell.cursor.against = given.against
     serve(shell, listener, opens_browser=not given.no_browser, stream=sys.stdout)
     return 0

@@ -15,10 +15,10 @@ def last_resort() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, UsageError | BrokenPipeError) or os.environ.get("TDBG_DEBUG"):
-            raise
         if isinstance(error, MemoryError):
             raise UsageError("there is not enough memory for that.") from None
+        if isinstance(error, UsageError | BrokenPipeError) or os.environ.get("TDBG_DEBUG"):
+            raise
         raise UsageError(
             "the recording is damaged, or this is a bug in tdbg "
             f"({type(error).__name__}: {error}). TDBG_DEBUG=1 shows where."

@@ -24,7 +24,6 @@ from tdbg.recording.segment import deflate, dump_json, inflate, load_json, parse
 _HEADER_BYTES, _HEADER_BYTES_PER_BLOCK = 64, 150
 _LAYOUTS, _TIMES, _SUMMARIES = 2, 6, 7  # among the sections
 _MOST_DIMENSIONS, _MOST_BYTES = 64, 2**48
-_LayoutFields = tuple[str, list[int], list[int], int, str, str]
 
 
 class Packed(NamedTuple):
@@ -50,6 +49,15 @@ class _Entry(NamedTuple):
     step: int
     nodes: int
     sections: list[int]
+
+
+class _LayoutRow(NamedTuple):
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    offset: int
+    device: str
+    form: str
 
 
 @dataclass
@@ -265,14 +273,15 @@ def _unpack_layouts(data: bytes) -> list[Layout]:
 
 
 def _layout(row: list[Any]) -> Layout:
-    dtype, shape, strides, offset, device, form = typed.decode(_LayoutFields, row[:6])
+    dtype, shape, strides, offset, device, form = typed.decode(_LayoutRow, row)
     typed.require(len(shape) <= _MOST_DIMENSIONS, "a shape")
     layout = Layout(dtype, shape, strides, offset, device, form)
     if not form:
         typed.require(
             len(strides) == len(shape) and min([offset, *shape, *strides]) >= 0, "a shape"
         )
-        typed.require(layout.stop <= _MOST_BYTES and layout.nbytes < 2**63, "a tensor's size")
+        fits = max([layout.nbytes, *layout.byte_strides]) < 2**63
+        typed.require(fits and layout.stop <= _MOST_BYTES, "a tensor's size")
     return layout
 
 

@@ -20,7 +20,6 @@ from tdbg.tfdbg.wire import Bytes
 
 _BYTES_A_FILE = 2**20  # To read one tensor is to read its file.
 _LARGEST_GRAPH = 2**31  # as of any protobuf message
-_Row = tuple[str, str, int, str, int, str, tuple[int, ...], bool, str, int, int]
 
 
 class Piece(NamedTuple):
@@ -28,6 +27,22 @@ class Piece(NamedTuple):
 
     number: int
     run: _StoredRun
+
+
+class _Row(NamedTuple):
+    """A dump in a run's index: its `Key`, its `Header`, and where it lies."""
+
+    device: str
+    node: str
+    slot: int
+    debug_op: str
+    time: int
+    dtype: str
+    shape: tuple[int, ...]
+    is_initialized: bool
+    file: str
+    section: int
+    size: int
 
 
 class Writer:
@@ -205,10 +220,9 @@ def _listed(indexes: tuple[tuple[Path, bytes], ...]) -> list[Dump]:
     for path, index in indexes:
         place = functools.cache(path.with_name)
         with segment.decoding(path):
-            for row in segment.load_json(index):
-                *key, dtype, shape, is_set, name, at, size = typed.decode(_Row, row[:11])
-                head = Header(dtype, shape, is_set)
-                dumps.append(_Stored(Key._make(key), size, head, place(name), at))
+            for row in typed.decode(list[_Row], segment.load_json(index)):
+                key, head = Key(*row[:5]), Header(*row[5:8])
+                dumps.append(_Stored(key, row.size, head, place(row.file), row.section))
     return sorted(dumps, key=lambda dump: dump.key.time)
 
 
