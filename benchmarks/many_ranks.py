@@ -71,7 +71,7 @@ def simulate(out: Path, size: int, models: dict[str, Path]) -> None:
 def copy_part(model: Path, recording: Path, rank: int, size: int) -> None:
     known = status.read_status(model / folder.STATUS)
     host = f"node{rank // RANKS_PER_HOST}"
-    part = folder.new_part(recording, folder.part_name(rank, known.pid, host))
+    part = folder.new_part(recording, f"rank{rank}-{host}")
     noise = np.random.default_rng(rank)
     for file in model.iterdir():
         if file.name.startswith("history"):

@@ -136,11 +136,10 @@ def test_ranks_are_compared_one_by_one_and_a_missing_one_is_named(run, diff, tmp
     assert "the same, but only on ranks 0 and 1" in found["words"]
 
 
-def test_a_damaged_file_is_named_and_the_rest_is_compared(run, diff, tmp_path):
+def test_a_damaged_file_is_named_and_no_run_is_called_the_same(run, diff, tmp_path):
     a = run(hash=True)
     b = SimpleNamespace(folder=shutil.copytree(a.folder, tmp_path / "copy"))
     (path,) = b.folder.glob("parts/*/digests-rows-*")
     path.write_bytes(path.read_bytes()[:-3])
-    found = diff(a, b)
-    assert found["same"] and found["certainty"] == "likely"
-    assert f"{path.name} is damaged" in found["words"]
+    with pytest.raises(tdbg.UsageError, match=f"may differ in the rest.*{path.name} is damaged"):
+        diff(a, b)

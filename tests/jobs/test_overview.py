@@ -55,7 +55,7 @@ def test_a_large_job_is_folded_and_few_of_its_ops_are_read(
     path = folder.create(tmp_path / "large", ["torchrun"])
     for rank in sorted(set(range(200)) - {150, 151}):
         model = models[{77: 1, 101: 2, 190: 4}.get(rank, 0)]
-        part = shutil.copytree(model, path / "parts" / folder.part_name(rank, 1, "node"))
+        part = shutil.copytree(model, path / "parts" / f"rank{rank}-node")
         known = status.read_status(part / folder.STATUS)
         status.write(part / folder.STATUS, dataclasses.replace(known, rank=rank, world_size=200))
     read = {blocks: set(), history: set()}

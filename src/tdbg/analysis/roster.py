@@ -11,7 +11,8 @@ from tdbg.errors import UsageError
 from tdbg.recording.part import Part, in_runs
 
 _LARGEST_WORLD = 2**20
-_CHECKED_BYTES = 256 * 10**6  # of a whole job, unless more is asked for
+# Unless more is asked for. A lone part's other files show their faults when they are read.
+_CHECKED_BYTES, _CHECKED_ALONE = 256 * 10**6, 4 * 10**6
 _MOST_RUNS = 8
 
 
@@ -53,8 +54,10 @@ class Roster:
 
     def damaged(self, *, thoroughly: bool = False) -> dict[str, list[str]]:
         """What is wrong with each part that has a fault, by its name."""
-        wanted = float("inf") if thoroughly else _CHECKED_BYTES
-        if self.is_several and wanted > self._checked_bytes:
+        wanted = (
+            float("inf") if thoroughly else _CHECKED_BYTES if self.is_several else _CHECKED_ALONE
+        )
+        if wanted > self._checked_bytes:
             for part in self.by_name.values():
                 part.check(wanted / len(self.by_name))
             self._checked_bytes = wanted
@@ -62,7 +65,8 @@ class Roster:
 
     @property
     def is_whole(self) -> bool:
-        return not self.is_several or not (self.missing or self.strangers or self.damaged())
+        damaged = self.damaged()
+        return not self.is_several or not (self.missing or self.strangers or damaged)
 
     def name_of(self, part: Part) -> str:
         return self._names[part.path]

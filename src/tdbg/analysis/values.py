@@ -84,6 +84,8 @@ class Values:
 
     def _why_not_kept(self, step: int, error: NotKept) -> str:
         part, status = self._part, self._part.status
+        if lost := [text for text in part.damage if text.startswith("values-")]:
+            return f"{error} {lost[0]}"
         if step in part.steps_with_values:
             if budget := "memory" if status.over_memory else "disk" if status.over_disk else "":
                 return f"{error} A larger --max-{budget} keeps more."

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from tdbg.model.exchange import Call
 from tdbg.model.location import Frame
+from tdbg.model.op import PHASES
+from tdbg.recording import typed
 
 
 @dataclass(frozen=True)
@@ -101,17 +103,12 @@ class Verdict:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Verdict:
-        def framed(fields: dict[str, Any]) -> dict[str, Any]:
-            return {**fields, "frame": fields["frame"] and Frame(*fields["frame"])}
-
-        nested: dict[str, Any] = {
-            "origin": Origin(**data["origin"]),
-            "stack": [Frame(*row) for row in data["stack"]],
-            "operands": [OperandFacts(**row) for row in data["operands"]],
-            "places": [Place(**framed(row)) for row in data["places"]],
-            "path": [Hop(**framed(row)) for row in data["path"]],
-            "growth": data["growth"] and Growth(**data["growth"]),
-            "arrival": data.get("arrival") and Call.from_json(data["arrival"]),
-            "crossings": [],
-        }
-        return cls(**framed(data) | nested)
+        verdict = typed.decode(cls, data | {"crossings": []})
+        typed.require(verdict.origin.phase in PHASES, "the phase")
+        if verdict.arrival is not None:
+            verdict.arrival.check()
+        if (growth := verdict.growth) is not None:
+            typed.require(
+                all(len(row) == len(growth.steps) for row in growth.table.values()), "a row"
+            )
+        return verdict

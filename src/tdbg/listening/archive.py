@@ -143,6 +143,7 @@ class Archive:
         with self._lock:
             for part in self._parts.values():
                 part.status.ending = "interrupted" if part.is_cut else "finished"
+                part.status.run_files = folder.count_runs(part.path)
                 with self._writing(0):
                     part.write_status()
 

@@ -84,7 +84,7 @@ class FileSink:
             self._queue, self._pins, self._open_block = _Queue(), {}, None
             self._latest.clear()
             if files is not None:
-                self.status.files = files.sizes()
+                self.status.files = files.sizes() | (self._ledger.sizes() if self._ledger else {})
                 self._flush_status(files)
 
     def discard(self) -> None:

@@ -184,7 +184,7 @@ class FlightRecorder:
         except OSError:
             # An empty file may still fit, and is enough for the exit status.
             with contextlib.suppress(OSError):
-                (self.path / name).touch()
+                (self.path / name).touch(0o600)
             raise
 
     def _thin_ops(self, newest_step: int, coming: int) -> None:

@@ -41,6 +41,9 @@ class Ledger:
             self._add(block)
         self._write()
 
+    def sizes(self) -> dict[str, int]:
+        return dict(self._sizes)
+
     def _begin(self, first_serial: int) -> None:
         self._remove(list(self._sizes))
         self._first_serial, self._span, self._steps = first_serial, 1, 0

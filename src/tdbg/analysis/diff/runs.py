@@ -153,6 +153,8 @@ class Comparison:
 
 def compare(a: Job, b: Job, tolerance: Tolerance, report: Report = lambda _: None) -> Comparison:
     both = f"{folder.shown(a.path)} and {folder.shown(b.path)}"
+    for job in (a, b):
+        job.roster.damaged()
     ours, theirs = _by_rank(a), _by_rank(b)
     if len(ours) == len(theirs) == 1 and not (a.roster.has_ranks and b.roster.has_ranks):
         ours = dict(zip(theirs, ours.values(), strict=True))
@@ -182,11 +184,26 @@ def compare(a: Job, b: Job, tolerance: Tolerance, report: Report = lambda _: Non
         notes += [f"In {letter}, {part.path.name}: {d}" for part in job.parts for d in part.damage]
     sizes = len(ours), len(theirs), a.roster.world_size, b.roster.world_size
     orders = {rank: pair.parting.order for rank, pair in ranks.items() if pair.parting}
+    if not orders:
+        _require_whole(both, a, b)
     first = min(orders, key=orders.__getitem__, default=min(ranks))
     tied = [rank for rank, order in orders.items() if order == orders[first]]
     if tied[1:] and (parting := ranks[first].parting) and parting.fork is None:
         notes.insert(0, f"It shows at once on {roster.describe(tied)}, so any may have begun it.")
     return Comparison(a, b, ranks, first, notes, len(ranks) >= max(sizes))
+
+
+def _require_whole(both: str, a: Job, b: Job) -> None:
+    """Before two runs are called the same, as the difference may lie in what is lost."""
+    for letter, job in (("A", a), ("B", b)):
+        faults = [f"{part.path.name}: {text}" for part in job.parts for text in part.damage]
+        if job.roster.missing:
+            faults.append(f"there is no part of {roster.describe(job.roster.missing)}.")
+        if faults:
+            raise UsageError(
+                f"{both} agree as far as they can be read, but may differ in the rest. "
+                f"In {letter}, {faults[0]}"
+            )
 
 
 def _by_rank(job: Job) -> dict[int, Part]:

@@ -30,7 +30,7 @@ class Trace(NamedTuple):
 
 def by_digests(a: Part, b: Part, skipped: Collection[int]) -> Trace | None:
     """None unless both runs have them. `skipped` are the steps that are compared op by op."""
-    one, other = digests.read(a.path, a.damage), digests.read(b.path, b.damage)
+    one, other = digests.read(a.path, a.note), digests.read(b.path, b.note)
     if one is None or other is None:
         return None
     span = max(one.span, other.span)
@@ -173,8 +173,8 @@ def by_history(
             found.append(theirs.names[name])
     if not found:
         return Trace(None, covered)
-    counts = np.bincount(rows_b["step"][rows_b["step"] <= step])
-    whole = np.flatnonzero(counts[:step] >= np.bincount(rows_b["step"]).max()).tolist()
+    steps, counts = np.unique(rows_b["step"], return_counts=True)
+    whole = steps[(steps < step) & (counts == counts.max())].tolist()
     agreed = max([-1, *whole, *(number for number in skipped if number < step)])
     return Trace(_of_history(a, b, step, agreed, found), covered)
 

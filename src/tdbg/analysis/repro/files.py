@@ -37,6 +37,8 @@ class Destination:
     def write(self, script: Script) -> None:
         with self._scratch() as scratch:
             self._check()
+            for name in ("script", "data"):  # They hold the recording's source and values.
+                (scratch / name).touch(0o600)
             (scratch / "script").write_bytes(_sealed(script.code))
             if script.data:
                 (scratch / "data").write_bytes(_marked(script.data))

@@ -91,8 +91,9 @@ class Worker(internals.Mode):
         worker = get_worker_info()
         assert worker is not None
         self._batches.append([indices, list(self._hints)])
-        self._mailbox.mkdir(exist_ok=True)
+        self._mailbox.mkdir(0o700, exist_ok=True)
         draft = self._mailbox / f"{os.getpid()}.tmp"
+        draft.touch(0o600)
         draft.write_text(json.dumps(list(self._batches)))
         draft.replace(self._mailbox / f"{os.getppid()}-{worker.id}.json")
 
