@@ -58,6 +58,8 @@ class Stacks:
         # For a line of generated code, the calls that it stands for, the innermost first.
         self.places_behind: Callable[[FrameType, int], Iterable[Place]] = lambda frame, line: ()
         self.instructions: dict[Frame, tuple[CodeType, int]] = {}
+        # For the caches whose keys are the addresses of code objects, which live only here.
+        self.on_forgetting: list[Callable[[], None]] = []
         self._framework_folder = framework_folder
         self._on_new_file = on_new_file
         self._stacks: dict[tuple[int, ...], Stack] = {}
@@ -80,7 +82,7 @@ class Stacks:
         stack = self._stacks.get(tuple(key))
         if stack is None:
             if len(self._stacks) > _MOST_STACKS:
-                self._stacks, self._equal_stacks = {}, {}
+                self._forget()
             frames = itertools.islice(_outwards(sys._getframe(depth)), len(key) // 2)
             stack = self._resolve((frame, frame.f_lasti) for frame in frames)
             # The offset of a call changes as Python specialises it, but its position does not.
@@ -109,6 +111,12 @@ class Stacks:
 
     def is_ours(self, path: str) -> bool:
         return path.startswith(_OWN_FOLDER) and not is_user_file(path, self._framework_folder)
+
+    def _forget(self) -> None:
+        """A program that calls `eval` or `exec` in each step makes code objects without end."""
+        for forget in self.on_forgetting:
+            forget()
+        self._stacks, self._equal_stacks, self._frames = {}, {}, {}
 
     def _resolve(self, calls: Iterable[tuple[FrameType, int]]) -> Stack:
         frames: list[Frame] = []

@@ -61,12 +61,13 @@ def of_steps(steps: Iterable[StepRows]) -> History:
 
 def merge(histories: Iterable[History]) -> History:
     names: dict[str, int] = {}
-    pieces = [np.empty(0, ENTRY)]
+    joined = bytearray()  # It grows in place, so no second copy of the whole is made.
     for history in histories:
         numbers = np.array([names.setdefault(n, len(names)) for n in history.names], np.int64)
-        pieces.append(history.entries.copy())
-        pieces[-1]["name"] = numbers[history.entries["name"]]
-    return History(list(names), np.concatenate(pieces))
+        start = len(joined)
+        joined += _bytes_of(history.entries)
+        np.frombuffer(joined, ENTRY, offset=start)["name"] = numbers[history.entries["name"]]
+    return History(list(names), np.frombuffer(joined, ENTRY))
 
 
 def thin(history: History, size: int) -> History:
@@ -82,8 +83,8 @@ def thin(history: History, size: int) -> History:
     for_names = min(history.size - entries.nbytes, size // 2)
     room = max((size - for_names) // ENTRY.itemsize // 2, 1)
     if len(entries) <= 2 * room:
-        return _without_unused_names(history)
-    old, recent = entries[:-room], entries[-room:]
+        return _without_unused_names(history.names, entries.copy())
+    old = entries[:-room]
     spans = max(room // (2 * len(history.names)), 1)
     span = old["step"] // (int(old["step"].max()) // spans + 1)
     group = span * len(history.names) + old["name"]
@@ -93,20 +94,23 @@ def thin(history: History, size: int) -> History:
     for rank in (summary["min"], np.where(broken, -np.inf, -summary["max"])):
         order = np.lexsort((rank, group))
         keep[order[np.unique(group[order], return_index=True)[1]]] = True
-    old = old[keep]
+    kept = np.flatnonzero(keep)
     # With too many tensors for that, those named first stay, and the loss is among them.
-    old = old[np.sort(np.argsort(old["name"], kind="stable")[:room])]
-    return _without_unused_names(History(history.names, np.concatenate([old, recent])))
+    kept = kept[np.sort(np.argsort(old["name"][kept], kind="stable")[:room])]
+    return _without_unused_names(history.names, entries[np.r_[kept, len(old) : len(entries)]])
 
 
-def _without_unused_names(history: History) -> History:
-    entries = history.entries.copy()
+def _bytes_of(entries: Array) -> memoryview:
+    return np.ascontiguousarray(entries).view(np.uint8).data
+
+
+def _without_unused_names(names: list[str], entries: Array) -> History:
     used, entries["name"] = np.unique(entries["name"], return_inverse=True)
-    return History([history.names[number] for number in used], entries)
+    return History([names[number] for number in used], entries)
 
 
 def write(path: Path, history: History) -> int:
-    return segment.write(path, {"names": history.names}, [history.entries.tobytes()])
+    return segment.write(path, {"names": history.names}, [_bytes_of(history.entries)])
 
 
 def read(path: Path) -> History:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +13,7 @@ from tdbg.capture.judge import Hit, Loss
 from tdbg.capture.log import Value
 from tdbg.capture.scribe import Scribe
 from tdbg.capture.steps import Event, Update
+from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.jax import guards
 from tdbg.frameworks.jax.calls import Call, Calls
 from tdbg.frameworks.jax.lasting import Held, Lasting
@@ -56,7 +56,7 @@ class Training:
         self._pass: _Pass | None = None
         self._last_model = 0
         self._groups: list[Set[int]] = []  # of the weights that are updated together
-        self._from_gradients: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._from_gradients: WeakValues[int, Any] = WeakValues()
 
     def has_optimizer(self, apart_from: Set[int]) -> bool:
         return not apart_from or any(map(apart_from.isdisjoint, self._groups))
@@ -220,11 +220,11 @@ class Training:
         if last.doubted is not None or (is_doubtful and guards.is_tested_afterwards(stack)):
             last.doubted = [*(last.doubted[0] if last.doubted else ()), *new], stack
             return
-        self._recorder.withholds_update = True
+        self._recorder.judging.withholds_update = True
         try:
             self._judge(last, new, stack, is_bad=is_bad)
         finally:
-            self._recorder.withholds_update = False
+            self._recorder.judging.withholds_update = False
 
     def _judge(self, last: _Pass, new: Sequence[Held], stack: Stack, *, is_bad: bool) -> None:
         recorder, gradients, is_first = self._recorder, self.gradients(), last.update is None

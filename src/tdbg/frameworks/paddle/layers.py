@@ -11,6 +11,7 @@ import paddle
 
 from tdbg.capture.judge import Watched
 from tdbg.capture.log import ModelCall
+from tdbg.capture.weak import dropping
 from tdbg.frameworks.namespaces import global_variables
 from tdbg.frameworks.paddle import internals
 from tdbg.frameworks.paddle.internals import tensors_in, thread
@@ -173,7 +174,7 @@ class Layers:
         root.serial, paths = self._recorder.log.serial, self._paths
         for path, child in _walk(root.layer(), root.prefix):
             if (key := id(child)) not in paths:
-                paths[key] = path, root, weakref.ref(child, lambda _, key=key: paths.pop(key, 0))  # type: ignore[misc]
+                paths[key] = path, root, dropping(child, paths, key)
         self._recorder.see(self._read(root, stack), is_new=is_new)
 
     def _read(self, root: _Root, stack: Stack) -> list[Watched]:

@@ -11,6 +11,7 @@ import numpy as np
 from tdbg.capture.arrays import Sight, sight_of
 from tdbg.capture.log import Memory, Value
 from tdbg.capture.scribe import Scribe
+from tdbg.capture.weak import dropping
 from tdbg.frameworks.paddle import internals, sights
 from tdbg.model.location import Stack
 from tdbg.model.op import INPUT, Kind, Trait
@@ -148,7 +149,7 @@ class Tracker:
 
     def _register(self, tensor: Any, entry: Entry) -> Entry:
         key, entries = id(tensor), self._entries
-        entries[key] = weakref.ref(tensor, lambda _: entries.pop(key, None)), entry
+        entries[key] = dropping(tensor, entries, key), entry
         return entry
 
     def _in_block(self, memory: Memory) -> Memory:

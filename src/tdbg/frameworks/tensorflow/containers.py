@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from tdbg.capture.weak import WeakValues, dropping
 from tdbg.frameworks.tensorflow import internals
 from tdbg.frameworks.tensorflow.sights import INEXACT, memory_of
 
@@ -20,7 +21,7 @@ class Containers:
 
     def __init__(self) -> None:
         self._contents: dict[int, tuple[weakref.ref[Any], _Contents]] = {}
-        self._by_memory: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
+        self._by_memory: WeakValues[object, Any] = WeakValues()
 
     def put(self, inputs: Sequence[Any], containers: Sequence[Any]) -> None:
         tensors = [x for x in inputs if _dtype(x) in INEXACT]
@@ -28,7 +29,7 @@ class Containers:
         known, contents = self._contents, (tensors, self._held_by(inputs))
         for container in containers:
             key = id(container)
-            known[key] = weakref.ref(container, lambda _, key=key: known.pop(key, None)), contents  # type: ignore[misc]
+            known[key] = dropping(container, known, key), contents
 
     def original_of(self, tensor: Any) -> Any:
         """The tensor that went in, if this is the same one come out."""

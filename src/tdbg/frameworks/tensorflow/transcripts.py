@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
 from tdbg.capture.arrays import Sight
 from tdbg.capture.log import Value
 from tdbg.capture.scribe import Scribe
+from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.tensorflow import internals, meanings, ops
 from tdbg.frameworks.tensorflow.containers import Containers, is_container
 from tdbg.frameworks.tensorflow.events import Place, Ran
@@ -31,7 +31,7 @@ class Transcriber:
         # The program's own results of a graph, by the id of what its ops gave one by one.
         self.actual: dict[int, Any] = {}
         # The tensors that data sets were made from.
-        self.data: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.data: WeakValues[int, Any] = WeakValues()
         self.expects_seed = False
         self.tested: list[Value] = []  # the latest non-finite values that it has tested
 

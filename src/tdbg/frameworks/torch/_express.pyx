@@ -83,6 +83,10 @@ cdef class Express:
         self.extents = Extents(observer.tracker.plans)
         self.specs, self.known_stacks, self.places = Table(), Table(), Table()
         self.constants = {}
+        self.stacks.on_forgetting.append(self.forget_stacks)
+
+    def forget_stacks(self):
+        self.known_stacks.clear()
 
     def begin(self, func, types, tuple args, dict kwargs):
         cdef Word key = identity(func)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import weakref
-
 import torch
 from torch import nn
 
+from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.torch.modules import Modules
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.optimizers import Optimizers
@@ -21,8 +20,8 @@ class Census:
         self._tracker, self._timeline = observer.tracker, observer.recorder.timeline
         self._modules, self._optimizers = modules, optimizers
         # Parameters that a pass has reached. One in a plain list belongs to no module.
-        self._reached: weakref.WeakValueDictionary[int, torch.Tensor]
-        self._reached = weakref.WeakValueDictionary()
+        self._reached: WeakValues[int, torch.Tensor]
+        self._reached = WeakValues()
 
     def take(self, leaves: list[torch.Tensor]) -> None:
         held, owned = self._optimizers.holders(), self._modules.weights()

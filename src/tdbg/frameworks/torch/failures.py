@@ -17,7 +17,7 @@ from tdbg.capture.log import OpLog, Value
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import Call
 from tdbg.frameworks.torch.observer import Observer
-from tdbg.frameworks.torch.room import Room
+from tdbg.frameworks.torch.room import Room, is_out_of_memory
 from tdbg.model import families
 from tdbg.model.graph import Ref
 from tdbg.model.location import Frame, Stack
@@ -44,7 +44,7 @@ class Failures:
 
     def op_failed(self, call: Call, error: Exception, args: Any, kwargs: Any) -> bool:
         """Whether the op should be tried again, as our own memory may have been in its way."""
-        if isinstance(error, torch.OutOfMemoryError) and self._room.make(call, args, kwargs):
+        if is_out_of_memory(error) and self._room.make(call, args, kwargs):
             return True
         if call.log is self._recorder.log:
             self._log_failure(call, error, args, kwargs)
@@ -55,14 +55,14 @@ class Failures:
         node, devices = len(log.sites), self._observer.tracker.devices
         self._observer.add(call)
         devices.wait()
-        if not (devices.has_failed or isinstance(error, torch.OutOfMemoryError)):
+        if not (devices.has_failed or is_out_of_memory(error)):
             self._recorder.catch_up()
         self._recorder.settle_quietly()
         if devices.has_failed:  # The op that a device failed in is seldom the one that raises.
             self._on_failed_device = self._on_failed_device or (log, node)
             return
         cause = raised.tested_by(log, node)
-        if isinstance(error, torch.OutOfMemoryError) or (
+        if is_out_of_memory(error) or (
             cause in call.inputs and not _works_when_finite(call, args, kwargs)
         ):
             cause = None

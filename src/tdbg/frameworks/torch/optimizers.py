@@ -6,7 +6,6 @@ import functools
 import gc
 import itertools
 import sys
-import weakref
 from collections.abc import Callable, Iterator, Set
 from types import FrameType
 from typing import Any, cast
@@ -18,6 +17,7 @@ from torch.optim import optimizer as optimizer_hooks
 from tdbg.capture.judge import Watched
 from tdbg.capture.log import Value
 from tdbg.capture.steps import Update
+from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import FORWARD, OPTIMIZER
 from tdbg.frameworks.torch.hooks import Hooks
@@ -33,8 +33,8 @@ class Optimizers:
     def __init__(self, observer: Observer, hooks: Hooks, modules: Modules) -> None:
         self._observer, self._recorder = observer, observer.recorder
         self._hooks, self._modules = hooks, modules
-        self._known: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
-        self._dormant: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
+        self._known: WeakValues[int, Optimizer] = WeakValues()
+        self._dormant: WeakValues[int, Optimizer] = WeakValues()
         self._has_to_look = False  # for optimizers from before the recording
         self._loose_names: dict[int, str] = {}  # of weights that belong to no module
         self._running: tuple[FrameType, Update, int] | None = None  # and the stage outside it

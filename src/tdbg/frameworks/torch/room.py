@@ -1,4 +1,4 @@
-"""When a device runs out of memory, the values kept for replay give way to the program."""
+"""When memory runs out, the values kept for replay give way to the program."""
 
 from __future__ import annotations
 
@@ -9,6 +9,11 @@ import torch
 from tdbg.capture.recorder import Recorder
 from tdbg.frameworks.torch.calls import Call
 from tdbg.model.op import Trait
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """The host's allocator raises a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator: " in str(error)
 
 
 class Room:
@@ -46,6 +51,10 @@ def _rewind(call: Call, args: Any, kwargs: Any) -> bool:
     if given:
         given[0].set_state(call.random_state)
     else:
-        device = kwargs.get("device") or (call.tensors or call.written)[0].device
-        torch.cuda.set_rng_state(call.random_state, device)
+        tensors = call.tensors or call.written
+        device = kwargs.get("device") or (tensors[0].device if tensors else "cpu")
+        if torch.device(device).type == "cpu":
+            torch.set_rng_state(call.random_state)
+        else:
+            torch.cuda.set_rng_state(call.random_state, device)
     return True

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 
+from tdbg.capture.weak import dropping
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import Call
 from tdbg.frameworks.torch.compiled import listing
@@ -78,7 +78,7 @@ class CompiledGraphs:
     def _note(self, graph: Any, inputs: list[Any]) -> GraphCall:
         """Before the call, which empties the list."""
         if (key := id(graph)) not in self._reused:
-            forget = weakref.ref(graph, lambda _: self._reused.pop(key, None))
+            forget = dropping(graph, self._reused, key)
             self._reused[key] = listing.reused_inputs(graph), forget
         for at in self._reused[key][0]:
             if (memory := self._observer.tracker.find_memory(inputs[at])) is not None:

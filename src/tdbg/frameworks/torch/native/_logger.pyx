@@ -90,6 +90,7 @@ cdef class NativeLogger:
         self.memories, self.threads, self.weights = Memories(), Threads(observer.local), Weights(observer)
         self.known_stacks, self.rows, self.owners = Table(), [], []
         self.gpu_timer = observer.gpu_timer
+        self.stacks.on_forgetting.append(self.forget_stacks)
         self.log = self.slot(recorder.timeline, "log")
         self.anchor = self.slot(recorder.steps, "anchor")
         self.boundary = self.slot(recorder.stacks, "boundary")
@@ -104,6 +105,10 @@ cdef class NativeLogger:
             raise TypeError(f"{name} is not among the __slots__ of {type(owner).__name__}")
         self.owners.append(owner)
         return <PyObject **>(<char *><PyObject *>owner + slot_offset(descriptor))
+
+    def forget_stacks(self):
+        self.known_stacks.clear()
+        self.places.clear()
 
     def read_all(self, tensors, stack):
         return self.read_each(tensors, stack, False)
