@@ -49,7 +49,7 @@ def made_up(record_script, rewrite):
             for node in blocks.unpack(packed, packed.step).nodes
         ]
         pairs = np.array(rows, times.FLOAT).ravel() * 1000 * (100 if packed.step == 2 else 1)
-        sections = [*packed.sections[:6], times.pack(pairs, {}), packed.sections[-1]]
+        sections = [*packed.sections[:6], times.pack(pairs, {}), *packed.sections[7:]]
         return packed._replace(sections=sections)
 
     run = record_script(SOURCE, engine="native")

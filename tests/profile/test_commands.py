@@ -144,7 +144,7 @@ def test_a_trace_is_nested_and_has_a_process_for_each_part(made_up, tmp_path):
 def test_steps_and_recordings_without_times_say_so(made_up, rewrite):
     def without(steps):
         return lambda b: b._replace(
-            sections=[*b.sections[:6], b"", b.sections[-1]] if b.step in steps else b.sections
+            sections=[*b.sections[:6], b"", *b.sections[7:]] if b.step in steps else b.sections
         )
 
     rewrite(made_up, without({3, 4}))

@@ -130,9 +130,9 @@ def damage_structure(path, rng):
 
 def altered_section(section, rng):
     try:
-        content, rest = segment.inflate_first(section)
+        content = segment.inflate(section)
     except (ValueError, zlib.error):
-        content = rest = None
+        content = None
     data = bytearray(section if content is None else content)
     try:
         what = alter(holder := [json.loads(data)], rng)
@@ -140,7 +140,7 @@ def altered_section(section, rng):
     except ValueError:
         at, number = 4 * rng.randrange(len(data) // 4 or 1), rng.choice([-2, -1, 0, 1, 3, 2**30])
         data[at : at + 4], what = struct.pack("<i", number), f"{number} at byte {at}"
-    return bytes(data) if content is None else segment.deflate(data) + rest, what
+    return bytes(data) if content is None else segment.deflate(data), what
 
 
 def alter(value, rng):

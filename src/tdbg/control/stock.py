@@ -11,9 +11,9 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from tdbg.control.attached import is_alive
 from tdbg.errors import UsageError
 from tdbg.recording import folder, segment, status
+from tdbg.recording.liveness import is_alive
 
 _PARTS = "parts"
 _MANIFEST = "recording.json"

@@ -22,7 +22,7 @@ from tdbg.recording import history, repeats, segment, typed
 from tdbg.recording.segment import deflate, dump_json, inflate, load_json, parse_json
 
 _HEADER_BYTES, _HEADER_BYTES_PER_BLOCK = 64, 150
-_LAYOUTS, _TIMES, _SUMMARIES = 2, 6, 7  # among the sections
+_LAYOUTS, _TIMES, _HASHES, _SUMMARIES = 2, 6, 7, 8  # among the sections
 _MOST_DIMENSIONS, _MOST_BYTES = 64, 2**48
 
 
@@ -32,7 +32,7 @@ class Packed(NamedTuple):
     serial: int
     step: int
     nodes: int
-    # Sites, wiring, layouts, arguments, facts, revisions, times and summaries.
+    # Sites, wiring, layouts, arguments, facts, revisions, times, hashes and summaries.
     sections: Sequence[bytes | memoryview]
 
     @property
@@ -42,6 +42,14 @@ class Packed(NamedTuple):
     @property
     def times(self) -> bytes | memoryview:
         return self.sections[_TIMES]
+
+    @property
+    def hashes(self) -> bytes:
+        """Eight for each tensor, or none."""
+        return bytes(self.sections[_HASHES])
+
+    def with_hashes(self, hashes: bytes) -> Packed:
+        return self._replace(sections=[*self.sections[:_HASHES], hashes, self.sections[_SUMMARIES]])
 
 
 class _Entry(NamedTuple):
@@ -92,6 +100,7 @@ def pack(block: Columns) -> Packed:
         _pack_facts(facts),
         revisions,
         block.times,
+        b"",
         block.rows,
     ]
     return Packed(block.serial, block.step, len(block.sites), sections)
@@ -191,7 +200,7 @@ def read(path: Path) -> list[Packed]:
 
 
 def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
-    *deflated, revisions, _, rows = packed.sections
+    *deflated, revisions, _, _, rows = packed.sections
     site_table, wiring, layout_table, arguments, facts = map(inflate, deflated)
     sites, layouts = _unpack_sites(site_table), _unpack_layouts(layout_table)
     history.check_summaries(np.frombuffer(rows, ROW_DTYPE))

@@ -1,4 +1,4 @@
-"""What `--hash` stores: a hash for each tensor of a block, and a digest of every step."""
+"""The digest of every step, which `--hash` stores."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from tdbg.model.dtypes import Array
 from tdbg.recording import segment, typed
-from tdbg.recording.blocks import Packed
 
 # Each field is a sum of hashes, so rows add up: over a step's blocks, and over a span of steps.
 # In `locator` each weight counts by its number, which tells a lone weight that differs.
@@ -20,7 +19,6 @@ ROW = np.dtype(
 )
 NAMES = "digests-names.seg"
 _OF_ROWS = ("span", "first", "steps")
-_FACTS = 4  # the section of a block that its hashes follow
 
 
 class BlockDigest(NamedTuple):
@@ -46,20 +44,6 @@ class Digests(NamedTuple):
     rows: Array
     names: list[str]
     details: dict[int, Array]
-
-
-def with_hashes(block: Packed, hashes: bytes) -> Packed:
-    sections = list(block.sections)
-    sections[_FACTS] = bytes(sections[_FACTS]) + hashes
-    return block._replace(sections=sections)
-
-
-def hashes_of(block: Packed) -> bytes:
-    """Eight for each tensor, or none."""
-    try:
-        return segment.inflate_first(block.sections[_FACTS])[1]
-    except segment.MALFORMED:  # Unpacking the block tells of the damage.
-        return b""
 
 
 def folded(rows: Array, factor: int) -> Array:

@@ -76,18 +76,13 @@ def deflate(data: bytes) -> bytes:
 
 
 def inflate(data: bytes | memoryview, most: int = LARGEST_CONTENT) -> bytes:
-    return inflate_first(data, most)[0]
-
-
-def inflate_first(data: bytes | memoryview, most: int = LARGEST_CONTENT) -> tuple[bytes, bytes]:
-    """The content of the stream that the data begins with, and what follows that."""
     stream = zlib.decompressobj()
     content = stream.decompress(data, most + 1)
     if len(content) > most:
         raise ValueError(f"a section inflates to more than {most // 2**20:,} MiB")
     if not stream.eof:
         raise ValueError("a section is cut short")
-    return content, stream.unused_data
+    return content
 
 
 @contextlib.contextmanager

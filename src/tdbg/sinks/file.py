@@ -16,7 +16,7 @@ from tdbg.model.columns import Columns, Leaves
 from tdbg.model.hits import Tally
 from tdbg.model.location import SourceFile
 from tdbg.notices import say
-from tdbg.recording import blocks, digests, folder, history, hits, sources
+from tdbg.recording import blocks, folder, history, hits, sources
 from tdbg.recording.blocks import Packed
 from tdbg.recording.digests import BlockDigest
 from tdbg.recording.history import StepRows
@@ -116,7 +116,7 @@ class FileSink:
     def add_block(self, block: Columns, pins: Collection[int]) -> None:
         packed = blocks.pack(block)
         if self.hashes_of is not None:
-            packed = digests.with_hashes(packed, self.hashes_of(block))
+            packed = packed.with_hashes(self.hashes_of(block))
         with self._queue_lock:
             queue = self._queue
             queue.blocks.append(packed)
@@ -229,7 +229,7 @@ class FileSink:
         if queue.open_block is not None:
             self._open_block = blocks.pack(queue.open_block)
             if queue.open_hashes:
-                self._open_block = digests.with_hashes(self._open_block, queue.open_hashes)
+                self._open_block = self._open_block.with_hashes(queue.open_hashes)
         if not self._writers:
             others = [self._open_block, *(queue.pins or {}).values()]
             self._find_room(files, queue.size + sum(block.size for block in others if block))

@@ -15,7 +15,6 @@ from tdbg.model.dtypes import INEXACT, ITEMSIZES, Array
 from tdbg.model.graph import Step, Tensor
 from tdbg.model.op import Kind
 from tdbg.model.summary import COUNTS, Summary
-from tdbg.recording import digests
 from tdbg.recording.part import Part
 from tdbg.summaries.hashing import NO_HASH, content_hash
 
@@ -64,7 +63,7 @@ class Side:
         self._recorded = {
             block.serial: np.frombuffer(hashes, "<u8", len(hashes) // 8).tolist()
             for block in part.packed(step.number)
-            if (hashes := digests.hashes_of(block))
+            if (hashes := block.hashes)
         }
         self.is_hashed = bool(self._recorded)
         self._made: dict[Tensor, int] = {}

@@ -18,7 +18,7 @@ from tdbg.analysis.job import Job
 from tdbg.errors import UsageError
 from tdbg.model.graph import Ref, Tensor
 from tdbg.model.op import Kind
-from tdbg.recording import digests, folder
+from tdbg.recording import folder
 from tdbg.recording.part import Part, describe_steps
 
 Report = Callable[[str], None]
@@ -104,7 +104,7 @@ class RankPair:
         ours, theirs = self.a.packed(number), self.b.packed(number)
         if not ours or [x.sections[-1] for x in ours] != [y.sections[-1] for y in theirs]:
             return False
-        hashes = [b"".join(map(digests.hashes_of, blocks)) for blocks in (ours, theirs)]
+        hashes = [b"".join(block.hashes for block in blocks) for blocks in (ours, theirs)]
         if all(hashes):
             return hashes[0] == hashes[1]
         sides = zip(hashes, (self.a, self.b), strict=True)
