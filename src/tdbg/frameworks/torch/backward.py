@@ -155,5 +155,10 @@ class BackwardPasses:
             if calls and (call := calls.pop()) is not None:
                 self._regions.leave(call, outgoing)
 
+        def after_pass() -> None:
+            if any(calls):  # The node raised, so its hook was not called.
+                self._regions.abandon()
+
+        undo.callback(after_pass)
         undo.callback(node.register_prehook(before).remove)
         undo.callback(node.register_hook(after).remove)

@@ -71,6 +71,11 @@ class Regions:
         if result is not None:
             self._at_gate(lambda pausing: pausing.after(call, result))
 
+    def abandon(self) -> None:
+        """In place of `leave`. Autograd may have put a mode back by itself."""
+        if self._tap.modes_above() is None:
+            self._tap.step_back()
+
     def run(
         self,
         op: str,
