@@ -257,3 +257,43 @@ def test_an_empty_leaf_that_was_copied_can_be_read(record_script):
             optimizer.step()
     """)
     assert run.recording.tensor("none").shape == (0, 3)
+
+
+def test_a_part_that_was_called_before_the_whole_was_built_is_named_after_it(record_script):
+    run = record_script("""
+        import torch
+        from torch import nn
+
+        body = nn.Sequential(nn.Linear(4, 6), nn.Tanh())
+        with torch.no_grad():
+            width = body(torch.zeros(1, 4)).shape[1]
+        model = nn.Sequential()
+        model.body, model.head = body, nn.Linear(width, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(2):
+            optimizer.zero_grad()
+            model(torch.randn(3, 4)).sum().backward()
+            optimizer.step()
+    """)
+    assert run.recording.steps == 2
+    for step in range(2):
+        names = set(run.recording.tensor_names(step))
+        assert {"body.0/addmm_1:0", "body.0.weight", "body.0.weight.grad"} <= names
+        assert "0.weight" not in names
+
+
+@pytest.mark.parametrize("engine", ["native", "python"])
+def test_recording_goes_on_after_a_derivative_that_is_one_node_raises(record_script, engine):
+    source = """
+        import torch
+
+        x = torch.rand(4, requires_grad=True) + 1
+        product = x.prod()
+        x.add_(1)
+        try:
+            product.backward()
+        except RuntimeError:
+            x.cos()
+    """
+    nodes = record_script(source, engine=engine).recording.step().nodes
+    assert [node.op for node in nodes].count("cos") == 1

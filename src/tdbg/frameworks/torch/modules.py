@@ -211,6 +211,8 @@ class Modules:
             root = self._paths[id(chain[-1])][1]
             self._refresh(root, stack)
             return root
+        if not self._recorder.has_seen_optimizer_step:
+            self._forget_parts_of(chain[-1])
         root = _Root(chain[-1], "")
         taken = set(self.names().values())
         if any(name in taken for _, name, _ in _tensors(_named_modules(chain[-1], ""))):
@@ -218,6 +220,17 @@ class Modules:
         self._roots = [*self._live_roots(), root]
         self._refresh(root, stack, is_new=True)
         return root
+
+    def _forget_parts_of(self, whole: nn.Module) -> None:
+        """A part may be called before the whole is built, as a backbone is to learn its width."""
+        parts = {id(part) for part in whole.modules()}
+        for inner in [root for root in self._live_roots() if id(root.module()) in parts]:
+            self._roots.remove(inner)
+            for name in (*inner.names.values(), *inner.aliases):
+                self._recorder.log.named.pop(name, None)
+            for key, (_, root, _) in list(self._paths.items()):
+                if root is inner:
+                    self._paths.pop(key, None)
 
     def _parent(self, module: nn.Module) -> nn.Module | None:
         parent = self._parents[id(module)][0]() if id(module) in self._parents else None
