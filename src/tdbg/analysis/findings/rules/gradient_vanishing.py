@@ -12,6 +12,7 @@ from tdbg.analysis.findings.pulse import Update, typical_size
 from tdbg.analysis.findings.rule import Rule
 from tdbg.analysis.wording import figure
 from tdbg.model import families
+from tdbg.model.graph import Tensor
 
 _TINY = 1e-6  # a layer's mean gradient
 _TINY_SHARE = 1e-4  # of the largest layer's
@@ -21,6 +22,7 @@ _MOST_BY_ONE_OP = 0.7  # of those
 _RISE = 3
 _UPDATES = 5
 _LAYERS = families.PRODUCTS | {"embedding"}
+_BEFORE_ADAPTER = families.CASTS | {"mul", "native_dropout"}  # On the CPU, dropout is a mul.
 
 
 class GradientVanishing(Rule):
@@ -45,7 +47,7 @@ class GradientVanishing(Rule):
             weakest = min(names, key=lambda name: last.size(name) or math.inf)
             path, layer = gradient_path.path(look, weakest), layer_of(weakest)
             is_rising = sizes[layer] > _RISE * _layer_sizes(updates[:_UPDATES]).get(layer, 0.0)
-            is_fault = _is_gradual(path.in_model) and not is_rising
+            is_fault = _is_gradual(path.in_model) and not (is_rising or _is_adapter(look, names))
             if is_fault and _is_side_input(look, names):
                 lost = -gradient_path.decades(path.in_model)
                 is_fault = lost > _LEAST_BY_A_SIDE_INPUT and look.is_stalled(0.9)
@@ -114,10 +116,30 @@ def _starved_first_layers(look: Look, sizes: dict[str, float], limit: float) -> 
         return []
     sound = (t for t, name in look.weights.items() if sizes.get(layer_of(name), 0.0) >= limit)
     fed = look.fed_by(sound)
-    names = (
-        n for node in look.forward if node.outputs[0] not in fed for n in look.weights_of(node)
-    )
+    names: list[str] = []
+    # A weight that is first cast or normalised has its place where that result is used.
+    prepared = {tensor: [name] for tensor, name in look.weights.items()}
+    for node in look.forward:
+        used = list(dict.fromkeys(name for t in node.inputs for name in prepared.get(t, ())))
+        if node.inputs and all(tensor in prepared for tensor in node.inputs):
+            prepared.update(dict.fromkeys(node.outputs, used))
+        elif node.outputs[0] not in fed:
+            names += used
     return [name for name in dict.fromkeys(names) if layer_of(name) in sizes]
+
+
+def _is_adapter(look: Look, starved: list[str]) -> bool:
+    """Whether a frozen layer takes the same input. A branch beside that starts small on purpose."""
+    of_starved: set[Tensor] = set()
+    of_frozen: set[Tensor] = set()
+    for node in (node for node in look.forward if node.meaning in _LAYERS):
+        names = look.weights_of(node)
+        given = {look.source(t, _BEFORE_ADAPTER) for t in node.inputs} - look.weights.keys()
+        if not set(names).isdisjoint(starved):
+            of_starved |= given
+        elif names and not any(look.run.weights[name].weight.is_trainable for name in names):
+            of_frozen |= given
+    return not of_starved.isdisjoint(of_frozen)
 
 
 def _is_side_input(look: Look, starved: list[str]) -> bool:

@@ -20,6 +20,8 @@ _STEPS_TO_STALL = 32
 _SLOPE_TIMES_SIZE = 1.3  # of a sigmoid, whose input is large and normally distributed
 _FUSED = ("mkldnn_rnn_layer", "cudnn_rnn")
 _SHORTEST_ROW = 4  # of a softmax
+_CLOSE_SCORES = 3.0  # Two that are this far apart still have a slope of 9%.
+_MASKING = ("masked_fill", "where", "add")
 _RAW_DATA = 10.0  # the mean size from which on an input has not been standardised
 
 _Layer = tuple[str, str]
@@ -55,6 +57,9 @@ class SaturatedActivation(Rule):
 
     def _is_fault(self, look: Look, layer: _Layer, node: Node) -> bool:
         """A network that has learnt its task may well be sure of itself."""
+        if "softmax" in node.meaning and _has_close_scores(look, node):
+            self._once_steep.add(layer)
+            return False
         maker = look.source(node.inputs[0]).node
         if node not in look.hidden:
             is_wrong = max(look.pulse.losses.values(), default=0.0) >= _LEAST_LOSS
@@ -117,6 +122,19 @@ def _squashes(look: Look, node: Node) -> bool:
     if node.meaning in ("softmax", "safe_softmax"):
         return node in look.hidden and _row_length(node) >= _SHORTEST_ROW
     return node.meaning in ("sigmoid", "tanh")
+
+
+def _has_close_scores(look: Look, softmax: Node) -> bool:
+    """Then only a mask can make it flat, as that of a router which leaves one expert."""
+    scores = look.source(softmax.inputs[0])
+    while scores.node.meaning in _MASKING and scores not in look.weights:
+        given = [
+            t for t in scores.node.inputs if t in look.weights or look.is_differentiable(t.node)
+        ]
+        if len(given) != 1:
+            break
+        scores = look.source(given[0])
+    return scores.summary is not None and scores.summary.max - scores.summary.min < _CLOSE_SCORES
 
 
 def _slope(node: Node) -> float:
