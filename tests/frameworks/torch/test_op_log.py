@@ -282,6 +282,23 @@ def test_a_part_that_was_called_before_the_whole_was_built_is_named_after_it(rec
         assert "0.weight" not in names
 
 
+def test_a_part_that_outlives_its_model_is_named_anew(record_script):
+    run = record_script("""
+        import torch
+        from torch import nn
+
+        body = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6))
+        body(torch.randn(3, 4))
+        nn.Sequential(body, nn.Tanh())(torch.randn(3, 4))
+        optimizer = torch.optim.SGD(body.parameters(), lr=0.1)
+        for _ in range(2):
+            optimizer.zero_grad()
+            body(torch.randn(3, 4)).sum().backward()
+            optimizer.step()
+    """)
+    assert {"0/addmm_1:0", "0.weight", "1.running_mean"} <= set(run.recording.tensor_names(1))
+
+
 @pytest.mark.parametrize("engine", ["native", "python"])
 def test_recording_goes_on_after_a_derivative_that_is_one_node_raises(record_script, engine):
     source = """

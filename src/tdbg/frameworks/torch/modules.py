@@ -157,6 +157,8 @@ class Modules:
             parent = self._parent(module)
             is_whole = parent is None or wrappers.is_data_parallel(parent)
             recorder.model_call_begins(stack, has_gradient=has_gradient, is_whole=is_whole)
+        if (known := self._paths.get(id(module))) and known[1].module() is None:
+            self._forget_paths(known[1])  # It has outlived the model that it was a part of.
         if id(module) not in self._paths and (_is_model(module) or not thread.modules):
             self._adopt(module, stack)
         if id(module) in self._paths and self._paths[id(module)][1].serial != recorder.log.serial:
@@ -228,9 +230,12 @@ class Modules:
             self._roots.remove(inner)
             for name in (*inner.names.values(), *inner.aliases):
                 self._recorder.log.named.pop(name, None)
-            for key, (_, root, _) in list(self._paths.items()):
-                if root is inner:
-                    self._paths.pop(key, None)
+            self._forget_paths(inner)
+
+    def _forget_paths(self, of: _Root) -> None:
+        for key, (_, root, _) in list(self._paths.items()):
+            if root is of:
+                self._paths.pop(key, None)
 
     def _parent(self, module: nn.Module) -> nn.Module | None:
         parent = self._parents[id(module)][0]() if id(module) in self._parents else None
