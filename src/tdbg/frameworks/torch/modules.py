@@ -158,6 +158,8 @@ class Modules:
             parent = self._parent(module)
             is_whole = parent is None or wrappers.is_data_parallel(parent)
             recorder.model_call_begins(stack, has_gradient=has_gradient, is_whole=is_whole)
+        if (known := self._paths.get(id(module))) and known[1].module() is None:
+            self._forget_paths(known[1])  # It has outlived the model that it was a part of.
         if id(module) not in self._paths and (_is_model(module) or not thread.modules):
             self._adopt(module, stack)
         if id(module) in self._paths and self._paths[id(module)][1].serial != recorder.log.serial:
@@ -212,6 +214,8 @@ class Modules:
             root = self._paths[id(chain[-1])][1]
             self._refresh(root, stack)
             return root
+        if not self._recorder.has_seen_optimizer_step:
+            self._forget_parts_of(chain[-1])
         root = _Root(chain[-1], "")
         taken = set(self.names().values())
         if any(name in taken for _, name, _ in _tensors(_named_modules(chain[-1], ""))):
@@ -219,6 +223,20 @@ class Modules:
         self._roots = [*self._live_roots(), root]
         self._refresh(root, stack, is_new=True)
         return root
+
+    def _forget_parts_of(self, whole: nn.Module) -> None:
+        """A part may be called before the whole is built, as a backbone is to learn its width."""
+        parts = {id(part) for part in whole.modules()}
+        for inner in [root for root in self._live_roots() if id(root.module()) in parts]:
+            self._roots.remove(inner)
+            for name in (*inner.names.values(), *inner.aliases):
+                self._recorder.log.named.pop(name, None)
+            self._forget_paths(inner)
+
+    def _forget_paths(self, of: _Root) -> None:
+        for key, (_, root, _) in list(self._paths.items()):
+            if root is of:
+                self._paths.pop(key, None)
 
     def _parent(self, module: nn.Module) -> nn.Module | None:
         parent = self._parents[id(module)][0]() if id(module) in self._parents else None
