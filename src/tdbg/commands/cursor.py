@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tdbg.analysis.collector import collector_paused
 from tdbg.analysis.index import StepIndex
 from tdbg.analysis.job import Job
 from tdbg.analysis.stepper import RecordedStepper
@@ -33,7 +33,6 @@ from tdbg.recording.part import Part
 if TYPE_CHECKING:
     from tdbg.commands.registry import Registry
 
-_MANY_OBJECTS = 100_000
 _MOST_READINGS = 4
 
 
@@ -145,7 +144,7 @@ class Cursor:
         number += part.step_count if -part.step_count <= number < 0 else 0
         if number not in (indexes := self._indexes):
             self.progress.report(f"reading step {number}")
-            with _collector_paused(self.defers_collection):
+            with collector_paused(defers=self.defers_collection):
                 indexes[number] = StepIndex(part.step(number))
         return indexes[number]
 
@@ -325,21 +324,3 @@ class Cursor:
 
 
 TensorFilter = Callable[[Cursor, Tensor], bool]
-
-
-@contextlib.contextmanager
-def _collector_paused(defers: bool) -> Iterator[None]:
-    """Reading a step makes many objects and no garbage. Collecting would double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            is_many = gc.get_count()[0] > _MANY_OBJECTS
-            if is_many and defers and not gc.get_freeze_count():
-                gc.freeze()
-                gc.unfreeze()  # That has made them old, without a scan.
-            elif is_many:
-                gc.collect()  # Once now, or else three times in the midst of later commands.
-            gc.enable()

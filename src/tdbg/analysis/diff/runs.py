@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from tdbg.analysis import roster
@@ -240,18 +238,3 @@ def _as_written(part: Part, leaf: Tensor) -> Tensor | None:
         if "buffer" in facts:  # It was written in part.
             return next((t for t in reversed(written) if t.node.kind is not Kind.REREAD), None)
     return None
-
-
-@contextlib.contextmanager
-def without_collection() -> Iterator[None]:
-    """Steps are many objects and no garbage. Collecting would double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            if not gc.get_freeze_count():
-                gc.freeze()
-                gc.unfreeze()  # That has made them old, without a scan.
-            gc.enable()

@@ -8,11 +8,12 @@ import math
 from pathlib import Path
 
 from tdbg.analysis import roster, wording
+from tdbg.analysis.collector import collector_paused
 from tdbg.analysis.diff import precision
 from tdbg.analysis.diff.agreement import Tolerance
 from tdbg.analysis.diff.parting import Parting
 from tdbg.analysis.diff.precision import Errors, OpError
-from tdbg.analysis.diff.runs import Comparison, RankPair, compare, without_collection
+from tdbg.analysis.diff.runs import Comparison, RankPair, compare
 from tdbg.analysis.diff.walk import Fork
 from tdbg.analysis.job import Job
 from tdbg.commands.diff import data, sides
@@ -69,7 +70,7 @@ def of_runs(
 ) -> View:
     """Links lead into `b`."""
     tolerance, progress = Tolerance.checked(rtol, atol), progress or Progress()
-    with without_collection():
+    with collector_paused(defers=True):
         found = compare(Job(a), b, tolerance, progress.report)
         with progress.interruptible(False):  # An import that is cut short cannot be redone.
             errors = _errors(found.pair, progress)
