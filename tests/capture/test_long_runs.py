@@ -75,7 +75,7 @@ def test_no_python_of_ours_runs_when_the_programs_objects_die(tmp_path):
                 gc.collect()
             finally:
                 sys.setprofile(None)
-    assert not called
+    assert [code for code in called if code.co_filename.startswith(tdbg.__path__[0])] == []
 
 
 def test_a_step_with_no_end_lets_go_of_its_losses(record_script, monkeypatch):
