@@ -29,7 +29,7 @@ def test_each_training_step_has_times(record_script, standard):
         data = run.data(f"lp --step {step}")
         assert data["step"] == step and data["duration"] >= data["op_time"] > 0
         assert any(node["file"] == str(standard) for node in data["nodes"])
-    assert sum(line["op_time"] for line in run.data("ps -c")["lines"]) > 0
+    assert sum(line["op_time"] for line in run.data(f"ps -c {standard.name}")["lines"]) > 0
 
 
 def test_an_eager_op_has_its_own_time_though_it_may_run_later(record_script, framework):

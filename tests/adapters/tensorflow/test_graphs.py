@@ -237,6 +237,7 @@ def test_the_last_step_of_fit_has_its_scopes_and_replays_to_its_summaries(record
     run = record_script("""
         import keras, numpy as np
         from keras import layers
+        keras.utils.set_random_seed(13)  # The bias before the norm is then noise that rounds apart.
         parts = [
             keras.Input((6, 6), dtype="int32"),
             layers.Embedding(5, 2, name="table"),

@@ -91,7 +91,7 @@ class Graphs:
             self._regions.log(call, facts if is_needed and any(call.pattern) else None)
             self._log_fetches(call, call.results, call.results)
         for variable, tensor in call.new.items():
-            variable.tensor = tensor
+            variable.tensor, variable.is_unchecked = tensor, opened is not None
         if trains or (is_model and not recorder.steps.is_training):
             self._last_closed = None if is_wanted else (recorder.log.serial, call)
         if is_model:

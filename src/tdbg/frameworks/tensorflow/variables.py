@@ -20,6 +20,7 @@ from tdbg.frameworks.tensorflow.sights import look, share_memory
 from tdbg.model.conduct import Holder
 from tdbg.model.location import Stack, user_frame
 from tdbg.model.outcome import HarmKind
+from tdbg.model.summary import FINITE_PREFIX, Summary
 
 _UNNAMED = re.compile(r"Variable(_\d+)?")
 _ASSIGNMENT = re.compile(r"\s*(?P<owner>[\w.]+\.)?(?P<name>\w+) *= *[\w.]*Variable\(")
@@ -36,6 +37,7 @@ class Variable:
     is_metric: bool = False
     is_described: bool = False
     is_gone: bool = False
+    is_unchecked: bool = False  # `row` is of the ops one by one, and `tensor` of the graph
     tensor: Any = None
     row: bytes | None = None
     name: str = ""
@@ -119,6 +121,8 @@ class Variables:
         return None if old is not None and sight.row == variable.row else sight
 
     def read(self, variable: Variable, stack: Stack) -> Value:
+        if variable.is_unchecked and self._scribe.find(variable) is None:
+            self._check(variable)
         value, recorder = self._scribe.read(variable, _look, stack), self._recorder
         if variable.named_in != recorder.log.serial and variable.tensor is not None:
             variable.named_in, variable.row = recorder.log.serial, bytes(value.row)
@@ -126,6 +130,15 @@ class Variables:
             watched = variable.kind or "buffer", self.name_of(variable), value
             recorder.see([watched], is_new=is_new)
         return value
+
+    def _check(self, variable: Variable) -> None:
+        """A graph rounds otherwise than its ops, which shows in a value that is all noise."""
+        variable.is_unchecked = False
+        if variable.tensor is not None and variable.row is not None:
+            rows = bytes(look(variable.tensor).row), variable.row
+            held, logged = map(Summary.unpack, rows)
+            if all(row.startswith(FINITE_PREFIX) for row in rows) and not held.agrees_with(logged):
+                self._scribe.forget(variable)
 
     def name_of(self, variable: Variable) -> str:
         """Of two with one label, the second to be read gets a number."""
