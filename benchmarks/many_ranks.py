@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from tdbg.model import exchange
-from tdbg.recording import folder, history, status
+from tdbg.recording import folder, history, status, typed
 
 PROGRAM = """
 import torch, torch.distributed as dist
@@ -79,6 +79,7 @@ def copy_part(model: Path, recording: Path, rank: int, size: int) -> None:
             entries = entries.copy()
             entries["summary"]["mean"] *= noise.lognormal(0, 0.1, len(entries))
             history.write(part / file.name, history.History(names, entries))
+            known.files[file.name] = (part / file.name).stat().st_size
         elif file.name == folder.VERDICT:
             verdict = widened(status.read_verdict(file), size)
             verdict["origin"]["rank"] = rank
@@ -89,7 +90,7 @@ def copy_part(model: Path, recording: Path, rank: int, size: int) -> None:
     fields["batches"] = [
         [step, batch + rank, loss + rank] for step, batch, loss in fields["batches"]
     ]
-    known.exchange = exchange.Exchange.from_json(fields)
+    known.exchange = typed.decode(exchange.Exchange, json.loads(json.dumps(fields)))
     own = dataclasses.replace(known, rank=rank, world_size=size, host=host)
     status.write(part / folder.STATUS, own)
 
