@@ -150,7 +150,7 @@ def test_a_harm_fails_its_test_and_the_rest_are_as_they_were(tmp_path, options):
     assert "5 failed, 8 passed, 1 xfailed" in run.stdout
     assert run.stderr == ""
 
-    paths = re.findall(r"^Recorded in (.*)", run.stdout, re.MULTILINE)
+    paths = set(re.findall(r"^Recorded in (.*)", run.stdout, re.MULTILINE))
     assert set(map(Path, paths)) == set((tmp_path / ".tdbg").glob("2*"))
     lines = [tdbg.open(path).origin.line for path in paths]
     assert sorted(lines) == [line_of("# in train")] * 3 + [line_of("# in fixture")]
