@@ -163,8 +163,8 @@ def microseconds(action: Callable[[], object], repeats: int) -> float:
 
 
 def kernel() -> None:
-    from tdbg.frameworks.torch import cuda, reductions
     from tdbg.frameworks.torch.buffers import Plans
+    from tdbg.frameworks.torch.gpu import cuda, reductions
     from tdbg.model.summary import NO_ROW
 
     large = torch.randn(2**15, 2**13, device="cuda")
@@ -199,8 +199,9 @@ def kernel() -> None:
 
 def lists() -> None:
     from tdbg.capture.keeper import Keeper
-    from tdbg.frameworks.torch import buffers, cuda
-    from tdbg.frameworks.torch.devices import DeviceSummaries
+    from tdbg.frameworks.torch import buffers
+    from tdbg.frameworks.torch.gpu import cuda
+    from tdbg.frameworks.torch.gpu.devices import DeviceSummaries
 
     devices, plans = DeviceSummaries(Keeper(0, buffers)), buffers.Plans()
 

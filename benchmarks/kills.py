@@ -23,7 +23,7 @@ from typing import NamedTuple
 import torch
 
 import tdbg
-from tdbg.commands.report import report
+from tdbg.commands.reporting.report import report
 from tdbg.recording import folder
 from tdbg.recording.part import Part
 from tdbg.ui import plain

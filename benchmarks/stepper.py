@@ -22,7 +22,7 @@ import torch
 import workloads
 
 from tdbg.analysis.job import Job
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Node, Step, Tensor
 from tdbg.recording.part import Part

@@ -20,7 +20,7 @@ from unittest import mock
 import pytest
 
 import tdbg
-from tdbg.commands.report import report
+from tdbg.commands.reporting.report import report
 from tdbg.ui import json as json_ui
 from tdbg.ui import plain
 from tdbg.ui.shell import Shell

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from tdbg.analysis import slices
-from tdbg.analysis.differences import Counts, ShapesDiffer, between
+from tdbg.analysis.arrays import slices
+from tdbg.analysis.arrays.differences import Counts, ShapesDiffer, between
 from tdbg.model.dtypes import FLOATS, INTEGERS, NUMPY_DTYPES
 
 NAN, INF = np.nan, np.inf

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tdbg.analysis.explain import explain
 from tdbg.analysis.job import Job
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.origins.explain import explain
+from tdbg.analysis.replaying.replay import Replayer
 
 
 class UnreadableStore:

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from tdbg.analysis.job import Job
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.recording import blocks
 from tdbg.recording.segment import deflate, dump_json, inflate

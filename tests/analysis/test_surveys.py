@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from tdbg.analysis import histograms, matrices, scans, surveys, tiles
+from tdbg.analysis.arrays import histograms, matrices, scans, surveys, tiles
 from tdbg.model.dtypes import NUMPY_DTYPES
 from tdbg.recording import values as value_files
 

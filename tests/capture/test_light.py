@@ -4,7 +4,7 @@ import pytest
 
 import tdbg
 from tdbg.analysis.job import Job
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.session import catching_up
 
 pytestmark = pytest.mark.usefixtures("small_is_unread")
@@ -102,9 +102,9 @@ def test_a_replay_that_runs_out_of_memory_still_stops_the_run(record_script, mon
 
 def test_a_replay_that_is_killed_leaves_the_step_and_its_inputs(run_script):
     kill = """
-    import os, tdbg.analysis.replay, tdbg.capture.light
+    import os, tdbg.analysis.replaying.replay, tdbg.capture.light
     tdbg.capture.light._SMALL = 1
-    tdbg.analysis.replay.Replayer.summarise = lambda *_: os.kill(os.getpid(), 9)"""
+    tdbg.analysis.replaying.replay.Replayer.summarise = lambda *_: os.kill(os.getpid(), 9)"""
     run = run_script(kill + PROGRAM.format(FAULT), "--light")
     assert run.report["status"] == "incomplete"
     assert "--steps 24:25" in run.words

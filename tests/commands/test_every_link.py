@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tdbg.analysis.differences import ShapesDiffer
+from tdbg.analysis.arrays.differences import ShapesDiffer
 from tdbg.errors import ValueUnavailable
 from tdbg.ui import json as json_ui
 from tdbg.ui.layout import Document

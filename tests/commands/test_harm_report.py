@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from tdbg.cli.main import main
-from tdbg.commands.report import report
+from tdbg.commands.reporting.report import report
 from tdbg.ui import plain
 
 LONG_PATH = """

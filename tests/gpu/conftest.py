@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 import torch
 
-from tdbg.frameworks.torch import cuda, internals
+from tdbg.frameworks.torch import internals
+from tdbg.frameworks.torch.gpu import cuda
 
 IS_INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 
@@ -77,7 +78,7 @@ class InterpretedKernel:
 
 def put_interpreter_in_place_of_gpu(monkeypatch):
     """Only the calls into CUDA are replaced."""
-    from tdbg.frameworks.torch import launches
+    from tdbg.frameworks.torch.gpu import launches
 
     def unpinned(size):
         memory = torch.empty(size, dtype=torch.uint8)
@@ -98,7 +99,7 @@ def put_interpreter_in_place_of_gpu(monkeypatch):
 @pytest.fixture
 def launched(monkeypatch):
     """The kernel's name and stream for each launch, on a GPU or in the interpreter."""
-    from tdbg.frameworks.torch import launches
+    from tdbg.frameworks.torch.gpu import launches
 
     if not torch.cuda.is_available():
         put_interpreter_in_place_of_gpu(monkeypatch)

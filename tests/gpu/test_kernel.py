@@ -10,9 +10,10 @@ import torch
 
 from tdbg.analysis.findings.run import _differ as differ
 from tdbg.capture.keeper import Keeper
-from tdbg.frameworks.torch import buffers, cuda, internals
+from tdbg.frameworks.torch import buffers, internals
 from tdbg.frameworks.torch.buffers import Plans, to_numpy
-from tdbg.frameworks.torch.devices import DeviceSummaries
+from tdbg.frameworks.torch.gpu import cuda
+from tdbg.frameworks.torch.gpu.devices import DeviceSummaries
 from tdbg.model.dtypes import FLOATS, INEXACT, NUMPY_DTYPES, largest, smallest
 from tdbg.model.summary import NO_ROW, Summary
 from tdbg.summaries import summarize
@@ -178,7 +179,7 @@ def test_a_list_takes_one_launch(dtype, devices, start, launched):
 
 def test_the_programs_of_a_long_list_take_larger_shares(devices, start, launched, monkeypatch):
     if DEVICE == "cpu":
-        monkeypatch.setattr("tdbg.frameworks.torch.launches._MOST_SHARES", 4)
+        monkeypatch.setattr("tdbg.frameworks.torch.gpu.launches._MOST_SHARES", 4)
     scale = 1 if DEVICE == "cpu" else 700
     tensors = [as_tensor(numbers(scale * n * TILE + n % 2), "float32") for n in (9, 1, 4, 2)]
     for _ in range(2):  # The counters are left as they were found.
@@ -265,7 +266,7 @@ def test_lists_outgrow_a_page_of_rows_and_the_room_for_orders(
 @pytest.mark.parametrize("broken", [{LIST}, {LIST, ONE}], ids=["for lists", "both"])
 def test_a_kernel_that_fails_is_done_without(broken, devices, start, launched, monkeypatch, capfd):
     for name in broken:
-        monkeypatch.delattr(f"tdbg.frameworks.torch.triton_kernel.{name}")
+        monkeypatch.delattr(f"tdbg.frameworks.torch.gpu.triton_kernel.{name}")
     for _ in range(2):
         with devices.together():
             check_rows = start(small_tensors(4))
@@ -281,7 +282,7 @@ def test_a_device_that_fails_at_the_launch_of_a_list_raises_nothing(devices, sta
 
     with monkeypatch.context() as failure, devices.together():
         rows = [devices.start(*locate(tensor)) for tensor in small_tensors(4)]
-        failure.setattr("tdbg.frameworks.torch.launches.launch_list", fail)
+        failure.setattr("tdbg.frameworks.torch.gpu.launches.launch_list", fail)
         failure.setattr(cuda.Lane, "wait", fail)
     assert devices.has_failed and cuda.gpus().can_launch_lists
     assert rows == [NO_ROW] * 4

@@ -3,7 +3,7 @@
 import json
 
 HEAVY = ("rich", "textual", "sympy", "torch._dynamo", "torch._inductor", "triton")
-OURS = ("commands", "ui", "watching", "control", "analysis.explain", "analysis.origin")
+OURS = ("commands", "ui", "watching", "control", "analysis.origins")
 
 PROGRAM = """
     import gc, json, sys

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import tdbg
-from tdbg.commands.report import report
+from tdbg.commands.reporting.report import report
 from tdbg.recording import folder
 from tdbg.recording.part import Part
 

@@ -6,7 +6,8 @@ import types
 import pytest
 import torch
 
-from tdbg.frameworks.torch import engine, gpu_timer, internals
+from tdbg.frameworks.torch import engine, internals
+from tdbg.frameworks.torch.gpu import gpu_timer
 
 SOURCE = """
     import torch

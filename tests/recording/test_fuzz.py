@@ -21,7 +21,7 @@ import pytest
 import tdbg
 from tdbg.analysis.job import Job
 from tdbg.analysis.repro.reproduce import Reproducer
-from tdbg.commands.report import report
+from tdbg.commands.reporting.report import report
 from tdbg.recording import segment
 from tdbg.ui import json as json_ui
 from tdbg.ui import plain

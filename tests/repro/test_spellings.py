@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tdbg.analysis.job import Job
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.repro.labels import Labeller
 from tdbg.frameworks.torch import repro
 from tdbg.frameworks.torch.buffers import to_numpy

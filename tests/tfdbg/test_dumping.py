@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import tdbg
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.recording import folder
 from tdbg.recording.part import Part
 from tdbg.tfdbg import events, graphs, wire

@@ -6,7 +6,7 @@ import re
 import pytest
 from rich.cells import cell_len
 
-from tdbg.commands.report import report
+from tdbg.commands.reporting.report import report
 from tdbg.ui import plain
 
 PROGRAM = """\

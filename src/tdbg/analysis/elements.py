@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Tensor
 from tdbg.model.layout import Index

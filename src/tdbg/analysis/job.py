@@ -7,10 +7,10 @@ import functools
 from pathlib import Path
 
 from tdbg.analysis import tallies
-from tdbg.analysis.explain import explain
+from tdbg.analysis.origins.explain import explain
 from tdbg.analysis.ranks import findings as of_ranks
 from tdbg.analysis.ranks import origin as across_ranks
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.roster import Roster
 from tdbg.analysis.verdict import Verdict
 from tdbg.model.hits import Halt, Tally

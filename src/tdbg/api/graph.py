@@ -17,7 +17,8 @@ import numpy.typing as npt
 from tdbg.analysis.index import StepIndex
 from tdbg.analysis.profile.profiles import profile_of
 from tdbg.analysis.signature import signature
-from tdbg.commands import cells, filters, ir
+from tdbg.commands import cells
+from tdbg.commands.browsing import filters, ir
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.last_resort import last_resort
 from tdbg.commands.links import Links

@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> int:
     given = parser.parse(arguments)
     path = recording(given)
 
-    from tdbg.commands import roll_call
+    from tdbg.commands.reporting import roll_call
     from tdbg.ui.shell import Shell
 
     with last_resort():

@@ -54,7 +54,7 @@ def main(arguments: Sequence[str]) -> int:
     given = parser.parse(arguments)
     path, silence = recording(given), silenced(given.silence)
 
-    from tdbg.commands.report import report
+    from tdbg.commands.reporting.report import report
 
     if given.json:
         from tdbg.ui.json import show

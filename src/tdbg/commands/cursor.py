@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tdbg.analysis.changing.stepper import RecordedStepper
 from tdbg.analysis.collector import collector_paused
 from tdbg.analysis.index import StepIndex
 from tdbg.analysis.job import Job
-from tdbg.analysis.stepper import RecordedStepper
-from tdbg.analysis.values import Values
+from tdbg.analysis.replaying.values import Values
 from tdbg.analysis.verdict import Verdict
 from tdbg.commands import settings
 from tdbg.commands.links import Links

@@ -52,7 +52,7 @@ class RecordedTest(notices.Audience):
 
     def keep(self) -> str:
         """Move the recording to where the user's others are, and give its report."""
-        from tdbg.commands.report import report
+        from tdbg.commands.reporting.report import report
         from tdbg.ui import plain
 
         assert self._path is not None

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tdbg.analysis.replay import Replayer
-from tdbg.analysis.stores import LiveStore
+from tdbg.analysis.replaying.replay import Replayer
+from tdbg.analysis.replaying.stores import LiveStore
 from tdbg.model.columns import Leaves
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Tensor
@@ -19,7 +19,7 @@ from tdbg.sinks.file import FileSink
 from tdbg.sinks.flight import FlightRecorder
 
 if TYPE_CHECKING:
-    from tdbg.analysis.explain import Explanation
+    from tdbg.analysis.origins.explain import Explanation
     from tdbg.analysis.verdict import Verdict
 
 _EVIDENCE_BYTES = 256 * 10**6
@@ -76,7 +76,9 @@ class Explainer:
         self._files = files
 
     def explain(self, harm: Harmed | None, tensor: Tensor) -> Explanation:
-        from tdbg.analysis.explain import explain  # A healthy run does not wait for it to load.
+        from tdbg.analysis.origins.explain import (
+            explain,  # A healthy run does not wait for it to load.
+        )
 
         with np.errstate(all="ignore"):  # The program may have set NumPy to raise.
             return explain(self.part, self.replayer, harm, tensor)

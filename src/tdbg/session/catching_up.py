@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tdbg.analysis.replay import Replayer
-from tdbg.analysis.stores import LiveStore
+from tdbg.analysis.replaying.replay import Replayer
+from tdbg.analysis.replaying.stores import LiveStore
 from tdbg.capture.keeper import Keeper
 from tdbg.model.columns import Columns
 from tdbg.model.graph import Block, Step

@@ -51,7 +51,7 @@ def tell_of_halt(recording: Path, halt: Halt, error: Exception | None, job: str 
 def print_report(recording: Path) -> str:
     """Print the report, and return its headline."""
     # These are slow to import, and most runs print only one line.
-    from tdbg.commands.report import report
+    from tdbg.commands.reporting.report import report
     from tdbg.commands.views import Headline
     from tdbg.ui import plain
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from tdbg.analysis.values import Values
+from tdbg.analysis.replaying.values import Values
 from tdbg.errors import ValueUnavailable
 from tdbg.model.columns import Columns
 from tdbg.model.dtypes import Array

@@ -9,7 +9,7 @@ import pytest
 
 import tdbg
 from tdbg.analysis.job import Job
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 
 HERE = Path(__file__).parent
 TRAINING = """

@@ -12,7 +12,7 @@ import paddle
 import pytest
 
 from tdbg.analysis.job import Job
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.frameworks.paddle import replay
 from tdbg.frameworks.paddle.cells import Forward

@@ -9,7 +9,7 @@ import paddle
 import pytest
 
 from tdbg.analysis.job import Job
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.frameworks.paddle import ops
 from tdbg.frameworks.paddle.static.equivalents import EQUIVALENTS
 

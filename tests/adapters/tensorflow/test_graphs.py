@@ -11,7 +11,7 @@ import pytest
 
 import tdbg
 from tdbg.analysis.job import Job
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.frameworks.tensorflow import replay
 

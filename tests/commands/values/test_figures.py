@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from tdbg.analysis import scans, tiles
+from tdbg.analysis.arrays import scans, tiles
 
 PAGES = [{}, {"has_color": False}, {"encoding": "ascii"}, {"encoding": "ascii", "has_color": False}]
 

@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tdbg.analysis import digits
+from tdbg.analysis.arrays import digits
 from tdbg.commands.progress import Cancelled, Progress
 from tdbg.errors import UsageError
 

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tdbg.analysis import digits
+from tdbg.analysis.arrays import digits
 from tdbg.commands.values import COMMANDS
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import FLOATS, NUMPY_DTYPES

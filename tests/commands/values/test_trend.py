@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tdbg.analysis import trends
+from tdbg.analysis.figures import trends
 from tdbg.commands.values.parts import Plot
 from tdbg.errors import UsageError
 from tdbg.ui.layout import Document

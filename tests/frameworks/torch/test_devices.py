@@ -8,10 +8,11 @@ import pytest
 import torch
 
 from tdbg.analysis.job import Job
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
-from tdbg.frameworks.torch import buffers, devices, reductions
+from tdbg.frameworks.torch import buffers
 from tdbg.frameworks.torch.buffers import to_numpy
+from tdbg.frameworks.torch.gpu import devices, reductions
 from tdbg.model.summary import Summary
 from tdbg.summaries import summarize
 

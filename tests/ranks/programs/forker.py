@@ -18,7 +18,7 @@ for name in (
     "torch.distributed.optim", "torch.distributed.pipelining",
     "torch.distributed.nn", "tdbg.api.capturing",
     "tdbg.frameworks.torch.engine", "tdbg.frameworks.torch.replay", "tdbg.session.ranks.member",
-    "tdbg.commands.report", "tdbg.ui.plain",
+    "tdbg.commands.reporting.report", "tdbg.ui.plain",
 ):  # fmt: skip
     importlib.import_module(name)
 torch.set_num_threads(1)

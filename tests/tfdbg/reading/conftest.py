@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tdbg
-from tdbg.commands.report import report
+from tdbg.commands.reporting.report import report
 from tdbg.tfdbg import debug_events as v2
 from tdbg.tfdbg import events, scanning, tensors, wire
 from tdbg.tfdbg.debug_events import Mode

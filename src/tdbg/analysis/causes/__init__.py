@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tdbg.analysis import crossing
 from tdbg.analysis.causes import (
     counts,
     domains,
@@ -15,10 +14,11 @@ from tdbg.analysis.causes import (
     outside,
     overflows,
 )
-from tdbg.analysis.origin import Trail
-from tdbg.analysis.precision import in_float64
-from tdbg.analysis.replay import Replayer
-from tdbg.analysis.scene import Cause, Scene
+from tdbg.analysis.origins import crossing
+from tdbg.analysis.origins.origin import Trail
+from tdbg.analysis.origins.precision import in_float64
+from tdbg.analysis.origins.scene import Cause, Scene
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.wording import op_name
 from tdbg.model.location import user_frame
 from tdbg.model.op import Stage

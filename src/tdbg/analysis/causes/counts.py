@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tdbg.analysis.causes.rules import Rules
-from tdbg.analysis.scene import Cause, Scene
+from tdbg.analysis.origins.scene import Cause, Scene
 
 RULES = Rules()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tdbg.analysis.causes.rules import Rules, epsilon
-from tdbg.analysis.scene import Cause, Operand, Scene
+from tdbg.analysis.origins.scene import Cause, Operand, Scene
 from tdbg.analysis.wording import exact_figure, figure
 from tdbg.model.dtypes import FLOATS, INEXACT, largest
 from tdbg.model.op import Stage

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tdbg.analysis.scene import Cause, Scene
+from tdbg.analysis.origins.scene import Cause, Scene
 from tdbg.model import families
 
 

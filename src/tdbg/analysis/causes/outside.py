@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from tdbg.analysis import regions
-from tdbg.analysis.origin import Trail
-from tdbg.analysis.scene import Cause, Scene
+from tdbg.analysis.origins import regions
+from tdbg.analysis.origins.origin import Trail
+from tdbg.analysis.origins.scene import Cause, Scene
 from tdbg.analysis.wording import place
 from tdbg.model import exchange, families
 from tdbg.model.graph import Tensor

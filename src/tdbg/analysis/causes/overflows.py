@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tdbg.analysis.causes.rules import Rules, is_narrow
-from tdbg.analysis.scene import Cause, Scene
+from tdbg.analysis.origins.scene import Cause, Scene
 from tdbg.analysis.wording import figure
 from tdbg.model import families
 from tdbg.model.dtypes import INEXACT, largest

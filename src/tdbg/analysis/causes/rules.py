@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tdbg.analysis.scene import Cause, Scene
+from tdbg.analysis.origins.scene import Cause, Scene
 
 Rule = Callable[[Scene], Cause | None]
 

@@ -12,7 +12,7 @@ from tdbg.analysis.diff.agreement import estimated_error
 from tdbg.analysis.diff.runs import RankPair
 from tdbg.analysis.diff.steps import StepPair
 from tdbg.analysis.elements import computable
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import INEXACT, Array
 from tdbg.model.graph import Node, Tensor

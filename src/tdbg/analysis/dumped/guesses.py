@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tdbg.analysis import wording
 from tdbg.analysis.dumped.walk import DumpedTrail, reads_state
-from tdbg.analysis.scene import Cause
+from tdbg.analysis.origins.scene import Cause
 from tdbg.model.graph import Tensor
 from tdbg.recording.dumped.run_graph import UNKNOWN_OP
 

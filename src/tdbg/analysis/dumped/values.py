@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import UsageError, ValueUnavailable
 from tdbg.model.dtypes import Array
 from tdbg.model.dumped import DumpedTensor

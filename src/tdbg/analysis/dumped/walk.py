@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
-from tdbg.analysis import flow
 from tdbg.analysis.dumped import variables
 from tdbg.analysis.dumped.values import DumpedValues
 from tdbg.analysis.elements import Element, broadcast_from, first_bad, number_at_hand
-from tdbg.analysis.origin import Trail
+from tdbg.analysis.origins import flow
+from tdbg.analysis.origins.origin import Trail
 from tdbg.model import families
 from tdbg.model.dumped import DumpedTensor
 from tdbg.model.graph import Tensor

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from tdbg.analysis import origin, wording
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis import wording
+from tdbg.analysis.origins import origin
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.model.graph import Tensor
 from tdbg.model.outcome import Clue, Concern, Finding
 from tdbg.recording.part import Part

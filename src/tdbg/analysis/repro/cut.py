@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.repro.patches import patches
 from tdbg.errors import ValueUnavailable
 from tdbg.model import families

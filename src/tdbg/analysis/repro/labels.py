@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tdbg.analysis import facts, places, wording
+from tdbg.analysis import wording
+from tdbg.analysis.origins import facts, places
 from tdbg.analysis.repro.cut import base_of, is_arrangement
 from tdbg.analysis.repro.variables import Variables, telling_frame
 from tdbg.model import families

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from tdbg.analysis.elements import Element, broadcast_from
-from tdbg.analysis.windows import Window, window
+from tdbg.analysis.origins.windows import Window, window
 from tdbg.model import families
 from tdbg.model.dtypes import INEXACT, INTEGERS
 from tdbg.model.graph import Tensor

@@ -7,8 +7,9 @@ import textwrap
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tdbg.analysis import failures, wording
+from tdbg.analysis import wording
 from tdbg.analysis.job import Job
+from tdbg.analysis.origins import failures
 from tdbg.analysis.repro import trial
 from tdbg.analysis.repro.cropping import cropped
 from tdbg.analysis.repro.labels import Labeller

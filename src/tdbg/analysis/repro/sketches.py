@@ -10,10 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tdbg.analysis import causes, culprit, wording
+from tdbg.analysis import causes, wording
 from tdbg.analysis.elements import Element, first_bad
-from tdbg.analysis.origin import Trail
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.origins import culprit
+from tdbg.analysis.origins.origin import Trail
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.repro import lead_in, looks, stand_ins
 from tdbg.analysis.repro.cut import Cut, base_of, is_arrangement, is_copy, value_of
 from tdbg.analysis.repro.derivatives import Derivative, derivatives

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from tdbg.analysis.elements import first_bad
-from tdbg.analysis.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.model.dtypes import NUMPY_DTYPES, Array
 from tdbg.model.graph import Tensor

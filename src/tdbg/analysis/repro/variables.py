@@ -6,7 +6,7 @@ import ast
 import warnings
 from collections.abc import Iterator, Mapping
 
-from tdbg.analysis import places
+from tdbg.analysis.origins import places
 from tdbg.analysis.repro.cut import base_of
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.location import Frame, SourceFile, Stack, user_frame

@@ -8,7 +8,7 @@ from pathlib import Path
 from tdbg.commands import arguments
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.overview import GROUP
+from tdbg.commands.reporting.overview import GROUP
 from tdbg.commands.views import View
 from tdbg.errors import UsageError
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
-from tdbg.commands import filters
 from tdbg.commands.arguments import positive
+from tdbg.commands.browsing import filters
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.live.cursor import LiveCursor, live

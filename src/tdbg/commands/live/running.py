@@ -6,14 +6,14 @@ import re
 import signal
 import time
 
-from tdbg.commands import filters
 from tdbg.commands.arguments import node_names, op_names, positive, regex
+from tdbg.commands.browsing import filters
+from tdbg.commands.browsing.tensors import list_tensors
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.live.cursor import LiveCursor, live
 from tdbg.commands.live.screens import MENU, screen
 from tdbg.commands.profile.listing import list_profile
-from tdbg.commands.tensors import list_tensors
 from tdbg.commands.views import Lines, Paragraph, Request, View
 from tdbg.control.orders import Order, Watch
 from tdbg.errors import UsageError

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tdbg.commands import cells, graph_runs, overview
-from tdbg.commands.linking import with_links
+from tdbg.commands import cells
+from tdbg.commands.browsing import graph_runs
 from tdbg.commands.live.cursor import LiveCursor
+from tdbg.commands.reporting import overview
+from tdbg.commands.reporting.linking import with_links
 from tdbg.commands.views import Headline, Paragraph, Phrase, Section, Text, View, ViewPart
 from tdbg.commands.watching import data as watch_data
 from tdbg.commands.watching.parts import Showing, halt_in_words

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from tdbg.analysis import wording
-from tdbg.analysis.branch import Branch
-from tdbg.analysis.variants import Variant
-from tdbg.analysis.whatif import Answer, Outcome, Place, role_of
+from tdbg.analysis.changing.branch import Branch
+from tdbg.analysis.changing.whatif import Answer, Outcome, Place, role_of
+from tdbg.analysis.replaying.variants import Variant
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.views import (

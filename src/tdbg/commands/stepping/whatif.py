@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from tdbg.analysis import precision, whatif
-from tdbg.analysis.branch import Branch, injection
+from tdbg.analysis.changing import whatif
+from tdbg.analysis.changing.branch import Branch, injection
+from tdbg.analysis.changing.stepper import target_of
+from tdbg.analysis.changing.widening import Widening, with_derivatives
 from tdbg.analysis.index import enclosing
-from tdbg.analysis.stepper import target_of
+from tdbg.analysis.origins import precision
 from tdbg.analysis.verdict import Verdict
-from tdbg.analysis.widening import Widening, with_derivatives
 from tdbg.commands import cells, words
 from tdbg.commands.arguments import STEP
 from tdbg.commands.command import Argument, command

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tdbg.analysis import wording
-from tdbg.analysis.differences import ShapesDiffer
+from tdbg.analysis.arrays.differences import ShapesDiffer
 from tdbg.commands import cells
 from tdbg.commands.command import Argument
 from tdbg.commands.cursor import Cursor

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdbg.analysis import digits, wording
-from tdbg.analysis.differences import Change, Difference
-from tdbg.analysis.trends import STATISTICS
+from tdbg.analysis import wording
+from tdbg.analysis.arrays import digits
+from tdbg.analysis.arrays.differences import Change, Difference
+from tdbg.analysis.figures.trends import STATISTICS
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.links import Links

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from tdbg.analysis import differences, slices, wording
-from tdbg.analysis.differences import Difference
+from tdbg.analysis import wording
+from tdbg.analysis.arrays import differences, slices
+from tdbg.analysis.arrays.differences import Difference
 from tdbg.commands import cells
 from tdbg.commands.arguments import STEP, integer, natural, step_numbers, tensor_names
+from tdbg.commands.browsing.tensors import GROUP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.tensors import GROUP
 from tdbg.commands.values import across, changes, display, printing, sides
 from tdbg.commands.values.options import DISPLAY, Options
 from tdbg.commands.values.sides import Side

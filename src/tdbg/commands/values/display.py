@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tdbg.analysis import digits, histograms, ranges, scans, tiles, wording
-from tdbg.analysis.slices import Selection
+from tdbg.analysis import wording
+from tdbg.analysis.arrays import digits, histograms, ranges, scans, tiles
+from tdbg.analysis.arrays.slices import Selection
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import npy

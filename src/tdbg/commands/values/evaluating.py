@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tdbg.analysis import digits, scans, slices, wording
+from tdbg.analysis import wording
+from tdbg.analysis.arrays import digits, scans, slices
 from tdbg.commands.arguments import STEP
+from tdbg.commands.browsing.tensors import GROUP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.tensors import GROUP
 from tdbg.commands.values import display, expressions
 from tdbg.commands.values.expressions import Evaluation
 from tdbg.commands.values.options import DISPLAY, Options

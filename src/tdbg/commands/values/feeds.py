@@ -8,9 +8,9 @@ from typing import Any
 from tdbg.analysis.index import StepIndex
 from tdbg.commands import cells, words
 from tdbg.commands.arguments import STEP
+from tdbg.commands.browsing.tensors import GROUP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.tensors import GROUP
 from tdbg.commands.values import printing
 from tdbg.commands.values.options import DISPLAY, Options
 from tdbg.commands.views import Column, Listing, Paragraph, Phrase, Text, View, ViewPart, unstyled

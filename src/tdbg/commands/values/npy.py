@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tdbg.analysis import scans, wording
+from tdbg.analysis import wording
+from tdbg.analysis.arrays import scans
 from tdbg.analysis.elements import computable
 from tdbg.commands import cells, files
 from tdbg.commands.cursor import Cursor

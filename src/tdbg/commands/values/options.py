@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tdbg.analysis import ranges
-from tdbg.analysis.ranges import Range
+from tdbg.analysis.arrays import ranges
+from tdbg.analysis.arrays.ranges import Range
 from tdbg.commands.arguments import paths
 from tdbg.commands.command import Argument
 

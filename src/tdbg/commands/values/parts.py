@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tdbg.analysis.histograms import Bin
-from tdbg.analysis.ranges import Limits
-from tdbg.analysis.slices import Selection
-from tdbg.analysis.tiles import Tiles
+from tdbg.analysis.arrays.histograms import Bin
+from tdbg.analysis.arrays.ranges import Limits
+from tdbg.analysis.arrays.slices import Selection
+from tdbg.analysis.arrays.tiles import Tiles
 from tdbg.commands.views import Tone, ViewPart
 from tdbg.model.dtypes import Array
 from tdbg.model.summary import Summary

@@ -6,12 +6,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from tdbg.analysis import scans, slices, wording
-from tdbg.commands import cells, dumps
+from tdbg.analysis import wording
+from tdbg.analysis.arrays import scans, slices
+from tdbg.commands import cells
 from tdbg.commands.arguments import STEP, natural, tensor_names
+from tdbg.commands.browsing import dumps
+from tdbg.commands.browsing.tensors import GROUP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.tensors import GROUP
 from tdbg.commands.values import display, references, sides, strings
 from tdbg.commands.values.options import DISPLAY, Options
 from tdbg.commands.views import Paragraph, Phrase, Section, Tone, View, ViewPart

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis import scans
-from tdbg.commands import dumps
+from tdbg.analysis.arrays import scans
+from tdbg.commands.browsing import dumps
 from tdbg.commands.cursor import Cursor
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array

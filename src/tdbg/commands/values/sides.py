@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from tdbg.analysis import scans, trends, wording
-from tdbg.analysis.differences import ShapesDiffer
-from tdbg.analysis.slices import Selection
+from tdbg.analysis import wording
+from tdbg.analysis.arrays import scans
+from tdbg.analysis.arrays.differences import ShapesDiffer
+from tdbg.analysis.arrays.slices import Selection
+from tdbg.analysis.figures import trends
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import display

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tdbg.analysis import wording
-from tdbg.analysis.slices import Selection
+from tdbg.analysis.arrays.slices import Selection
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values.options import Options

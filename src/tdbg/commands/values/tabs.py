@@ -6,8 +6,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from tdbg.analysis import differences, slices, wording
-from tdbg.analysis.surveys import InMemory, Readable
+from tdbg.analysis import wording
+from tdbg.analysis.arrays import differences, slices
+from tdbg.analysis.arrays.surveys import InMemory, Readable
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import changes, display, printing, sides
 from tdbg.commands.values.sides import Side

@@ -7,15 +7,16 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tdbg.analysis import trends, wording
-from tdbg.analysis.course import loss_names
-from tdbg.analysis.trends import STATISTICS, Trend
+from tdbg.analysis import wording
+from tdbg.analysis.figures import trends
+from tdbg.analysis.figures.course import loss_names
+from tdbg.analysis.figures.trends import STATISTICS, Trend
 from tdbg.commands import cells
 from tdbg.commands.arguments import STEP
+from tdbg.commands.browsing.tensors import GROUP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.suggest import hint
-from tdbg.commands.tensors import GROUP
 from tdbg.commands.values import printing
 from tdbg.commands.values.parts import Plot
 from tdbg.commands.views import (

@@ -24,8 +24,8 @@ from tdbg.frameworks.torch.compiled.graphs import CompiledGraphs
 from tdbg.frameworks.torch.compiled.opening import Opening, Read
 from tdbg.frameworks.torch.distributed import Distributed
 from tdbg.frameworks.torch.failures import Failures
-from tdbg.frameworks.torch.gpu_timer import GpuTimer
-from tdbg.frameworks.torch.graphs import Graphs
+from tdbg.frameworks.torch.gpu.gpu_timer import GpuTimer
+from tdbg.frameworks.torch.gpu.graphs import Graphs
 from tdbg.frameworks.torch.hooks import Hooks
 from tdbg.frameworks.torch.loaders import Loaders
 from tdbg.frameworks.torch.mode import ModeTap

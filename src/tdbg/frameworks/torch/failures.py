@@ -16,8 +16,8 @@ from tdbg.capture import raised
 from tdbg.capture.log import OpLog, Value
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import Call
+from tdbg.frameworks.torch.gpu.room import Room, is_out_of_memory
 from tdbg.frameworks.torch.observer import Observer
-from tdbg.frameworks.torch.room import Room, is_out_of_memory
 from tdbg.model import families
 from tdbg.model.graph import Ref
 from tdbg.model.location import Frame, Stack

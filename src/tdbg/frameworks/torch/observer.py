@@ -16,7 +16,7 @@ from tdbg.capture.steps import Event
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.buffers import bytes_of
 from tdbg.frameworks.torch.calls import BACKWARD, FORWARD, OPTIMIZER, RECOMPUTE, Call, Local
-from tdbg.frameworks.torch.gpu_timer import GpuTimer
+from tdbg.frameworks.torch.gpu.gpu_timer import GpuTimer
 from tdbg.frameworks.torch.ops import (
     OVERWRITE,
     PEEK,

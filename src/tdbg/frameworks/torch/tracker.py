@@ -16,7 +16,7 @@ from tdbg.capture.light import is_always_read
 from tdbg.capture.log import UNREAD, Memory, Row, Value
 from tdbg.capture.recorder import Recorder
 from tdbg.frameworks.torch.buffers import Plan, Plans, address
-from tdbg.frameworks.torch.devices import DeviceSummaries
+from tdbg.frameworks.torch.gpu.devices import DeviceSummaries
 from tdbg.frameworks.torch.memories import Memories, OnStorages
 from tdbg.model.layout import Layout
 from tdbg.model.location import Stack

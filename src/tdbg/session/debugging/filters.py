@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tdbg.commands.filters import expression
+from tdbg.commands.browsing.filters import expression
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Tensor
 

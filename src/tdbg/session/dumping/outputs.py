@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tdbg.analysis.replay import Replayer
-from tdbg.analysis.stores import LiveStore
+from tdbg.analysis.replaying.replay import Replayer
+from tdbg.analysis.replaying.stores import LiveStore
 from tdbg.capture.keeper import Keeper
 from tdbg.errors import ValueUnavailable
 from tdbg.model.columns import Columns, Leaves

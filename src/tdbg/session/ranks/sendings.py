@@ -71,7 +71,7 @@ class Sendings:
         """`own` is the verdict on this rank's harm, which may well be about the same value."""
         if not self._waiting:
             return
-        from tdbg.analysis import origin  # A healthy run does not wait for it to load.
+        from tdbg.analysis.origins import origin  # A healthy run does not wait for it to load.
 
         chosen = _most_telling(self._waiting)
         self._waiting.clear()

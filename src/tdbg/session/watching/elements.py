@@ -7,8 +7,8 @@ import dataclasses
 
 import numpy as np
 
-from tdbg.analysis.replay import Replayer
-from tdbg.analysis.stores import LiveStore
+from tdbg.analysis.replaying.replay import Replayer
+from tdbg.analysis.replaying.stores import LiveStore
 from tdbg.capture.log import OpLog, Value
 from tdbg.capture.probes import Reader
 from tdbg.capture.recorder import Recorder

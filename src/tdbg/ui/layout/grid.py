@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis import digits, ranges, wording
+from tdbg.analysis import wording
+from tdbg.analysis.arrays import digits, ranges
 from tdbg.commands.values.parts import Grid
 from tdbg.commands.views import Lazy, Phrase, Style
 from tdbg.errors import UsageError

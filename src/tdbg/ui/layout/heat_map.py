@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tdbg.analysis import wording
-from tdbg.analysis.tiles import Tiles
+from tdbg.analysis.arrays.tiles import Tiles
 from tdbg.commands.cells import counted
 from tdbg.commands.values.parts import HeatMap
 from tdbg.commands.views import Phrase

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tdbg.analysis.digits import decimal_text
+from tdbg.analysis.arrays.digits import decimal_text
 from tdbg.commands.values.parts import Histogram
 from tdbg.commands.views import Phrase, Style
 from tdbg.ui.layout import numerals

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tdbg.analysis.slices import Selection
+from tdbg.analysis.arrays.slices import Selection
 
 
 class Matrix:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdbg.analysis import digits
+from tdbg.analysis.arrays import digits
 from tdbg.model.summary import Summary
 
 _WHOLE_PART = re.compile(r"[-+]?[\dNI]\d*")  # Of NaN and Inf, the first letter stands for it.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.digits import decimal_text
-from tdbg.analysis.histograms import round_step
+from tdbg.analysis.arrays.digits import decimal_text
+from tdbg.analysis.arrays.histograms import round_step
 from tdbg.commands.values.parts import Plot
 from tdbg.commands.views import Phrase
 from tdbg.model.dtypes import Array

@@ -7,12 +7,14 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tdbg.analysis import layer_map, wording
-from tdbg.analysis.course import StepFigures, course
+from tdbg.analysis import wording
+from tdbg.analysis.figures import layer_map
+from tdbg.analysis.figures.course import StepFigures, course
 from tdbg.analysis.verdict import Hop
-from tdbg.commands import overview, ranks, roll_call
+from tdbg.commands.browsing import ranks
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.report import verdict_view
+from tdbg.commands.reporting import overview, roll_call
+from tdbg.commands.reporting.report import verdict_view
 from tdbg.commands.views import Section, View, ViewPart
 from tdbg.model.graph import Tensor
 from tdbg.ui.web.outputs import Json, Output

@@ -11,13 +11,13 @@ import re
 
 import numpy as np
 
-from tdbg.analysis import scans
+from tdbg.analysis.arrays import scans
 from tdbg.analysis.elements import unravel
-from tdbg.analysis.layer_map import STATISTICS
-from tdbg.analysis.rank_map import FIGURES
+from tdbg.analysis.figures.layer_map import STATISTICS
+from tdbg.analysis.figures.rank_map import FIGURES
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.report import verdict_view
+from tdbg.commands.reporting.report import verdict_view
 from tdbg.errors import UsageError
 from tdbg.model.graph import Tensor
 from tdbg.recording import folder

@@ -7,7 +7,7 @@ from typing import Any
 
 from tdbg.analysis.folding.tree import Group
 from tdbg.analysis.signature import signature
-from tdbg.commands import ir
+from tdbg.commands.browsing import ir
 from tdbg.commands.cursor import Cursor
 from tdbg.model.graph import Node, Tensor
 from tdbg.ui.web.graph.folded import folded

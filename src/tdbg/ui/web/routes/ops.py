@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from tdbg.analysis import wording
-from tdbg.commands import cells, ir
-from tdbg.commands.catalog import catalog_of
+from tdbg.commands import cells
+from tdbg.commands.browsing import ir
+from tdbg.commands.browsing.catalog import catalog_of
 from tdbg.commands.cursor import Cursor
 from tdbg.model.graph import Node
 from tdbg.model.op import PHASES

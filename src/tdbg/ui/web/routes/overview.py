@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tdbg.analysis.layer_map import STATISTICS
+from tdbg.analysis.figures.layer_map import STATISTICS
 from tdbg.commands.cursor import Cursor
 from tdbg.ui.web import overview
 from tdbg.ui.web.routes import Query, route

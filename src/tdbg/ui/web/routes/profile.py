@@ -16,7 +16,8 @@ from tdbg.analysis.profile.choosing import Choice, Interval, choose, ordered
 from tdbg.analysis.profile.profiles import Profile
 from tdbg.analysis.profile.timeline import Span
 from tdbg.analysis.profile.totals import GROUPINGS, Total, of_lines, totals
-from tdbg.commands import cells, code, syntax
+from tdbg.commands import cells, syntax
+from tdbg.commands.browsing import code
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.profile import finding, options, tables
 from tdbg.commands.profile.listing import SORTINGS, sorted_totals

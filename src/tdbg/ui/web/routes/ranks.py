@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from tdbg.analysis.rank_map import FIGURES
-from tdbg.commands import ranks
+from tdbg.analysis.figures.rank_map import FIGURES
+from tdbg.commands.browsing import ranks
 from tdbg.commands.cursor import Cursor
 from tdbg.ui.web import overview
 from tdbg.ui.web.routes import Query, route

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from tdbg.analysis import wording
 from tdbg.analysis.calls import Line, calls_of, is_suspect
-from tdbg.commands import cells, code, syntax
+from tdbg.commands import cells, syntax
+from tdbg.commands.browsing import code
 from tdbg.commands.cursor import Cursor
 from tdbg.model.graph import Node
 from tdbg.model.location import Frame, Stack, user_frame

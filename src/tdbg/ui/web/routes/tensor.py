@@ -9,9 +9,10 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from tdbg.analysis import digits, matrices, surveys, wording
+from tdbg.analysis import wording
+from tdbg.analysis.arrays import digits, matrices, surveys
+from tdbg.analysis.arrays.surveys import Readable, Survey
 from tdbg.analysis.elements import unravel
-from tdbg.analysis.surveys import Readable, Survey
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import npy, tabs

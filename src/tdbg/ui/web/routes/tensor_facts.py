@@ -6,8 +6,8 @@ from typing import Any
 
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.findings import finding_data
 from tdbg.commands.links import Links
+from tdbg.commands.reporting.findings import finding_data
 from tdbg.commands.watching import data
 from tdbg.commands.watching.desk import desk_of, narrowed
 from tdbg.model.graph import Tensor

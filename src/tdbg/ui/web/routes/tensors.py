@@ -5,12 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tdbg.analysis.health import ModuleHealth
+from tdbg.analysis.figures.health import ModuleHealth
 from tdbg.analysis.index import enclosing
 from tdbg.commands import cells
-from tdbg.commands.catalog import OUTSIDE, Branch, Catalog, Choice, catalog_of, hits_in_step
+from tdbg.commands.browsing.catalog import (
+    OUTSIDE,
+    Branch,
+    Catalog,
+    Choice,
+    catalog_of,
+    hits_in_step,
+)
+from tdbg.commands.browsing.tree import health_in_words, origin_in_step
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.tree import health_in_words, origin_in_step
 from tdbg.commands.watching import data
 from tdbg.commands.watching.desk import desk_of
 from tdbg.model.graph import Tensor

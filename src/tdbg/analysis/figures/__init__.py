@@ -1,0 +1,1 @@
+"""A run's figures by step, layer and rank, from summaries alone."""

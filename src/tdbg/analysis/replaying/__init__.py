@@ -1,0 +1,1 @@
+"""Any tensor of a recording, computed again from its block's leaves."""

@@ -1,0 +1,1 @@
+"""The commands that list and follow a step's tensors, nodes and source."""

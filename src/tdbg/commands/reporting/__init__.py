@@ -1,0 +1,1 @@
+"""`report` and `findings`: the verdict on a recording."""

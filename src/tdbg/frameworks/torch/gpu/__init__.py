@@ -1,0 +1,1 @@
+"""Tensors on a GPU: their summaries, their times, CUDA graphs and device memory."""
