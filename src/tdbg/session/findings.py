@@ -9,13 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tdbg.analysis import wording
+from tdbg.analysis import dialects, wording
 from tdbg.analysis.findings import checker, rules
 from tdbg.analysis.findings.look import PATIENCE
 from tdbg.analysis.findings.rule import Rule
 from tdbg.analysis.findings.run import Run
 from tdbg.analysis.findings.silence import Silence
-from tdbg.analysis.origins import dialects
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.replaying.stores import LiveStore
 from tdbg.capture.log import OpLog, Value

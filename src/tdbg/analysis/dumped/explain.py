@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tdbg.analysis import causes, wording
+from tdbg.analysis import causes, dialects, wording
 from tdbg.analysis.dumped import guesses, walk
 from tdbg.analysis.dumped.values import DumpedValues
 from tdbg.analysis.dumped.walk import DumpedTrail
 from tdbg.analysis.elements import Element, number_at_hand
-from tdbg.analysis.origins import culprit, dialects, facts, growth, places
+from tdbg.analysis.origins import culprit, facts, growth, places
 from tdbg.analysis.origins.culprit import Chain
 from tdbg.analysis.origins.explain import bare_verdict, optional
 from tdbg.analysis.origins.scene import Cause, Offence

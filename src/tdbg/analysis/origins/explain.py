@@ -7,19 +7,10 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tdbg.analysis import causes, wording
+from tdbg.analysis import causes, dialects, wording
 from tdbg.analysis.causes.outside import outcome_of_collective
 from tdbg.analysis.elements import Element
-from tdbg.analysis.origins import (
-    culprit,
-    dialects,
-    facts,
-    growth,
-    origin,
-    places,
-    precision,
-    samples,
-)
+from tdbg.analysis.origins import culprit, facts, growth, origin, places, precision, samples
 from tdbg.analysis.origins.culprit import Chain
 from tdbg.analysis.origins.origin import Trail
 from tdbg.analysis.origins.scene import Cause, Offence, Scene
