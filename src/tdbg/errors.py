@@ -1,6 +1,7 @@
-"""The exceptions that tdbg raises."""
+"""The exceptions that tdbg raises, and the exit statuses that they stand for."""
 
 USAGE_STATUS = 2
+HARM_STATUS = 3
 
 
 class Harm(BaseException):
@@ -11,7 +12,11 @@ class Harm(BaseException):
 
 
 class Stopped(Harm):
-    """A watchpoint that says `stop` has hit, and the recording is saved."""
+    """A watchpoint that says `stop` has hit, and the recording is saved.
+
+    It is a `Harm`, so that one `except` takes all that exit status 3 stands for. There need be no
+    origin, so catch this first to tell the two apart.
+    """
 
 
 class UsageError(Exception):

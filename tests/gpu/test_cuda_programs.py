@@ -87,7 +87,7 @@ def test_the_origin_is_named(path, record_script, run_script):
 )
 @pytest.mark.parametrize("path", sorted(OWN.glob("faulty/*.py")), ids=lambda path: path.stem)
 def test_the_other_ways_name_it_too(path, options, record_script, monkeypatch):
-    monkeypatch.setattr("tdbg.session.session.Session._may_be_light", lambda _, step: step > 0)
+    monkeypatch.setattr("tdbg.session.attention.Attention.may_be_light", lambda _, step: step > 0)
     with on_the_gpu(path):
         run = record_script(path, **options)
     assert run.origin is not None, run.text

@@ -12,7 +12,7 @@ SELF_PORTRAIT = """
     print(signal.pthread_sigmask(signal.SIG_BLOCK, []), threading.active_count())
     print(sys.excepthook is sys.__excepthook__, threading.excepthook is threading.__excepthook__)
     print(sorted(os.listdir("/dev/fd")), "sitecustomize" in sys.modules)
-    print({k: v for k, v in os.environ.items() if k not in ("TDBG_RUN", "PYTHONPATH")})
+    print({k: v for k, v in os.environ.items() if k not in ("_TDBG_RUN", "PYTHONPATH")})
 """
 
 

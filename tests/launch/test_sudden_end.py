@@ -95,6 +95,21 @@ def test_a_signal_at_any_moment_saves_values_and_still_kills(with_trainer, numbe
     assert recording.tensor("addmm_1:0", part.steps_with_values[0]).shape == (2, 1)
 
 
+def test_ctrl_c_twice_still_saves_the_values(with_trainer):
+    script = """
+        import signal, trainer
+        from tdbg.session.writer import Writer
+        def press(*_): signal.raise_signal(signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        save, Writer.save_values = Writer.save_values, lambda self: (press(), save(self))
+        trainer.train(9, after_step=lambda step: step == 3 and press())
+    """
+    run = with_trainer.tdbg_run("--out", "rec", with_trainer.write("train.py", script))
+    assert (run.returncode, run.stderr.count("KeyboardInterrupt")) == (-signal.SIGINT, 1)
+    assert run.stderr.endswith("before the program stopped. Recorded in rec\n")
+    assert tdbg.open(with_trainer.recording).tensor("addmm_1:0", 3).shape == (2, 1)
+
+
 def test_sigterm_in_the_midst_of_our_own_code_waits_for_it(with_trainer):
     script = """
         import signal, time, trainer

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tdbg.cli.arguments import Parser, add_out_option
-from tdbg.errors import UsageError
-from tdbg.launch import HARM_STATUS, child
+from tdbg.errors import HARM_STATUS, UsageError
+from tdbg.launch import child
 from tdbg.notices import say
 
 SUMMARY = "find the fault in a small model that comes with tdbg"

@@ -1,3 +1,1 @@
 """Start a program so that it, and every Python process below it, is recorded."""
-
-HARM_STATUS = 3

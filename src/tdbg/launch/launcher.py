@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tdbg.errors import UsageError
-from tdbg.launch import HARM_STATUS, child
+from tdbg.errors import HARM_STATUS, UsageError
+from tdbg.launch import child
 from tdbg.launch.programs import Program
 from tdbg.launch.settings import Settings
 from tdbg.notices import say

@@ -76,9 +76,8 @@ class Explainer:
         self._files = files
 
     def explain(self, harm: Harmed | None, tensor: Tensor) -> Explanation:
-        from tdbg.analysis.origins.explain import (
-            explain,  # A healthy run does not wait for it to load.
-        )
+        # A healthy run does not wait for it to load.
+        from tdbg.analysis.origins.explain import explain
 
         with np.errstate(all="ignore"):  # The program may have set NumPy to raise.
             return explain(self.part, self.replayer, harm, tensor)

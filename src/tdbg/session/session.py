@@ -5,30 +5,23 @@ from __future__ import annotations
 import _thread
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from tdbg.capture.clock import CLOCK
-from tdbg.capture.light import Light
-from tdbg.errors import EngineUnavailable, Harm, Stopped, Unsupported
-from tdbg.model.columns import Columns, Leaves
+from tdbg.errors import Harm, Stopped, Unsupported
 from tdbg.model.hits import Halt
 from tdbg.model.outcome import Concern, Failure, Harmed
 from tdbg.notices import say
 from tdbg.recording import folder, signals
 from tdbg.recording.status import Ending
-from tdbg.session import aftermath, catching_up, engine, telling
-from tdbg.session.crew import Crew
-from tdbg.session.debugging.steering import Steering
-from tdbg.session.findings import Findings
+from tdbg.session import aftermath, interrupts, telling
+from tdbg.session.assembly import Assembly
 from tdbg.session.plan import Plan
 from tdbg.session.ranks import reporting
-from tdbg.session.tap import Tap
 from tdbg.session.writer import Writer
-from tdbg.sinks.file import FileSink
 
 if TYPE_CHECKING:
-    from tdbg.session.watching.watcher import Watcher
     from tdbg.watching.watchpoint import Watchpoint
 
 _PATIENCE_SECONDS = 20  # A process that is told to end must not wait for ever on a stuck thread.
@@ -44,14 +37,10 @@ class Session:
         self.on_leave: Callable[[], None] = lambda: None
         self.is_over = False
         self.owes_status = False  # It has found harm, or a watchpoint has stopped it.
-        self._status = plan.new_status()
-        self._sink = FileSink(plan.recording, self._status, plan.options.max_disk)
-        self._lock = threading.RLock()  # gives way to the recorder's
-        self._steering = Steering(plan.recording, self._status.rank, self._watching)
-        self._tap = Tap(self._sink, self._steering, range(*plan.options.steps), self._leaves_of)
-        findings = Findings(plan.recording, self._sink, plan.options.silence, self._open)
-        self._crew = Crew(self._sink, self._steering, findings)
-        self._why_python = ""
+        self._assembly = Assembly(plan, self)
+        self._crew = crew = self._assembly.crew
+        self._sink, self._status, self._steering = crew.sink, crew.sink.status, crew.steering
+        self._early_lock = threading.RLock()
         self._is_in_job = False
 
     @property
@@ -69,9 +58,21 @@ class Session:
         self.framework = framework
         with self._guard():
             try:
-                self._attach(is_late)
+                self._assembly.attach(framework, is_late=is_late)
             except Unsupported as reason:
                 say(f"{reason}, so its ops are not recorded.")
+
+    def open_part(self) -> Writer | None:
+        """Give the process its part of the recording, unless it has one or is to have none."""
+        crew = self._crew
+        if crew.writer is None and not self.is_over:
+            if self.plan.role == "bystander":
+                self._stop()
+                return None
+            self._assembly.open_part()
+        if self._is_in_job and crew.member is None and crew.writer and not self.is_over:
+            self._assembly.join_job(crew.writer)
+        return crew.writer
 
     def withdraw(self) -> None:
         """Another framework's session has the process's part, or is about to."""
@@ -91,7 +92,7 @@ class Session:
     def watch(self, watchpoints: list[Watchpoint]) -> None:
         with self._lock:
             if self._crew.engine is not None:
-                self._watching().add(watchpoints)
+                self._assembly.watcher().add(watchpoints)
             self.plan.watchpoints.extend(w for w in watchpoints if w not in self.plan.watchpoints)
 
     def when_idle(self, action: Callable[[], None]) -> None:
@@ -124,7 +125,7 @@ class Session:
         """Raises `Harm` if the end of the program, or its exception, shows one."""
         try:
             if not self.is_over:
-                with self._guard(), self._locked_patiently() as is_locked:
+                with self._saving(), self._guard(), self._locked_patiently() as is_locked:
                     if is_locked and not self.is_over:
                         self._finish(error)
         finally:
@@ -143,7 +144,7 @@ class Session:
 
     def on_first_op(self) -> None:
         if self.plan.role in ("main", "child") and self._claim(self, False):
-            self._open()
+            self.open_part()
 
     def on_join(self, rank: int, size: int, is_own_doing: bool) -> None:
         """The process is a rank of a job, which its environment need not have said."""
@@ -155,23 +156,16 @@ class Session:
         if self._crew.writer is not None or (
             is_own_doing and size > 1 and self._claim(self, False)
         ):
-            self._open()
+            self.open_part()
 
     def on_training(self) -> None:
         if self._claim(self, True):
             self._status.threads = self._crew.attached.threads()
-            self._open()
+            self.open_part()
             self._steering.on_training()
 
     def wants_every_op(self, step: int, *, unasked_too: bool) -> bool:
-        options = self.plan.options
-        is_hashed_in_full = options.hash and not (options.light or range(*options.steps))
-        if self._crew.dumper is not None or is_hashed_in_full:
-            return True
-        is_for_findings = unasked_too and not self.plan.options.light
-        return self._is_asked_for(step) or (
-            is_for_findings and self._crew.findings.wants_look(step)
-        )
+        return self._assembly.attention.wants_every_op(step, unasked_too=unasked_too)
 
     def on_loader_worker(self) -> None:
         with self._lock:
@@ -200,14 +194,15 @@ class Session:
             return
         self.owes_status = True
         stops = not self.plan.options.keep_going
-        saving = aftermath.HarmSaving(self._sink, harm)
-        self._crew.save_harm(saving, self._open, stops=stops)
-        if stops:
-            self._stop()
-            self.leave()
-        summary = telling.tell_of_harm(self.plan.recording, saving, self._crew.job, stops=stops)
-        if stops:
-            raise Harm(summary)
+        recording, saving = self.plan.recording, aftermath.HarmSaving(self._sink, harm)
+        with self._saving(f"a harmful NaN or Inf was found in step {harm.step}"):
+            self._crew.save_harm(saving, self.open_part, stops=stops)
+            if stops:
+                self._stop()
+                self.leave()
+            summary = telling.tell_of_harm(recording, saving, self._crew.job, stops=stops)
+            if stops:
+                raise Harm(summary)
 
     def pause_at(self, halt: Halt) -> bool:
         return self._steering.pause_at(halt)
@@ -218,19 +213,20 @@ class Session:
             return
         self.owes_status, self._status.ending = True, "stopped"
         error: Exception | None = None
-        try:
-            self._crew.save_halt(halt)
-        except Exception as failure:
-            error = failure
-        self._stop()
-        self.leave()
-        raise Stopped(telling.tell_of_halt(self.plan.recording, halt, error, self._crew.job))
+        with self._saving(f"watchpoint {halt.watchpoint} has stopped the program"):
+            try:
+                self._crew.save_halt(halt)
+            except Exception as failure:
+                error = failure
+            self._stop()
+            self.leave()
+            raise Stopped(telling.tell_of_halt(self.plan.recording, halt, error, self._crew.job))
 
     def stop_with_job(self) -> None:
         """Another rank has found harm, or has stopped at a watchpoint."""
         assert self._crew.job is not None
         self.owes_status, self._status.ending = True, "interrupted"
-        with self._guard():
+        with self._saving(), self._guard():
             self._crew.save_for_job()
         self._stop()
         self.leave()
@@ -241,105 +237,10 @@ class Session:
             f"another rank has stopped the job. See `tdbg report {folder.shown(recording)}`."
         )
 
-    def _leaves_of(self, serial: int) -> Leaves:
-        return self._crew.attached.recorder.keeper.leaves(serial)
-
-    def _watching(self) -> Watcher:
-        crew = self._crew
-        if crew.watcher is None:
-            from tdbg.session.watching.watcher import Watcher
-
-            recorder = crew.attached.recorder
-            crew.watcher = Watcher(recorder, self._sink, self)
-            recorder.judging.checkpoints = self._tap.watcher = crew.watcher
-        return crew.watcher
-
-    def _may_be_light(self, step: int) -> bool:
-        return not (self._is_asked_for(step) or self._crew.findings.wants_summaries(step))
-
-    def _is_asked_for(self, step: int) -> bool:
-        return (
-            step in range(*self.plan.options.steps)
-            or self._steering.has_prompt
-            or (self._crew.watcher is not None and self._crew.watcher.wants_summaries)
-        )
-
-    def _replay(self, blocks: Sequence[Columns], is_alarmed: bool) -> list[dict[int, bytes]]:
-        keeper = self._crew.attached.recorder.keeper
-        return catching_up.replay(
-            blocks, keeper, self._sink, self._crew.writer, is_alarmed=is_alarmed
-        )
-
-    def _on_progress(self, is_routine: bool) -> None:
-        if self._crew.watcher is not None:
-            self._crew.watcher.write(is_routine)
-
-    def _attach(self, is_late: bool) -> None:
-        crew = self._crew
-        mailbox = folder.mailbox(self.plan.recording)
-        native, memory = self._native_observer(is_late), self._status.max_memory
-        loaded = engine.load(self.framework, self._tap, self, memory, mailbox, native)
-        self._status.engine = "python" if native is None else "native"
-        crew.engine, self._lock = loaded, loaded.recorder.lock
-        self._status.framework = self.framework
-        self._status.versions[self.framework] = loaded.version
-        crew.findings.attach(loaded.recorder)
-        is_light = self.plan.options.light or bool(range(*self.plan.options.steps))
-        self._status.is_light = is_light and loaded.has_light_mode
-        if self._status.is_light:
-            loaded.recorder.judging.light = Light(self._may_be_light, self._replay)
-        if self.plan.options.watch or self.plan.watchpoints:
-            self._watching().begin(self.plan.options.watch, self.plan.watchpoints)
-        if self.plan.options.dump and self.plan.role != "bystander":
-            from tdbg.session.dumping.dumper import Dumper
-
-            crew.dumper = Dumper(loaded.recorder, self._sink, self.plan.options.dump)
-            self._tap.dumper = crew.dumper
-        loaded.recorder.ledger.on_join = self.on_join
-        if self.plan.options.hash and self.plan.role != "bystander":
-            self._tap.hash_tensors(loaded.recorder)
-        loaded.install(is_late=is_late)
-
-    def _native_observer(self, is_late: bool) -> object:
-        is_demanded = self.plan.options.engine == "native"
-        try:
-            if self.plan.options.engine != "python":
-                return engine.native_observer(
-                    self.framework, is_late=is_late, is_demanded=is_demanded
-                )
-        except EngineUnavailable as reason:
-            self._why_python = str(reason)
-        return None
-
-    def _open(self) -> Writer | None:
-        crew = self._crew
-        if crew.writer is None and not self.is_over:
-            if self.plan.role == "bystander":
-                self._stop()
-                return None
-            self._sink.open()
-            if self._why_python and not self._status.rank:
-                telling.tell_of_python_engine(self._why_python)
-            crew.writer = Writer(
-                crew.attached.recorder,
-                self._sink,
-                self.on_bug,
-                self._steering.look_for_prompt,
-                self._on_progress,
-            )
-            self._steering.begin(crew.attached, crew.writer.write_progress)
-            crew.writer.start()
-            if crew.dumper is not None:
-                crew.dumper.open()
-            self.plan.on_open()
-        if self._is_in_job and crew.member is None and crew.writer and not self.is_over:
-            from tdbg.session.ranks.member import Member
-
-            recorder = crew.attached.recorder
-            crew.member = Member(self, self.plan.recording, recorder, self._sink, crew.writer)
-            crew.member.start(crew.attached.folder)
-            self.plan.on_join()
-        return crew.writer
+    @property
+    def _lock(self) -> threading.RLock:
+        engine = self._crew.engine
+        return self._early_lock if engine is None else engine.recorder.lock
 
     def _finish(self, error: BaseException | None) -> None:
         crew = self._crew
@@ -382,12 +283,27 @@ class Session:
 
     @contextlib.contextmanager
     def _locked_patiently(self) -> Iterator[bool]:
-        is_locked = self._lock.acquire(timeout=_PATIENCE_SECONDS)
+        lock = self._lock
+        is_locked = lock.acquire(timeout=_PATIENCE_SECONDS)
         try:
             yield is_locked
         finally:
             if is_locked:
-                self._lock.release()
+                lock.release()
+
+    @contextlib.contextmanager
+    def _saving(self, news: str = "") -> Iterator[None]:
+        """A signal waits for it. If a second one cuts it short, the user still gets the `news`."""
+        with interrupts.held():
+            try:
+                yield
+            except (KeyboardInterrupt, SystemExit):
+                if not self.is_over:
+                    self._status.ending = "abandoned"
+                    self._status.reason = "its saving was interrupted"
+                    say(f"{news}{', but ' * bool(news)}the recording was not saved in full.")
+                    self._stop()
+                raise
 
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:

@@ -6,9 +6,8 @@ import atexit
 import os
 import sys
 
-from tdbg.errors import Harm
+from tdbg.errors import HARM_STATUS, Harm
 from tdbg.imports import when_imported
-from tdbg.launch import HARM_STATUS
 from tdbg.launch.inside import workers
 from tdbg.launch.inside.ending import Ending
 from tdbg.launch.inside.sigterm import LastAct
@@ -69,17 +68,12 @@ class _Process:
         return os.getpid() == self._settings.main_pid
 
     def _record(self) -> None:
-        import gc
+        from tdbg.analysis.collector import collector_paused
 
         self.stop_waiting()
         # Our imports would set off a full collection, which visits all the framework's objects.
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with collector_paused(defers=True):
             self._start_session()
-        finally:
-            if was_collecting:
-                gc.enable()
         self._last_act.install()
 
     def _start_session(self) -> None:
@@ -146,7 +140,7 @@ class _Process:
                 if not self._has_session:
                     # Our imports are all still to come, and must not run the program's copy.py.
                     sys.path = self._path_at_start
-                self._safely(action)
+                self._safely(lambda: _without_interrupts(action))
         finally:
             sys.path = program_path
             # These hold the program's frames, and so any files that it has left to be flushed.
@@ -162,7 +156,7 @@ class _Process:
         if (session := _session()) is not None:
             try:
                 session.finish(error)
-            except Harm:
+            except (Harm, KeyboardInterrupt, SystemExit):  # The last two cut its saving short.
                 is_told = True
             is_told |= session.has_had_last_word
         if self._is_main:
@@ -193,6 +187,16 @@ class _Process:
                 from tdbg.notices import say
 
                 say(f"{sys.executable} runs unrecorded: {type(error).__name__}: {error}")
+
+
+def _without_interrupts(action: Callable[[], None]) -> None:
+    """The process is ending, so a signal that asks for that must not replace its status."""
+    import contextlib
+
+    from tdbg.session import interrupts
+
+    with contextlib.suppress(KeyboardInterrupt, SystemExit), interrupts.held():
+        action()
 
 
 def _session() -> Session | None:

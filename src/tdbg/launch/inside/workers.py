@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from tdbg.errors import Harm
+from tdbg.errors import HARM_STATUS, Harm
 from tdbg.imports import hide_frame, when_imported
-from tdbg.launch import HARM_STATUS
 from tdbg.launch.inside.peers import follows_from_our_stop
 from tdbg.launch.inside.wrapping import wrap, wrap_excepthook
 

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 
 from tdbg.capture.recorder import Recorder
 from tdbg.capture.stacks import is_user_file
+from tdbg.errors import HARM_STATUS
 from tdbg.model.location import Frame
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ _TICK_SECONDS = 0.2
 _SECONDS_TO_COME = 3  # for a rank that still runs to stop by itself, perhaps at a harm of its own
 _SECONDS_TO_WAKE = 10  # after the report, for one that is stuck. gloo wakes it, but NCCL does not.
 _FIRST_COMPARISON = 8  # seconds. Each later one waits twice as long.
-_HARM_STATUS = 3
 
 
 class Lookout:
@@ -106,4 +106,4 @@ def _exit_now() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
-    posix._exit(_HARM_STATUS)
+    posix._exit(HARM_STATUS)

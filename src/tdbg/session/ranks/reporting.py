@@ -71,7 +71,7 @@ def _is_traced(recording: Path, job: str) -> bool:
 
     parts = [Part(part, lazily=True) for part in folder.parts(recording)]
     own = (part for part in parts if part.status.exchange and part.status.exchange.job == job)
-    *_, ranks = {}, *peers.by_launch(own)
+    *_, ranks = {}, *peers.by_launch(own)  # the latest launch, if there is one
     arrivals = {rank.exchange.arrival for rank in ranks.values()} - {None}
     routes = (origin.route(arrival, ranks) for arrival in arrivals)
     return all(legs and legs[-1].sent.source is None for legs in routes)
