@@ -29,7 +29,7 @@ def heard_by(host: Audience) -> Iterator[None]:
 
 def say(text: str) -> None:
     """Print "tdbg: text" as one line on the process's real standard error. Never raises."""
-    visible = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    visible = _visible(text)
     if audience is not None:
         with contextlib.suppress(Exception):
             audience.hear(visible)
@@ -43,3 +43,13 @@ def say(text: str) -> None:
         # Unbuffered, since bytes stuck in the stream would change the exit status to 120.
         line = f"tdbg: {visible}\n".encode(stream.encoding, "backslashreplace")
         os.write(stream.fileno(), line)
+
+
+def show(text: str) -> None:
+    """Print a line of a command's result, whatever the terminal's encoding can hold."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(_visible(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _visible(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

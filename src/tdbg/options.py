@@ -15,6 +15,7 @@ ENGINES = ("auto", "python", "native")
 _DEFAULT_DISK = 2 * 10**9
 _DEFAULT_MEMORY = 10**9
 _SMALLEST_BUDGET = 10**6
+_LARGEST_BUDGET = 10**17  # It is as good as none, and sums of it still fit a C integer.
 _SIZE = re.compile(r"(\d{1,24}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
@@ -41,7 +42,7 @@ class Options(NamedTuple):  # `dataclasses` is slow to import, and the launcher 
         engine: str = "auto",
         max_disk: int | str | None = None,
         max_memory: int | str | None = None,
-        steps: str | range | None = None,
+        steps: int | str | range | None = None,
         silence: Iterable[str] = (),
         watch: Iterable[dict[str, object]] = (),
         dump: str = "",
@@ -84,7 +85,7 @@ class Options(NamedTuple):  # `dataclasses` is slow to import, and the launcher 
         return cls(**fields | {name: tuple(fields[name]) for name in ("steps", "silence", "watch")})
 
 
-def _steps(given: str | range) -> tuple[int, int]:
+def _steps(given: int | str | range) -> tuple[int, int]:
     is_run = isinstance(given, range) and given.step == 1
     text = f"{given.start}:{given.stop}" if isinstance(given, range) and is_run else str(given)
     match = re.fullmatch(r"(\d{0,18})(:(\d{0,18}))?", text.strip(), re.ASCII)
@@ -107,4 +108,4 @@ def _budget(option: str, size: int | str) -> int:
     if in_bytes < _SMALLEST_BUDGET:
         hint = "" if prefix else " A number with no unit counts bytes."
         raise UsageError(f"{option} must be at least 1MB, not {size!r}.{hint}")
-    return int(in_bytes)
+    return min(int(in_bytes), _LARGEST_BUDGET)

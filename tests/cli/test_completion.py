@@ -47,11 +47,19 @@ def test_each_command_has_its_options_completed(complete):
     assert all("--help" in complete(f"tdbg {name} --") for name in SUBCOMMANDS)
 
 
-def test_bash_gets_quoted_words(complete):
+def test_bash_gets_what_replaces_its_word(complete):
+    Path("my runs/a").rename("my runs/a:1")
+    cases = [
+        ("tdbg open my", "my", r"my\ runs/a:1"),
+        ("tdbg open 'my r", "my r", "my runs/a:1"),
+        (r"tdbg open my\ runs/a:", "", "1"),
+        ("tdbg run --engine=p", "p", "python"),
+    ]
     script = """eval "$(tdbg completion bash)"
-    for COMP_LINE in 'tdbg open my' 'tdbg run --engine=p'; do
-        COMP_WORDBREAKS='= ' COMP_POINT=${#COMP_LINE} _tdbg; printf '%s\\n' "${COMPREPLY[@]}"
+    while (($#)); do
+        COMP_LINE=$1 COMP_POINT=${#1} _tdbg tdbg "$2"; printf '%s\\n' "${COMPREPLY[@]}"; shift 2
     done"""
+    command = ["bash", "-c", script, "bash", *(word for case in cases for word in case[:2])]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    printed = subprocess.check_output(["bash", "-c", script], env=os.environ | {"PATH": path})
-    assert printed.decode().splitlines() == [r"my\ runs/a", "python"]
+    printed = subprocess.check_output(command, env=os.environ | {"PATH": path}, text=True)
+    assert printed.splitlines() == [reply for *_, reply in cases]

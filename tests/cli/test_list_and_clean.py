@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import socket
+import threading
 from pathlib import Path
 
 import pytest
@@ -48,9 +50,10 @@ def test_the_list_says_how_each_ended(command):
     assert [line.split()[3] for line in text.splitlines()[1:]] == ["ok", "nonfinite", "running"]
     assert f"{broken.name} is damaged" in said
     assert command("list", "gone")[0] == 2
+    assert " nonfinite " in command("list", bad)[1]
 
 
-def test_clean_removes_what_was_asked_for(command):
+def test_clean_removes_what_was_asked_for(command, monkeypatch):
     old, middle, new = record(), record(-1.0), record()
     manifest = json.loads((old / "recording.json").read_text())
     (old / "recording.json").write_text(
@@ -70,14 +73,43 @@ def test_clean_removes_what_was_asked_for(command):
     assert names() == {new.name}
     assert command("clean", record(out="runs/a"))[0] == 0
     assert os.listdir("runs") == [] and names() == {new.name}
+    monkeypatch.chdir(new)
+    assert command("clean", ".")[0] == 0 and not new.exists()
+
+
+def test_clean_knows_all_that_a_recording_of_format_1_holds(command):
+    shutil.copytree(Path(__file__).parents[1] / "recordings/format1", ".tdbg")
+    assert command("clean", "--all")[2] == "" and not list(Path(".tdbg").glob("*/parts"))
+
+
+def test_clean_spares_one_whose_process_it_cannot_see(command):
+    """As in a container that has this host's name, and process ids of its own."""
+    path, is_over = record(), threading.Event()
+    folder.opener(path).write_text(f"999999999 {socket.gethostname()}")
+    (part,) = folder.parts(path)
+
+    def write():
+        while not is_over.wait(0.01):
+            os.utime(part)
+
+    (writer := threading.Thread(target=write)).start()
+    said = command("clean", path)[2]
+    is_over.set()
+    writer.join()
+    assert "it is being written" in said
+    os.utime(part, (0, 0))
+    assert command("clean", path)[0] == 0
 
 
 def test_clean_spares_all_that_is_not_surely_a_finished_recording(command, tmp_path, monkeypatch):
     outside, plain = record(out="outside/a"), record()
-    for name in ("notes", "deep notes", "linked parts", "remote"):
+    for name in ("notes", "deep notes", "linked parts", "remote", "weights", "hidden", "ignore"):
         shutil.copytree(plain, f".tdbg/{name}")
     Path(".tdbg/notes/notes.txt").touch()
     (folder.parts(Path(".tdbg/deep notes"))[0] / "plot.png").touch()
+    (folder.parts(Path(".tdbg/weights"))[0] / "model.safetensors").touch()
+    Path(".tdbg/hidden/parts/.git").mkdir()
+    Path(".tdbg/ignore/.gitignore").write_text("*.log\n")
     shutil.rmtree(".tdbg/linked parts/parts")
     Path(".tdbg/linked parts/parts").symlink_to(outside / "parts")
     folder.opener(Path(".tdbg/remote")).write_text("1 another-host")
@@ -91,7 +123,7 @@ def test_clean_spares_all_that_is_not_surely_a_finished_recording(command, tmp_p
         before = names()
         status, _, said = command("clean", "--all")
     assert status == 0 and names() == before - {plain.name}
-    assert [said.count(why) for why in ("being written", "did not write", "symbolic")] == [2, 3, 1]
+    assert [said.count(why) for why in ("being written", "did not write", "symbolic")] == [2, 6, 1]
     assert command("clean", "door/a")[0] == command("clean", ".tdbg/link/")[0] == 2
     monkeypatch.setenv("TDBG_DIR", "door")
     assert "door is a symbolic link" in command("clean", "--all")[2]

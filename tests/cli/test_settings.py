@@ -71,5 +71,5 @@ def test_a_mistake_names_the_file_and_starts_nothing(project, capfd, line, compl
     project.write_text(f"[tool.tdbg]\n{line}\n")
     assert main(["run", "--", "true"]) == 2
     [said] = capfd.readouterr().err.splitlines()
-    assert str(project) in said and complaint in said
+    assert str(project) in said and complaint in said and "--no-settings" in said
     assert [path.name for path in (project.parent / "below").iterdir()] == ["train.py"]

@@ -8,6 +8,8 @@ import pytest
 import tdbg
 from tdbg.version import VERSION
 
+RECORDING = Path(__file__).parents[1] / "recordings/format1/harmed"
+
 
 @pytest.fixture
 def command_line(tmp_path):
@@ -113,3 +115,14 @@ def test_a_reader_that_left_causes_no_traceback(command_line):
     run = command_line("--help", stdout=writer)
     os.close(writer)
     assert run.stderr == ""
+
+
+@pytest.mark.parametrize("words", ["report", "list --json"])
+def test_a_closed_or_full_output_is_not_taken_for_damage(command_line, words):
+    def run(redirection):
+        shell = "sh", "-c", f'"$@" {redirection}', "sh", sys.executable
+        done = command_line(*words.split(), RECORDING, python=shell)
+        return done.returncode, done.stderr
+
+    assert run(">&-") == (0, "")
+    assert run(">/dev/full") == (2, "tdbg: cannot write the output: No space left on device.\n")

@@ -35,6 +35,7 @@ class Parser(argparse.ArgumentParser):
             add_help=False,
         )
         self.add_argument("-h", "--help", action=_Help, nargs=0, help="show this help and exit")
+        self.help_command = f"{prog} --help"
         self.takes_program = False  # whether a program and its arguments follow the options
 
     @property
@@ -66,7 +67,7 @@ class Parser(argparse.ArgumentParser):
         self.error(f"unknown {kind} {word}")
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See `{self.prog} --help`.")
+        raise UsageError(f"{message}. See `{self.help_command}`.")
 
 
 def add_recording_argument(parser: Parser) -> None:

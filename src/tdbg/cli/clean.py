@@ -5,14 +5,13 @@ from __future__ import annotations
 import argparse
 import os
 import re
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tdbg.cli.arguments import Parser
 from tdbg.errors import USAGE_STATUS, UsageError
-from tdbg.notices import say
+from tdbg.notices import say, show
 from tdbg.recording import folder
 
 if TYPE_CHECKING:
@@ -72,8 +71,8 @@ def main(arguments: Sequence[str]) -> int:
             status = USAGE_STATUS
             continue
         sizes.append(its_size)
-        _print(f"{verb} {name} ({size(its_size)})")
-    _print(f"{verb} {counted(len(sizes), 'recording')}, {size(sum(sizes))} in all")
+        show(f"{verb} {name} ({size(its_size)})")
+    show(f"{verb} {counted(len(sizes), 'recording')}, {size(sum(sizes))} in all")
     return status
 
 
@@ -99,9 +98,3 @@ def _seconds(age: str) -> float:
     if match is None:
         raise UsageError(f"--older-than takes an age such as 30m, 12h, 7d or 2w, not {age!r}.")
     return float(match[1]) * _SECONDS[match[2]]
-
-
-def _print(line: str) -> None:
-    from tdbg.ui import plain
-
-    plain.write([plain.page_of(sys.stdout).line(line)], sys.stdout)

@@ -26,19 +26,20 @@ examples:
 # Each gets lines of a word, a tab and its meaning. With none, it completes the names of files.
 _SCRIPTS = {
     "bash": r"""_tdbg() {
-    local word meaning
+    local word meaning line=${COMP_LINE:0:COMP_POINT}
+    local ahead=${line%"$2"}  # Bash replaces only what follows a quote, a colon or an equals sign.
     COMPREPLY=()
     while IFS=$'\t' read -r word meaning; do
-        [[ $word == --*=* && $COMP_WORDBREAKS == *=* ]] && word=${word#*=}
-        printf -v word %q "$word"
+        [[ $ahead == *[=:] ]] && word=${word#*"${ahead: -1}"}
+        [[ $ahead == *[\'\"] ]] || printf -v word %q "$word"
         COMPREPLY+=("$word")
-    done < <(tdbg completion --line="${COMP_LINE:0:COMP_POINT}" 2>/dev/null)
+    done < <(tdbg completion --line="$line" 2>/dev/null)
 }
 complete -o default -F _tdbg tdbg""",
     "zsh": r"""_tdbg() {
-    local line
+    local line typed="${words[1,CURRENT-1]} $QIPREFIX$PREFIX"
     local -a found
-    for line in ${(f)"$(tdbg completion --line="${words[1,CURRENT-1]} $PREFIX" 2>/dev/null)"}; do
+    for line in ${(f)"$(tdbg completion --line="$typed" 2>/dev/null)"}; do
         found+=("${${line//:/\\:}/$'\t'/:}")
     done
     if (( $#found )); then _describe tdbg found; else compset -P '--*='; _files; fi

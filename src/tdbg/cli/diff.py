@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tdbg.cli.arguments import Parser
-from tdbg.commands.last_resort import last_resort
 from tdbg.recording import folder
 
 SUMMARY = "show where two runs first part, and why"
@@ -60,8 +59,7 @@ def main(arguments: Sequence[str]) -> int:
         from tdbg.ui.json import show
     else:
         from tdbg.ui.plain import show
-    with last_resort():  # Python's own status for an exception would say that the runs differ.
-        view = of_runs(a, Job(b), given.rtol, given.atol, is_whole=given.all)
-        atexit.register(gc.freeze)  # Freeing two long steps takes as long as reading them.
-        show(view, sys.stdout)
+    view = of_runs(a, Job(b), given.rtol, given.atol, is_whole=given.all)
+    atexit.register(gc.freeze)  # Freeing two long steps takes as long as reading them.
+    show(view, sys.stdout)
     return 0 if view.data["same"] else 1

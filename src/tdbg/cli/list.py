@@ -47,7 +47,8 @@ def main(arguments: Sequence[str]) -> int:
     from tdbg.ui import json, plain
     from tdbg.ui.layout import Document
 
-    entries, problems = stock.entries(home)
+    is_one = (home / "recording.json").is_file() and (home / "parts").is_dir()
+    entries, problems = ([stock.Entry(home)], []) if is_one else stock.entries(home)
     for problem in problems:
         say(problem)
     recordings = [_data(entry) for entry in entries]

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol, cast
 
 from tdbg.cli.arguments import HelpWanted, Parser
+from tdbg.commands.last_resort import last_resort
 from tdbg.errors import USAGE_STATUS, UsageError
 from tdbg.launch.inside.process import stay_out
 from tdbg.notices import say
@@ -44,22 +47,38 @@ examples:
 def main(arguments: Sequence[str] | None = None) -> int:
     stay_out()
     try:
-        try:
-            return _dispatch(sys.argv[1:] if arguments is None else arguments)
-        except HelpWanted as wanted:
-            wanted.parser.print_help()
-            return 0
-        finally:
-            if sys.stdout is not None:
-                sys.stdout.flush()  # Here, where a broken pipe can still be handled.
+        with last_resort(), _standard_output():
+            try:
+                return _dispatch(sys.argv[1:] if arguments is None else arguments)
+            except HelpWanted as wanted:
+                wanted.parser.print_help()
+                return 0
     except UsageError as error:
         say(str(error))
         return USAGE_STATUS
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more.
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+
+
+@contextlib.contextmanager
+def _standard_output() -> Iterator[None]:
+    """It may be closed, on a full disk, or a pipe whose reader has left."""
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more.
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise UsageError(f"cannot write the output: {error.strerror}.") from None
 
 
 def _dispatch(arguments: Sequence[str]) -> int:

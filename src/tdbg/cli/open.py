@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from tdbg.cli import prompting
 from tdbg.cli.arguments import Parser, add_recording_argument, recording
-from tdbg.commands.last_resort import last_resort
 from tdbg.errors import USAGE_STATUS
 from tdbg.notices import say
 
@@ -41,10 +40,9 @@ def main(arguments: Sequence[str]) -> int:
     from tdbg.commands.reporting import roll_call
     from tdbg.ui.shell import Shell
 
-    with last_resort():
-        shell = Shell(path, given.rank)
-        if not prompting.is_typed(given):  # A prompt begins with the report, which has these.
-            shell.cursor.job.roster.damaged()
-            for damage in roll_call.damage(shell.cursor.job)[:_MOST_FAULTS]:
-                say(damage)
+    shell = Shell(path, given.rank)
+    if not prompting.is_typed(given):  # A prompt begins with the report, which has these.
+        shell.cursor.job.roster.damaged()
+        for damage in roll_call.damage(shell.cursor.job)[:_MOST_FAULTS]:
+            say(damage)
     return 0 if prompting.run(shell, given, sys.stdout) else USAGE_STATUS

@@ -85,10 +85,12 @@ def read(given: argparse.Namespace) -> Options:
     flags = {name: getattr(given, name) for name in pyproject.KINDS}
     flags = {name: value for name, value in flags.items() if value not in (None, [])}
     options = _parsed(flags)._replace(dump=_dumped(given.dump, given.to))
-    settings = None if given.no_settings else pyproject.nearest(Path())
-    if settings is None:
-        return options
-    own = of_project(settings)
+    try:
+        if given.no_settings or (settings := pyproject.nearest(Path())) is None:
+            return options
+        own = of_project(settings)
+    except UsageError as error:
+        raise UsageError(f"{error} --no-settings ignores the file.") from None
     if taken := [name for name in settings.values if name not in flags]:
         say(f"{folder.shown(settings.path)} sets {', '.join(map(pyproject.key, taken))}")
     return options._replace(**{name: getattr(own, name) for name in taken})

@@ -13,7 +13,6 @@ from tdbg.cli.arguments import (
     recording,
     silenced,
 )
-from tdbg.commands.last_resort import last_resort
 from tdbg.notices import say
 
 SUMMARY = "show the verdict on a recording"
@@ -60,12 +59,11 @@ def main(arguments: Sequence[str]) -> int:
         from tdbg.ui.json import show
     else:
         from tdbg.ui.plain import show
-    with last_resort():
-        view = report(path, full=given.full, silence=silence, rank=given.rank)
-        if given.html is not None:
-            _write_page(path, given.html, silence, given.rank)
-        if given.html is None or given.json:
-            show(view, sys.stdout)
+    view = report(path, full=given.full, silence=silence, rank=given.rank)
+    if given.html is not None:
+        _write_page(path, given.html, silence, given.rank)
+    if given.html is None or given.json:
+        show(view, sys.stdout)
     return 0
 
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from tdbg.cli import prompting
 from tdbg.cli.arguments import Parser, add_recording_argument, recording
-from tdbg.commands.last_resort import last_resort
 from tdbg.errors import UsageError
-from tdbg.notices import say
+from tdbg.notices import say, show
 from tdbg.recording import folder
 
 SUMMARY = "write a short script that shows the fault without tdbg"
@@ -36,9 +34,7 @@ def main(arguments: Sequence[str]) -> int:
     given = parser.parse(arguments)
     if not given.out:
         parser.error("name the script to write, as in `-o bug.py`")
-    path = recording(given)
-    with last_resort():
-        return _reproduce(path, Path(given.out), given.rank)
+    return _reproduce(recording(given), Path(given.out), given.rank)
 
 
 def _reproduce(path: Path, out: Path, rank: str | None) -> int:
@@ -61,6 +57,5 @@ def _reproduce(path: Path, out: Path, rank: str | None) -> int:
         return _NOT_REPRODUCED
     output = [f"  {line}" for line in trial.output.splitlines()]
     for line in filter(None, [f"Wrote {files}. The script was run, and printed:", *output, caveat]):
-        visible = "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
-        print(visible.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+        show(line)
     return 0

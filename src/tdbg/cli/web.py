@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from tdbg.cli import prompting
 from tdbg.cli.arguments import Parser, add_recording_argument, recording
-from tdbg.commands.last_resort import last_resort
 from tdbg.recording import folder
 
 if TYPE_CHECKING:
@@ -51,8 +50,7 @@ def main(arguments: Sequence[str]) -> int:
     from tdbg.ui.shell import Shell
     from tdbg.ui.web.server import serve
 
-    with last_resort():
-        shell = Shell(path, given.rank)
+    shell = Shell(path, given.rank)
     shell.cursor.against = given.against
     serve(shell, listener, opens_browser=not given.no_browser, stream=sys.stdout)
     return 0

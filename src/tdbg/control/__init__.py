@@ -1,1 +1,1 @@
-"""The channel between a paused program and the prompt that steers it."""
+"""A recorded program from outside: whether it still runs, and the channel that steers it."""

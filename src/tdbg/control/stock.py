@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import shutil
 import socket
 import time
 from datetime import datetime
 from pathlib import Path
 
+from tdbg.control.writers import opener_of
 from tdbg.errors import UsageError
 from tdbg.recording import folder, segment, status
 from tdbg.recording.liveness import is_alive
@@ -18,9 +20,11 @@ from tdbg.recording.liveness import is_alive
 _PARTS = "parts"
 _MANIFEST = "recording.json"
 _IGNORE = ".gitignore"
-_SUFFIXES = (".seg", ".safetensors")
+_OUR_FILE = re.compile(r"[a-z][a-z0-9-]*\.seg|values-[0-9]+\.safetensors")
+_HIDDEN_FOLDERS = (".seats", ".workers")
 # A process on another host cannot be asked, and may be hung or suspended for long.
 _SILENCE = 24 * 3600
+_BEAT = 3  # seconds, within which a program that trains writes again
 
 
 class Entry:
@@ -41,27 +45,36 @@ class Entry:
 
     @property
     def idle_seconds(self) -> float:
+        return time.time() - self._written
+
+    @property
+    def _written(self) -> float:
         """Files are replaced whole, so each write shows in the time of its folder."""
         times = [self.created.timestamp()]
         for path in folder.parts(self.path):
             with contextlib.suppress(OSError):
                 times.append(path.stat().st_mtime)
-        return time.time() - max(times)
+        return max(times)
 
     @property
     def is_being_written(self) -> bool:
-        writers = []
-        with contextlib.suppress(OSError, ValueError):
-            pid, _, host = (opener := folder.opener(self.path)).read_text().partition(" ")
-            writers.append((host, int(pid), opener))
+        opener = opener_of(self.path)
+        writers = [] if opener is None else [(*opener, folder.opener(self.path))]
         for path in (part / folder.STATUS for part in folder.parts(self.path)):
             with contextlib.suppress(OSError, UsageError, *segment.MALFORMED):
                 if (known := status.read_status(path)).ending == "running":
                     writers.append((known.host, known.pid, path))
-        return any(
+        if any(
             is_alive(pid, path) if host == socket.gethostname() else self.idle_seconds < _SILENCE
             for host, pid, path in writers
-        )
+        ):
+            return True
+        # A container may have this host's name, and ids of its own. Only its files show it.
+        written = self._written
+        deadline = time.monotonic() + min(written + _BEAT - time.time(), _BEAT)
+        while writers and self._written == written and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return bool(writers) and self._written != written
 
     @property
     def obstacle(self) -> str:
@@ -73,17 +86,18 @@ class Entry:
         if self.is_being_written:
             return "it is being written"
         for path in self.path.rglob("*"):
-            if path.is_symlink() or not _is_ours(path.relative_to(self.path).parts, path.is_dir()):
+            if path.is_symlink() or not _is_ours(path, path.relative_to(self.path).parts):
                 return f"it holds {path.relative_to(self.path)}, which tdbg did not write"
         return ""
 
     def remove(self) -> None:
         """The manifest goes last, so that what is left after a failure can be tried again."""
-        if (self.path / _PARTS).exists():
-            shutil.rmtree(self.path / _PARTS)
-        (self.path / _IGNORE).unlink(missing_ok=True)
-        (self.path / _MANIFEST).unlink()
-        self.path.rmdir()
+        path = self.path.resolve()  # A name such as `.` stops working on the way.
+        if (path / _PARTS).exists():
+            shutil.rmtree(path / _PARTS)
+        (path / _IGNORE).unlink(missing_ok=True)
+        (path / _MANIFEST).unlink()
+        path.rmdir()
 
 
 def entries(home: Path) -> tuple[list[Entry], list[str]]:
@@ -103,9 +117,13 @@ def entries(home: Path) -> tuple[list[Entry], list[str]]:
     return sorted(found, key=lambda entry: entry.created), problems
 
 
-def _is_ours(names: tuple[str, ...], is_folder: bool) -> bool:
+def _is_ours(path: Path, names: tuple[str, ...]) -> bool:
+    """`names` lead to it from the recording's folder."""
+    if path.is_dir():
+        is_part = len(names) == 2 and not path.name.startswith(".")
+        return names[0] == _PARTS and (len(names) == 1 or is_part or path.name in _HIDDEN_FOLDERS)
     if names[0] != _PARTS:
-        return names in ((_MANIFEST,), (_IGNORE,)) and not is_folder
+        return names == (_MANIFEST,) or (names == (_IGNORE,) and path.read_bytes() in (b"", b"*\n"))
     if any(name.startswith(".") for name in names):  # drafts, and word between processes
         return True
-    return len(names) <= 2 if is_folder else len(names) == 3 and names[2].endswith(_SUFFIXES)
+    return len(names) == 3 and bool(_OUR_FILE.fullmatch(path.name))
