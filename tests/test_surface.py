@@ -1,26 +1,41 @@
-"""What users rely on is pinned in surface.txt: Python names, flags, commands and JSON keys.
+"""What users rely on is pinned in surface.txt: names, flags, defaults, statuses and JSON keys.
 
 After an addition, run this with TDBG_PIN=1, which adds its lines. No line is ever taken out.
 """
 
+import argparse
 import dataclasses
 import importlib
 import inspect
+import json
 import os
+import re
 from pathlib import Path
 from unittest import mock
 
 import pytest
 
 import tdbg
+from tdbg import errors
+from tdbg.analysis.findings.rules import all_rules
+from tdbg.cli import pyproject
 from tdbg.cli.arguments import Parser
-from tdbg.cli.main import SUBCOMMANDS
+from tdbg.cli.main import SUBCOMMANDS, main, main_parser
 from tdbg.commands import builtin
+from tdbg.control.orders import TERMINATED_STATUS
+from tdbg.integrations import pytest_plugin
+from tdbg.options import Options
 
 PINNED = Path(__file__).with_name("surface.txt")
 RECORDINGS = Path(__file__).with_name("recordings") / "format1"
 MADE_BY_USERS = ("DebugOptions", "TensorWatch")
 PROTOCOLS = ("__array__", "_repr_html_")
+# Their keys are pinned at any depth. Those of the others at the top, as some have names for keys.
+OF_THE_CONTRACT = ("lt", "pt sqrt_1:0", "ni sqrt_1")
+OTHER_LINES = (
+    *("conditions", "eval 1", "findings", "goto 0", "hits", "ir", "li sqrt_1", "lo sqrt_1", "lp"),
+    *("ls", "ps", "ri", "steps", "tree", "trend loss", "version", "watch", "why sqrt_1:0"),
+)
 
 
 def of_function(name, function):
@@ -32,9 +47,12 @@ def of_function(name, function):
     for at, each in enumerate(parameters):
         if each.kind in variadic:
             yield f"{name}({variadic[each.kind]}{each.name})"
-        elif each.default is not each.empty:
-            place = "*" if each.kind is each.KEYWORD_ONLY else f"#{at}"
-            yield f"{name}({place} {each.name}={each.default!r})"
+        else:
+            place = {each.KEYWORD_ONLY: "*", each.POSITIONAL_ONLY: f"#{at} /"}.get(
+                each.kind, f"#{at}"
+            )
+            default = "" if each.default is each.empty else f"={each.default!r}"
+            yield f"{name}({place} {each.name}{default})"
 
 
 def of_class(name, kind):
@@ -60,24 +78,54 @@ def of_python():
             yield from of_function(whole, value)
 
 
+def of_parser(name, parser):
+    yield name
+    needed = [a.metavar or a.dest for a in parser.actions if a.required and a.nargs != "*"]
+    yield f"{name} needs {' '.join(needed) or 'nothing'}"
+    for action in parser.actions:
+        for flag in action.option_strings:
+            yield f"{name} {flag}{' VALUE' * (action.nargs != 0)}"
+            if action.nargs != 0 and action.default not in (None, [], argparse.SUPPRESS):
+                yield f"{name} {flag} = {action.default!r}"
+        if not action.option_strings:
+            yield f"{name} {action.metavar}"
+
+
 def of_subcommands():
+    yield from of_parser("tdbg", main_parser())
     for name in SUBCOMMANDS:
         with (
             mock.patch.object(Parser, "parse", autospec=True, side_effect=StopIteration) as parse,
             pytest.raises(StopIteration),
         ):
             importlib.import_module(f"tdbg.cli.{name}").main([])
-        yield f"tdbg {name}"
-        for action in parse.call_args.args[0]._actions:
-            for flag in action.option_strings:
-                yield f"tdbg {name} {flag}{' VALUE' * (action.nargs != 0)}"
-            if not action.option_strings:
-                yield f"tdbg {name} {action.metavar}"
+        yield from of_parser(f"tdbg {name}", parse.call_args.args[0])
+
+
+def of_settings():
+    yield from (f"setting {name} = {getattr(Options.parse(), name)!r}" for name in pyproject.KINDS)
+    for path in Path(tdbg.__file__).parent.rglob("*.py"):
+        yield from (f"variable {name}" for name in re.findall(r'"(TDBG_\w+)"', path.read_text()))
+    pytest_plugin.pytest_addoption(parser := mock.Mock())
+    yield from (f"pytest {call.args[0]}" for call in parser.getgroup().addoption.call_args_list)
+    yield f"pytest marker {pytest_plugin.MARKER}"
+
+
+def of_statuses():
+    yield f"status of harm is {errors.HARM_STATUS}"
+    yield f"status of terminate is {TERMINATED_STATUS}"
+    for line in ("diff harmed harmed", "diff harmed failed", "report harmed", "report gone"):
+        name, *recordings = line.split()
+        yield f"status of {line} is {main([name, *(str(RECORDINGS / r) for r in recordings)])}"
 
 
 def of_prompt():
     registry = builtin.registry()
     yield from (f"filter {name}" for name in registry.filters)
+    yield from (f"finding {rule.kind}" for rule in all_rules())
+    for condition in tdbg.open(RECORDINGS / "harmed").run("conditions").data["conditions"]:
+        yield (name := f"condition {condition['name']}")
+        yield from (f"{name} {parameter['name']}" for parameter in condition["parameters"])
     for command in registry.commands:
         yield from (f"prompt {name} is {command.name}" for name in command.names)
         for flag, option in command.options.items():
@@ -97,17 +145,33 @@ def keys(name, value):
             yield from keys(f"{name}[]", each)
 
 
-def of_json():
+def of_json(capsys):
+    """As the command line prints it."""
+
+    def printed(*words):
+        capsys.readouterr()
+        main([*map(str, words), "--json"])
+        text = capsys.readouterr().out
+        return [*map(json.loads, text.splitlines() if words[0] == "open" else [text])]
+
+    harmed = RECORDINGS / "harmed"
     for name in ("harmed", "failed", "job"):
-        yield from keys("json report", tdbg.open(RECORDINGS / name).run("report").data)
-    recording = tdbg.open(RECORDINGS / "harmed")
-    for line in ("lt", "pt sqrt_1:0", "ni sqrt_1"):
-        yield from keys(f"json {line.split()[0]}", recording.run(line).data)
-    yield from keys("json diff", tdbg.diff(RECORDINGS / "harmed", RECORDINGS / "failed").data)
+        yield from keys("json report", printed("report", RECORDINGS / name)[0])
+    yield from keys("json diff", printed("diff", harmed, RECORDINGS / "failed")[0])
+    yield from keys("json list", printed("list", RECORDINGS)[0])
+    lines = *OF_THE_CONTRACT, *OTHER_LINES, "nonsense"
+    for reply in printed("open", harmed, *(f"--command={line}" for line in lines)):
+        line, data = reply["command"], reply.get("data", {})
+        assert reply["ok"] or line == "nonsense", reply
+        yield from (f"json open.{key}" for key in reply)
+        yield from keys(
+            f"json {line.split()[0]}", data if line in OF_THE_CONTRACT else dict.fromkeys(data)
+        )
 
 
-def test_the_public_surface_only_grows():
-    present = {*of_python(), *of_subcommands(), *of_prompt(), *of_json()}
+def test_the_public_surface_only_grows(capsys):
+    present = {*of_python(), *of_subcommands(), *of_settings(), *of_statuses(), *of_prompt()}
+    present |= set(of_json(capsys))
     pinned = set(PINNED.read_text().splitlines())
     gone = "\n  ".join(sorted(pinned - present))
     assert not gone, f"These are released, and must go on working. Put them back:\n  {gone}"

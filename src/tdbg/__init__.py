@@ -58,13 +58,14 @@ def load_ipython_extension(shell: object) -> None:
     register(shell)
 
 
-def __getattr__(name: str) -> object:
-    """The rest needs NumPy, which must not load before the program has set up its environment."""
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(__import__(f"tdbg.api.{module}", fromlist=names), name)
-    raise AttributeError(f"module 'tdbg' has no attribute {name!r}")
+if not TYPE_CHECKING:  # Or a user's type checker would take any misspelt name for one of ours.
 
+    def __getattr__(name):
+        """The rest needs NumPy, which must not load before the program has set its environment."""
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(__import__(f"tdbg.api.{module}", fromlist=names), name)
+        raise AttributeError(f"module 'tdbg' has no attribute {name!r}")
 
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__():
+        return __all__

@@ -62,6 +62,13 @@ def test_a_search_by_values_replays_each_op_about_once(record_script, monkeypatc
     assert 200 <= len(calls) <= 210
 
 
+def test_a_step_is_a_whole_number_and_a_test_is_a_function_or_a_string(rec):
+    assert type(rec.step(np.int64(3)).number) is int
+    for call, wrong in [(rec.step, 4.0), (rec.tensor_names, "4"), (rec.find, None)]:
+        with pytest.raises(tdbg.UsageError, match=r"whole number|a function or a string"):
+            call(wrong)
+
+
 def test_changing_an_array_does_not_change_the_recording(rec):
     rec.tensor("head.bias")[:] = 7
     assert 7 not in rec.tensor("head.bias")
@@ -106,7 +113,7 @@ def test_a_users_command_is_like_any_other(rec):
     with pytest.raises(tdbg.UsageError, match="widest raised ValueError: invalid literal"):
         rec.run("wd many")
     with pytest.raises(tdbg.UsageError, match="no command widest"):
-        tdbg.open(rec._shell.cursor.job.path).run("widest")
+        tdbg.open(rec.path).run("widest")
 
 
 def test_a_users_command_may_wrap_replace_or_be_redefined(rec):

@@ -50,6 +50,20 @@ def test_a_block_is_recorded_and_its_values_can_be_read(capfd):
     ]
 
 
+def test_budgets_that_stand_for_no_limit_do_not_stop_the_recording():
+    with pytest.raises(tdbg.Harm), tdbg.record(max_disk=10**23, max_memory="99999999999TB"):
+        train(3, bad_step=2)
+
+
+def test_an_open_recording_outlasts_a_change_of_folder(tmp_path, monkeypatch):
+    with tdbg.record("a"):
+        train(2)
+    recording = tdbg.open("a")
+    monkeypatch.chdir("a/parts")
+    assert recording.path == tmp_path / "a"
+    assert recording.tensor("addmm_1:0").shape == (2, 1)
+
+
 def test_harm_is_raised_and_a_second_block_starts_afresh():
     with pytest.raises(tdbg.Harm, match="tdbg report"), tdbg.record():
         train(5, bad_step=2)

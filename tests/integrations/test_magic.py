@@ -74,6 +74,10 @@ def test_a_cell_is_recorded_and_the_kernel_goes_on(run_cell, tmp_path):
     failed = run_cell("%%tdbg\n\nx = 2\n{}[x]")
     assert "KeyError" in failed.error and "line 4" in failed.error
     assert "--keep-going" in run_cell("%%tdbg --help\nx = 3").printed
+    assert (
+        "--keep-going" in run_cell("print(get_ipython().find_cell_magic('tdbg').__doc__)").printed
+    )
+    assert run_cell("%%tdbg\nx + 1;").value is None
     for options, complaint in [("--lihgt", "--light?"), ("--out '", "quot"), ("--out .", "exists")]:
         refused = run_cell(f"%%tdbg {options}\nx = 4")
         assert refused.status == "error" and complaint in refused.printed and not refused.error

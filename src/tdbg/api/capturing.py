@@ -38,7 +38,7 @@ def record(
     engine: str = "auto",
     max_disk: int | str | None = None,
     max_memory: int | str | None = None,
-    steps: str | range | None = None,
+    steps: int | str | range | None = None,
     silence: str | Iterable[str] = (),
     watch: Condition | Iterable[Condition] | None = None,
     dump: Request | Iterable[Request] | None = None,

@@ -15,5 +15,6 @@ def diff(
     a: str | os.PathLike[str], b: str | os.PathLike[str], *, rtol: float = 0, atol: float = 0
 ) -> View:
     """Where two runs first part, as `tdbg diff` shows it. `data` is that command's JSON."""
+    first, second = Path(a), Path(b)
     with last_resort():
-        return View(of_runs(Path(a), Job(Path(b)), rtol, atol))
+        return View(of_runs(first, Job(second), rtol, atol))

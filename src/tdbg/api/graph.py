@@ -5,6 +5,7 @@ They wrap the model's own classes, so that those stay free to change.
 
 from __future__ import annotations
 
+import copy
 import math
 import warnings
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from tdbg.commands.cursor import Cursor
 from tdbg.commands.last_resort import last_resort
 from tdbg.commands.links import Links
 from tdbg.commands.views import unstyled
+from tdbg.errors import UsageError
 from tdbg.model import graph, location, summary
 from tdbg.model.dtypes import Array
 
@@ -70,7 +72,7 @@ class Frame:
     code: str
 
 
-def public_summary(own: summary.Summary) -> Summary:
+def _public_summary(own: summary.Summary) -> Summary:
     return Summary(*(getattr(own, name) for name in summary.COUNTS + summary.MOMENTS))
 
 
@@ -112,6 +114,8 @@ class Step:
         """The tensors that pass a predicate, a named filter, or an expression as `lt -f` takes."""
         if callable(test):
             return [tensor for tensor in self.tensors if test(tensor)]
+        if not isinstance(test, str):
+            raise UsageError(f"find takes a function or a string, not {type(test).__name__}.")
         passing = filters.select(self._cursor, test, self._index.tensors)
         return [Tensor(self, tensor) for tensor in passing]
 
@@ -172,7 +176,7 @@ class Node:
     @property
     def attributes(self) -> dict[str, Any]:
         """The arguments that are not tensors."""
-        return signature(self._node).attributes
+        return copy.deepcopy(signature(self._node).attributes)
 
     @property
     def op_time(self) -> float | None:
@@ -246,7 +250,7 @@ class Tensor:
     @property
     def summary(self) -> Summary | None:
         """None for one whose elements were not read, such as a sparse one."""
-        return None if self._tensor.summary is None else public_summary(self._tensor.summary)
+        return None if self._tensor.summary is None else _public_summary(self._tensor.summary)
 
     @property
     def node(self) -> Node:

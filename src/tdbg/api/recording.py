@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -37,7 +38,7 @@ class Recording:
 
     def __init__(self, path: str | os.PathLike[str], *, rank: int | str | None = None) -> None:
         self._rank = None if rank is None else str(rank)
-        self._shell = Shell(Path(path), self._rank)
+        self._shell = Shell(Path(path).absolute(), self._rank)  # The program may move on.
         self._pinned: Cursor | None = None
 
     @property
@@ -50,6 +51,11 @@ class Recording:
             self._pinned = Cursor(own.job, own.registry)
             self._pinned.switch_to_rank(self._rank)
         return self._pinned
+
+    @property
+    def path(self) -> Path:
+        """Its folder, as an absolute path."""
+        return self._shell.cursor.job.path
 
     @property
     def rank(self) -> int:
@@ -69,12 +75,12 @@ class Recording:
 
     @property
     def steps(self) -> int:
-        """How many steps were seen, thinned ones too."""
+        """How many steps were seen, thinned ones too: `steps` in the report's JSON."""
         return self._cursor.job.steps
 
     @property
     def kept_steps(self) -> list[int]:
-        """The steps whose ops are kept."""
+        """The numbers of the steps whose ops are kept."""
         part = self._cursor.any_part
         return list(part.kept_steps) if part else []
 
@@ -96,19 +102,15 @@ class Recording:
     def step(self, number: int | None = None) -> Step:
         """A negative number counts from the end."""
         cursor = self._cursor
-        return Step(cursor, cursor.index_of(cursor.first_step if number is None else number))
+        number = cursor.first_step if number is None else _whole(number)
+        return Step(cursor, cursor.index_of(number))
 
     def tensor_names(self, step: int | None = None) -> list[str]:
         """The tensors of a step in the order they were made, by the names that `tensor` takes."""
         part = self._cursor.any_part
-        if (
-            part
-            and part.dumped
-            and part.has_only_dumps
-            and step is not None
-            and step in part.dumped
-        ):
-            return part.dumped.tensor_names(step)
+        dumped = part.dumped if part and part.has_only_dumps else None
+        if dumped and step is not None and (number := _whole(step)) in dumped:
+            return dumped.tensor_names(number)
         return [tensor.name for tensor in self.step(step).tensors]
 
     def tensor(self, name: str | Tensor, step: int | None = None) -> Array:
@@ -182,3 +184,11 @@ class Recording:
 
     def __repr__(self) -> str:
         return f"<Recording {self._shell.title}: {self.status}, {self.steps} steps>"
+
+
+def _whole(step: int) -> int:
+    """NumPy's integers will do. 3.0 would find step 3, and then be its number for all."""
+    try:
+        return operator.index(step)
+    except TypeError:
+        raise UsageError(f"a step is a whole number, not {step!r}.") from None

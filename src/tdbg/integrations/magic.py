@@ -35,10 +35,10 @@ examples:
 def register(shell: Any) -> None:
     @no_var_expand  # `{time}` is ours.
     def tdbg(line: str, cell: str) -> object:
-        """Record this cell, and report a harmful NaN or Inf. `%%tdbg --help` has the options."""
         with notices.heard_by(_Cell()):
             return _run(shell, line, cell)
 
+    tdbg.__doc__ = _parser().format_help()  # for `%%tdbg?`
     shell.register_magic_function(tdbg, "cell")
 
 
@@ -50,9 +50,15 @@ class _Cell(notices.Audience):
         display(View(cast(views.View, report)))
 
 
-def _run(shell: Any, line: str, cell: str) -> object:
+def _parser() -> Parser:
     parser = Parser("%%tdbg", "%%%%tdbg [options]", _DESCRIPTION, _EPILOG)
+    parser.help_command = "%%tdbg?"  # IPython refuses `%%tdbg --help` with no line below it.
     recording_options.add(parser)
+    return parser
+
+
+def _run(shell: Any, line: str, cell: str) -> object:
+    parser = _parser()
     try:
         given = parser.parse(_words(line))
         options = recording_options.read(given)
@@ -94,7 +100,7 @@ def _compiled(shell: Any, cell: str) -> tuple[CodeType, CodeType | None]:
     name = shell.compile.cache(source, shell.execution_count, raw_code=cell)
     tree = shell.transform_ast(shell.compile.ast_parse(source, name))
     last = None
-    if tree.body and isinstance(tree.body[-1], ast.Expr):
+    if tree.body and isinstance(tree.body[-1], ast.Expr) and not source.rstrip().endswith(";"):
         last = shell.compile(ast.Expression(tree.body.pop().value), name, "eval")
     return shell.compile(tree, name, "exec"), last
 
