@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
+from pathlib import Path
 
 import pytest
 
@@ -47,11 +49,11 @@ finally:
 class Prompt:
     """A `tdbg` process that takes commands on its standard input."""
 
-    def __init__(self, *arguments, folder):
+    def __init__(self, python, *arguments, folder):
         self.stderr_path, self.printed = folder / f"stderr{time.monotonic_ns()}", []
         with self.stderr_path.open("w") as stderr:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "tdbg", *map(str, arguments)],
+                [*python, "-m", "tdbg", *map(str, arguments)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
@@ -67,9 +69,11 @@ class Prompt:
     def reply(self, line):
         self.send(line)
         for text in self.process.stdout:
-            if text.startswith('{"command"'):
-                return json.loads(text)
-            self.printed.append(text)
+            # A program that runs on may be in the midst of a line.
+            printed, start, rest = text.partition('{"command"')
+            self.printed.append(printed)
+            if start:
+                return json.loads(start + rest)
         raise AssertionError(f"no reply to {line}: {self.stderr}")
 
     def __call__(self, line):
@@ -116,12 +120,29 @@ def plain_result(capsys):
     return run
 
 
+@pytest.fixture(scope="session")
+def warm_python():
+    """The words that start it. Importing PyTorch and its optimizers would take most of a test."""
+    script = Path(__file__).with_name("warm.py")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(
+            [sys.executable, script, address := f"{folder}/socket"], **pipes
+        ) as server,
+    ):
+        assert server.stdout.readline()
+        yield [sys.executable, "-S", str(script), address]
+
+
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, warm_python):
+    """`tdbg run` becomes the program, so it gets a Python of its own."""
     started = []
 
-    def start_tdbg(*arguments):
-        started.append(Prompt(*arguments, folder=tmp_path))
+    def start_tdbg(command, *arguments):
+        python = [sys.executable] if command == "run" else warm_python
+        started.append(Prompt(python, command, *arguments, folder=tmp_path))
         return started[-1]
 
     yield start_tdbg
@@ -131,12 +152,13 @@ def start(tmp_path):
 
 
 @pytest.fixture
-def debug(start, tmp_path):
+def debug(start, tmp_path, warm_python):
     def debug_script(script, *options):
         if isinstance(script, str):
             (tmp_path / "program.py").write_text(textwrap.dedent(script))
             script = tmp_path / "program.py"
-        return start("debug", "--json", "--out", tmp_path / "rec", *options, script)
+        program = "--", *warm_python, script
+        return start("debug", "--json", "--out", tmp_path / "rec", *options, *program)
 
     return debug_script
 

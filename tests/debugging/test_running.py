@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -136,16 +137,27 @@ def test_with_commands_given_the_program_keeps_its_streams_and_its_status(tmp_pa
     assert "no command nonsense" in done.stderr
 
 
-def test_with_commands_given_the_verdict_is_told_once(tmp_path, training):
-    command = [sys.executable, "-m", "tdbg", "debug", "-c", "continue", training()]
+def test_with_commands_given_the_verdict_is_told_once(tmp_path, training, warm_python):
+    command = [
+        *warm_python,
+        "-m",
+        "tdbg",
+        "debug",
+        "-c",
+        "continue",
+        "--",
+        *warm_python,
+        training(),
+    ]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert "the program ended with status 0" in done.stderr
     assert done.stderr.count("no harmful NaN or Inf") == 1
 
 
 @pytest.mark.parametrize("source", ["print('no framework')", "import torch; 1 / 0"])
-def test_a_program_with_no_step_just_ends(debug, source):
-    prompt = debug(source)
+def test_a_program_with_no_step_just_ends(start, tmp_path, source):
+    (tmp_path / "program.py").write_text(source)
+    prompt = start("debug", "--json", "program.py")
     assert prompt("where")["state"] == "ended"
     assert "has ended" in prompt.error("step")
     prompt.finish()
@@ -176,8 +188,8 @@ def test_workers_threads_and_a_launcher_do_not_get_in_the_way(start, tmp_path):
     assert (prompt.finish(), prompt.status) == (1, 5)
 
 
-def test_the_examples_in_help_work_on_the_demo(start):
-    prompt = start("debug", "--json", demo_model.__file__)
+def test_the_examples_in_help_work_on_the_demo(debug):
+    prompt = debug(Path(demo_model.__file__))
     commands = [each for each in builtin.registry().commands if each.group == running.GROUP]
     last = ("continue", "terminate", "detach")
     lines = [line for each in commands if each.name not in last for line, _ in each.examples]

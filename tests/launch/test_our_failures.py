@@ -36,9 +36,9 @@ def run_spoiled(with_trainer):
 def test_a_failure_costs_one_warning_and_changes_no_result(run_spoiled, with_trainer, fault, why):
     call = "print(trainer.train(300, after_step=spoil))"
     run = run_spoiled(fault, call, "--max-memory", "1MB")
-    plain = with_trainer.python("train.py")
+    exec((with_trainer.path / "trainer.py").read_text(), plain := {})
 
-    assert (run.returncode, run.stdout) == (0, plain.stdout)
+    assert (run.returncode, run.stdout) == (0, f"{plain['train'](300)}\n")
     _, warning = run.stderr.splitlines()
     assert "recording stopped, and the program goes on" in warning
     assert why in warning

@@ -98,7 +98,7 @@ def test_each_launch_in_one_recording_stops_by_itself(launch):
 def test_a_rank_that_is_stuck_in_c_saves_what_it_bore_and_ends(launch):
     """No launcher kills it here, and no closed connection wakes it."""
     script = """
-        import os, sys, torch, torch.distributed as dist
+        import torch, torch.distributed as dist, torch._dynamo
         from tdbg.session.ranks import lookout
         lookout._SECONDS_TO_WAKE = 0.5
 

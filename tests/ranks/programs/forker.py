@@ -1,6 +1,7 @@
 """Imports PyTorch once, and forks the ranks of a job for each line of JSON that it reads."""
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -22,6 +23,7 @@ for name in (
 ):  # fmt: skip
     importlib.import_module(name)
 torch.set_num_threads(1)
+gc.freeze()  # Or each rank would copy all their pages, as it collects or looks for optimizers.
 
 
 def run_rank(rank, job):
