@@ -28,7 +28,7 @@ class _Holder:
 @contextlib.contextmanager
 def held() -> Iterator[None]:
     """A handler that had to wait runs at the end. Within another such block, at the end of that."""
-    holders: dict[int, _Holder] = {}
+    holders: dict[signal.Signals, _Holder] = {}
     with contextlib.suppress(ValueError):  # Handlers interrupt only the main thread.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if callable(handler := signal.getsignal(number)) and not isinstance(handler, _Holder):
@@ -40,8 +40,7 @@ def held() -> Iterator[None]:
         is_raising = False
     finally:
         for number, holder in holders.items():
-            if signal.getsignal(number) is holder:
-                signal.signal(number, holder.handler)
+            signal.signal(number, holder.handler)
         for number, holder in holders.items():
             # `Harm` stops the program anyway, and a traceback would bury its report.
             if holder.is_due and not (is_raising and holder.handler is signal.default_int_handler):
