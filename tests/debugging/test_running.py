@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -188,8 +187,8 @@ def test_workers_threads_and_a_launcher_do_not_get_in_the_way(start, tmp_path):
     assert (prompt.finish(), prompt.status) == (1, 5)
 
 
-def test_the_examples_in_help_work_on_the_demo(debug):
-    prompt = debug(Path(demo_model.__file__))
+def test_the_examples_in_help_work_on_the_demo(start):
+    prompt = start("debug", "--json", demo_model.__file__)
     commands = [each for each in builtin.registry().commands if each.group == running.GROUP]
     last = ("continue", "terminate", "detach")
     lines = [line for each in commands if each.name not in last for line, _ in each.examples]

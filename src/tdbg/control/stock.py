@@ -12,7 +12,6 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from tdbg.control.writers import opener_of
 from tdbg.errors import UsageError
 from tdbg.recording import folder, segment, status
 from tdbg.recording.liveness import is_alive
@@ -58,8 +57,10 @@ class Entry:
 
     @property
     def is_being_written(self) -> bool:
-        opener = opener_of(self.path)
-        writers = [] if opener is None else [(*opener, folder.opener(self.path))]
+        writers = []
+        with contextlib.suppress(OSError, ValueError):
+            pid, _, host = (opener := folder.opener(self.path)).read_text().partition(" ")
+            writers.append((host, int(pid), opener))
         for path in (part / folder.STATUS for part in folder.parts(self.path)):
             with contextlib.suppress(OSError, UsageError, *segment.MALFORMED):
                 if (known := status.read_status(path)).ending == "running":

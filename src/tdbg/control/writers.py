@@ -78,18 +78,11 @@ def look(recording: Path) -> Writers:
     )
 
 
-def opener_of(recording: Path) -> tuple[str, int] | None:
-    """The host and the id of the process that made it, until the run ends."""
-    try:
-        pid, _, host = folder.opener(recording).read_text().partition(" ")
-    except (OSError, ValueError):
-        return None
-    return (host, int(pid)) if pid.isdecimal() and len(pid) < 10 else None
-
-
 def _is_open(recording: Path) -> bool:
     """A process on another host may take any time to come to an op, so it counts as alive."""
-    if (opener := opener_of(recording)) is None:
+    path = folder.opener(recording)
+    try:
+        pid, _, host = path.read_text().partition(" ")
+        return host != socket.gethostname() or is_alive(int(pid), path)
+    except (OSError, ValueError, OverflowError):
         return False
-    host, pid = opener
-    return host != socket.gethostname() or is_alive(pid, folder.opener(recording))
