@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from tdbg.model import exchange
-from tdbg.recording import folder, history, status, typed
+from tdbg.recording import folder, founding, history, status, typed
 
 PROGRAM = """
 import torch, torch.distributed as dist
@@ -62,7 +62,7 @@ def widened(fields: Any, size: int) -> Any:
 
 
 def simulate(out: Path, size: int, models: dict[str, Path]) -> None:
-    recording = folder.create(out, ["torchrun", "train.py"])
+    recording = founding.create(out, ["torchrun", "train.py"])
     kinds = {size * 2 // 3: "faulty", size // 5: "outlier"}
     for rank in range(size):
         copy_part(models[kinds.get(rank, "ordinary")], recording, rank, size)

@@ -10,7 +10,7 @@ import pytest
 
 import tdbg
 from tdbg.cli.main import main
-from tdbg.recording import folder, status
+from tdbg.recording import folder, founding, status
 from tdbg.ui.layout import Document
 from tdbg.ui.shell import Shell
 from tdbg.ui.text import Page
@@ -117,7 +117,7 @@ def test_dumps_are_compared_by_name_and_need_a_step_in_common(run, cli, diff, tm
 
 def test_ranks_are_compared_one_by_one_and_a_missing_one_is_named(run, diff, tmp_path):
     def job(name, *runs):
-        path = folder.create(tmp_path / name, ["job"])
+        path = founding.create(tmp_path / name, ["job"])
         for rank, each in enumerate(runs):
             part = shutil.copytree(folder.parts(each.folder)[0], path / "parts" / f"rank{rank}")
             record = status.read_status(part / folder.STATUS)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tdbg.errors import UsageError
-from tdbg.recording import folder, launches
+from tdbg.recording import folder, founding, launches
 from tdbg.session import closing
 
 TORCHRUN = "torchrun --nnodes 2 --node-rank {n} --nproc-per-node={m} --master-addr a train.py"
@@ -30,7 +30,7 @@ def start(tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             for name, value in variables.items():
                 patch.setenv(name, value.format(n=n))
-            return folder.create(tmp_path / "job", line.format(n=n, m=n + 1).split())
+            return founding.create(tmp_path / "job", line.format(n=n, m=n + 1).split())
 
     return create
 
@@ -78,11 +78,11 @@ def test_a_name_joins_commands_that_say_nothing_of_their_job(start):
 
 
 def test_a_start_that_fails_takes_only_its_own_away(start):
-    folder.discard(path := start(TORCHRUN, 0), keep_folder=False)
+    founding.discard(path := start(TORCHRUN, 0), keep_folder=False)
     assert not path.exists()
     start(TORCHRUN, 0)
     (path / "parts" / ".seats" / "0-0").write_text("1 elsewhere")
-    folder.discard(start(TORCHRUN, 1), keep_folder=False)
+    founding.discard(start(TORCHRUN, 1), keep_folder=False)
     assert start(TORCHRUN, 1) == path
 
 
@@ -91,7 +91,7 @@ def test_all_start_at_once_and_each_seat_is_given_once(tmp_path):
         out = tmp_path / str(attempt)
         lines = [["torchrun", "--nnodes=8", f"--node-rank={n // 2}"] for n in range(16)]
         with ThreadPoolExecutor(16) as pool:
-            tries = [pool.submit(folder.create, out, line) for line in lines]
+            tries = [pool.submit(founding.create, out, line) for line in lines]
         refusals = [str(each.exception()) for each in tries if each.exception()]
         assert len(refusals) == 8 and all("started in it before" in text for text in refusals)
 

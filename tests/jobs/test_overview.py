@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tdbg.recording import blocks, folder, history, status
+from tdbg.recording import blocks, folder, founding, history, status
 from tdbg.ui.layout import Document
 from tdbg.ui.text import Page
 
@@ -52,7 +52,7 @@ def test_a_large_job_is_folded_and_few_of_its_ops_are_read(
     opened, harmed_job, tmp_path, monkeypatch
 ):
     models = {status.read_status(p / folder.STATUS).rank: p for p in folder.parts(harmed_job)}
-    path = folder.create(tmp_path / "large", ["torchrun"])
+    path = founding.create(tmp_path / "large", ["torchrun"])
     for rank in sorted(set(range(200)) - {150, 151}):
         model = models[{77: 1, 101: 2, 190: 4}.get(rank, 0)]
         part = shutil.copytree(model, path / "parts" / f"rank{rank}-node")

@@ -16,7 +16,7 @@ from tdbg.cli.main import main
 from tdbg.listening.archive import Archive, Budgets
 from tdbg.listening.programs import Program
 from tdbg.model.dumps import IDENTITY, Key, RunFacts
-from tdbg.recording import blocks, folder, segment, status, values
+from tdbg.recording import blocks, folder, founding, segment, status, values
 from tdbg.tfdbg import tensors
 
 KEPT = Path(__file__).parents[1] / "recordings" / "format1"
@@ -195,7 +195,7 @@ def test_a_huge_file_is_refused_unread(copy):
 @pytest.mark.parametrize("kind", ["missing", "altered"])
 def test_a_stream_with_a_lost_run_is_not_called_ok(tmp_path, kind):
     """Only the reader looks for harm in what a listener has stored."""
-    path = folder.create(tmp_path / "heard", ["tdbg", "listen"])
+    path = founding.create(tmp_path / "heard", ["tdbg", "listen"])
     archive, facts = Archive(path, Budgets(10**6, 10**6)), RunFacts(output_names=["loss:0"])
     for loss in (1, np.nan):
         slot = archive.begin("client", facts)

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from tdbg.errors import UsageError
-from tdbg.recording import folder
+from tdbg.recording import folder, founding
+from tdbg.recording.home import latest
 
 COMMAND = ["python", "train.py"]
 
@@ -20,7 +21,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 def test_a_new_recording_is_private_and_says_what_ran(tmp_path):
-    path = folder.create(None, COMMAND)
+    path = founding.create(None, COMMAND)
     assert path.parent == tmp_path / ".tdbg"
     assert stat.S_IMODE(path.stat().st_mode) == 0o700
     manifest = folder.manifest(path)
@@ -35,21 +36,21 @@ def test_git_sees_the_users_files_and_no_recording(home, monkeypatch):
         monkeypatch.setenv("TDBG_DIR", home)
     subprocess.run(["git", "init", "-q"], check=True)
     Path("train.py").touch()
-    folder.create(None, COMMAND)
+    founding.create(None, COMMAND)
     assert subprocess.check_output(["git", "status", "--short"], text=True) == "?? train.py\n"
 
 
 @pytest.mark.parametrize("out", [None, "runs/{time}"])
 def test_runs_started_at_once_get_a_folder_each(out):
     with ThreadPoolExecutor(8) as pool:
-        paths = set(pool.map(lambda _: folder.create(out, COMMAND), range(16)))
+        paths = set(pool.map(lambda _: founding.create(out, COMMAND), range(16)))
     assert len(paths) == 16
     assert not any("{" in path.name for path in paths)
 
 
 def test_only_one_of_many_runs_gets_the_same_out_folder():
     with ThreadPoolExecutor(8) as pool:
-        attempts = [pool.submit(folder.create, "rec", COMMAND) for _ in range(16)]
+        attempts = [pool.submit(founding.create, "rec", COMMAND) for _ in range(16)]
     assert sum(attempt.exception() is None for attempt in attempts) == 1
     assert folder.manifest("rec")["command"] == COMMAND
 
@@ -58,7 +59,7 @@ def test_an_empty_out_folder_is_used_and_keeps_its_mode(tmp_path):
     out = tmp_path / "rec"
     out.mkdir()
     out.chmod(0o755)
-    assert folder.create("rec", COMMAND) == out
+    assert founding.create("rec", COMMAND) == out
     assert stat.S_IMODE(out.stat().st_mode) == 0o755
     assert not any(entry.stat().st_mode & 0o077 for entry in out.iterdir())
 
@@ -68,21 +69,21 @@ def test_what_exists_is_refused_and_left_alone(out):
     Path("full").mkdir()
     Path("full/notes.txt").write_text("mine")
     with pytest.raises(UsageError, match="already exists"):
-        folder.create(out, COMMAND)
+        founding.create(out, COMMAND)
     assert [path.read_text() for path in Path("full").iterdir()] == ["mine"]
 
 
 def test_an_unwritable_place_is_bad_usage():
     Path("file").touch()
     with pytest.raises(UsageError, match="cannot record to file/rec"):
-        folder.create("file/rec", COMMAND)
+        founding.create("file/rec", COMMAND)
 
 
 def test_a_full_disk_is_not_bad_usage():
     Path(".tdbg").mkdir()
     Path(".tdbg/.gitignore").symlink_to("/dev/full")
     with pytest.raises(OSError) as caught:
-        folder.create(None, COMMAND)
+        founding.create(None, COMMAND)
     assert caught.value.errno == errno.ENOSPC
 
 
@@ -97,7 +98,7 @@ def test_a_full_disk_is_not_bad_usage():
     ],
 )
 def test_a_manifest_that_cannot_be_used_says_why(content, complaint):
-    path = folder.create("rec", COMMAND)
+    path = founding.create("rec", COMMAND)
     (path / "recording.json").write_bytes(content)
     with pytest.raises(UsageError, match=complaint):
         folder.manifest(path)
@@ -114,16 +115,16 @@ def test_what_is_no_recording_says_why(path, complaint):
 
 
 def test_latest_follows_out_only_where_the_default_folder_exists():
-    folder.create("first", COMMAND)
+    founding.create("first", COMMAND)
     assert not Path(".tdbg").exists()
     with pytest.raises(UsageError, match=r"no recording in \.tdbg"):
-        folder.latest()
+        latest()
     for out in [None, None, "second", None]:
-        assert folder.create(out, COMMAND) == folder.latest()
+        assert founding.create(out, COMMAND) == latest()
 
 
 def test_harm_in_any_part_counts():
-    path = folder.create("rec", COMMAND)
+    path = founding.create("rec", COMMAND)
     assert folder.parts(path) == []
     for name in "ba":
         (path / "parts" / name).mkdir()

@@ -8,7 +8,7 @@ import pytest
 
 import tdbg
 from tdbg.cli.main import main
-from tdbg.recording import folder, segment
+from tdbg.recording import folder, founding, segment
 
 SECRET = os.urandom(8).hex()  # This file's own text is recorded.
 
@@ -50,9 +50,11 @@ def test_a_job_is_private_and_holds_no_variable(lax_umask, record_job, tmp_path)
 def test_variables_on_the_command_line_are_left_out(lax_umask, tmp_path, monkeypatch):
     monkeypatch.setenv("TDBG_DIR", str(tmp_path))
     monkeypatch.setenv("TDBG_JOB", SECRET)
-    shared = folder.manifest(folder.create(tmp_path / "shared", ["python"]))
+    shared = folder.manifest(founding.create(tmp_path / "shared", ["python"]))
     assert shared["job"] and SECRET not in str(shared)
-    path = folder.create(None, ["/usr/bin/env", "-i", f"TOKEN={SECRET}", "python", "a.py", "lr=1"])
+    path = founding.create(
+        None, ["/usr/bin/env", "-i", f"TOKEN={SECRET}", "python", "a.py", "lr=1"]
+    )
     assert folder.manifest(path)["command"][2:] == ["TOKEN=...", "python", "a.py", "lr=1"]
     assert (path / ".gitignore").read_text() == "*\n"
     assert not open_to_others(path, *path.rglob("*"))

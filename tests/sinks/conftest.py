@@ -4,7 +4,7 @@ from tdbg.model.columns import Columns
 from tdbg.model.layout import Layout
 from tdbg.model.op import Kind, Site, Stage, Trait
 from tdbg.model.summary import row_of_number
-from tdbg.recording import folder
+from tdbg.recording import founding
 from tdbg.recording.status import Status
 from tdbg.sinks.file import FileSink
 
@@ -37,7 +37,7 @@ def _block(step, nodes=100):
 
 @pytest.fixture
 def recording(tmp_path):
-    return folder.create(tmp_path / "rec", ["train"])
+    return founding.create(tmp_path / "rec", ["train"])
 
 
 def _new_sink(recording, max_disk=10**9):

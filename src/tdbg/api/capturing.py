@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from tdbg.analysis.findings.silence import Silence
 from tdbg.notices import say
 from tdbg.options import Options
-from tdbg.recording import folder
+from tdbg.recording import folder, founding
 from tdbg.session import current
 from tdbg.session.plan import Plan
 
@@ -78,7 +78,7 @@ def recorded(
     while giving_way:
         giving_way.pop()()
     try:
-        path = folder.create(out, [sys.executable, *sys.argv])
+        path = founding.create(out, [sys.executable, *sys.argv])
     except OSError as error:
         say(f"cannot record: {error.strerror}. The program runs unrecorded.")
         path = None

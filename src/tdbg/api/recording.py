@@ -15,7 +15,7 @@ from tdbg.commands.cursor import Cursor
 from tdbg.commands.last_resort import last_resort
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
-from tdbg.recording import folder
+from tdbg.recording.home import latest
 from tdbg.ui.shell import OPENING, Shell
 
 __all__ = ["Origin", "Recording", "open"]
@@ -26,7 +26,7 @@ def open(path: str | os.PathLike[str] | None = None, *, rank: int | str | None =
 
     Of a job, it reads the given rank, or else that of the origin.
     """
-    return Recording(folder.latest() if path is None else path, rank=rank)
+    return Recording(latest() if path is None else path, rank=rank)
 
 
 class Recording:

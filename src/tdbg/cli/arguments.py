@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from tdbg.errors import UsageError
 from tdbg.recording import folder
+from tdbg.recording.home import latest
 
 
 class HelpWanted(Exception):
@@ -79,7 +80,7 @@ def add_recording_argument(parser: Parser) -> None:
 
 
 def recording(given: argparse.Namespace) -> Path:
-    path = folder.latest() if given.recording is None else Path(given.recording)
+    path = latest() if given.recording is None else Path(given.recording)
     folder.manifest(path)  # Refuse a wrong folder before the slow imports.
     return path
 

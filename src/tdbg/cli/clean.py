@@ -14,6 +14,7 @@ from tdbg.cli.arguments import Parser
 from tdbg.errors import USAGE_STATUS, UsageError
 from tdbg.notices import say
 from tdbg.recording import folder
+from tdbg.recording.home import default_home
 
 if TYPE_CHECKING:
     from tdbg.control.stock import Entry
@@ -87,7 +88,7 @@ def _chosen(given: argparse.Namespace) -> list[Entry]:
         named = {os.path.abspath(name): stock.Entry(Path(name)) for name in given.recordings}
         entries = sorted(named.values(), key=lambda entry: entry.created)
     else:
-        entries, problems = stock.entries(folder.default_home())
+        entries, problems = stock.entries(default_home())
         for problem in problems:
             say(f"{problem} It stays.")
     oldest = entries[: max(len(entries) - (given.keep or 0), 0)]

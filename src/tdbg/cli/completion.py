@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from tdbg.cli import run
 from tdbg.cli.arguments import HelpWanted, Parser
 from tdbg.cli.main import SUBCOMMANDS, main_parser, subcommand
-from tdbg.recording import folder
+from tdbg.recording.home import default_home
 
 SUMMARY = "print the script that completes tdbg in bash, zsh or fish"
 
@@ -120,7 +120,7 @@ def _options(parser: Parser) -> dict[str, str]:
 
 def _values(action: argparse.Action) -> dict[str, str]:
     if action.dest in _RECORDINGS:
-        paths = folder.default_home().glob("*/recording.json")
+        paths = default_home().glob("*/recording.json")
         return {os.fspath(path.parent): "" for path in sorted(paths)}
     choices = str(action.metavar).split("|")
     return dict.fromkeys(choices, "") if len(choices) > 1 else {}

@@ -13,6 +13,7 @@ from tdbg.cli.arguments import Parser
 from tdbg.errors import UsageError
 from tdbg.notices import say
 from tdbg.recording import folder
+from tdbg.recording.home import default_home
 
 if TYPE_CHECKING:
     from tdbg.control.stock import Entry
@@ -40,7 +41,7 @@ def main(arguments: Sequence[str]) -> int:
     given = parser.parse(arguments)
     if given.folder is not None and not os.path.exists(given.folder):
         raise UsageError(f"cannot list {given.folder}: no such folder.")
-    home = folder.default_home() if given.folder is None else Path(given.folder)
+    home = default_home() if given.folder is None else Path(given.folder)
 
     from tdbg.commands.views import Table, View
     from tdbg.control import stock

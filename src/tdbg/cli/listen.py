@@ -16,7 +16,7 @@ from tdbg.cli.arguments import Parser, add_out_option
 from tdbg.errors import UsageError
 from tdbg.notices import say
 from tdbg.options import Options
-from tdbg.recording import folder
+from tdbg.recording import folder, founding
 
 if TYPE_CHECKING:
     from tdbg.listening.archive import Archive
@@ -51,7 +51,7 @@ def main(arguments: Sequence[str]) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: signals.append(number))
     try:
-        path = folder.create(given.out, ["tdbg", "listen", *arguments])
+        path = founding.create(given.out, ["tdbg", "listen", *arguments])
     except OSError as error:
         raise UsageError(f"cannot make a recording: {error.strerror}.") from None
     archive = Archive(path, Budgets(options.max_disk, options.max_memory))

@@ -15,7 +15,7 @@ from tdbg.errors import UsageError
 from tdbg.integrations.pytest_plugin import MARKER
 from tdbg.integrations.recorded_test import RecordedTest
 from tdbg.options import Options
-from tdbg.recording import folder
+from tdbg.recording.home import default_home
 from tdbg.session import engine
 
 _NOTES = "tdbg_notes"  # an attribute of a report, which xdist carries to the main process
@@ -35,7 +35,7 @@ class Hooks:
         # Nothing is raised into a test or a fixture, so each runs as it would without us.
         watch = tuple(fields | {"action": "log"} for fields in options.watch)
         self._options = options._replace(keep_going=True, watch=watch)
-        self._home = config.invocation_params.dir / folder.default_home()
+        self._home = config.invocation_params.dir / default_home()
         self._test: RecordedTest | None = None
         self._ended: RecordedTest | None = None
         self._is_in_call = False

@@ -14,7 +14,7 @@ from tdbg.analysis.job import Job
 from tdbg.api import capturing
 from tdbg.errors import Harm
 from tdbg.options import Options
-from tdbg.recording import folder
+from tdbg.recording import folder, founding
 from tdbg.session import closing, current, telling
 from tdbg.session.plan import Plan
 
@@ -31,7 +31,7 @@ class RecordedTest(notices.Audience):
         self._recording = contextlib.ExitStack()
         with self._guard():
             self._scratch = tempfile.mkdtemp(prefix="tdbg-")
-            self._path = folder.create_in(Path(self._scratch), command)
+            self._path = founding.create_in(Path(self._scratch), command)
             self._recording.enter_context(notices.heard_by(self))
             capturing.giving_way.append(self._abandon)
             self._recording.callback(capturing.giving_way.clear)
@@ -58,7 +58,7 @@ class RecordedTest(notices.Audience):
         assert self._path is not None
         path, text = self._path, io.StringIO()
         try:
-            kept = folder.create_in(self._home, self._command)
+            kept = founding.create_in(self._home, self._command)
             for part in folder.parts(path):
                 shutil.move(part, kept / part.relative_to(path))
             path = kept

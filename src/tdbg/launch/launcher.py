@@ -14,7 +14,7 @@ from tdbg.launch.programs import Program
 from tdbg.launch.settings import Settings
 from tdbg.notices import say
 from tdbg.options import Options
-from tdbg.recording import folder
+from tdbg.recording import folder, founding
 from tdbg.session import closing
 
 
@@ -41,7 +41,7 @@ def prepared(
         yield recording, environment
     except (OSError, UsageError) as error:
         if recording is not None:
-            folder.discard(recording, keep_folder=out_existed)
+            founding.discard(recording, keep_folder=out_existed)
         if isinstance(error, UsageError):
             raise
         raise UsageError(
@@ -61,7 +61,7 @@ def exit_status(recording: Path | None, returncode: int) -> int:
 
 def _create(out: str | None, program: Program) -> Path | None:
     try:
-        recording = folder.create(out, program.command)
+        recording = founding.create(out, program.command)
     except OSError as error:
         say(f"cannot record: {error.strerror}. The program runs unrecorded.")
         return None

@@ -19,18 +19,17 @@ from tdbg.listening.programs import Program
 from tdbg.model.dumps import Key, RunFacts
 from tdbg.model.location import SourceFile
 from tdbg.notices import say
-from tdbg.recording import folder, runs, sources, status
+from tdbg.recording import folder, runs, sources, status, typed
 from tdbg.tfdbg.wire import Bytes, Malformed
 from tdbg.version import VERSION
 
 _MOST_PARTS = 1024
-_LAST_STEP = 2**40
 _SOURCES_SHARE = 16  # one part in so many of the budget
 
 
 class _Part:
     def __init__(self, recording: Path, number: int, facts: RunFacts, budgets: Budgets) -> None:
-        self.path = folder.new_part(recording, f"{folder.CLIENT}{number}")
+        self.path = folder.new_part(recording, folder.client_name(number))
         self.writer = runs.Writer(self.path, budgets.disk)
         self.status = status.Status(
             socket.gethostname(),
@@ -92,7 +91,7 @@ class Archive:
                 process = f", process {facts.process}," * bool(facts.process)
                 say(f"receiving from {host}{process} into {folder.shown(part.path)}")
                 self._write_sources(part)
-            is_numbered = bool(facts.process) and 0 <= facts.global_step < _LAST_STEP
+            is_numbered = bool(facts.process) and 0 <= facts.global_step < typed.LAST_STEP
             step = facts.global_step if is_numbered else part.begun
             part.begun = max(part.begun, step + 1)
             return Slot(part, step)

@@ -4,10 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import os
+import socket
 import time
 from pathlib import Path
 
+from tdbg.recording import folder
+
 _CLOCK_SLACK = 5  # seconds by which a file server's clock may differ
+_LONGEST_SIGNATURE = 1024
+
+
+def sign(path: Path, *, must_be_new: bool = False) -> None:
+    """Write a file that names this process."""
+    path.touch(0o600, exist_ok=not must_be_new)
+    path.write_text(f"{os.getpid()} {socket.gethostname()}")
+
+
+def signer(path: Path) -> tuple[int, str]:
+    """The id and the host of a process. Raises OSError, or ValueError until it has signed."""
+    with folder.open_file(path) as file:
+        pid, _, host = file.read(_LONGEST_SIGNATURE).decode().partition(" ")
+    return int(pid), host
 
 
 def is_alive(pid: int, written: Path) -> bool:
@@ -16,7 +33,7 @@ def is_alive(pid: int, written: Path) -> bool:
         return False
     try:
         os.kill(pid, 0)
-    except OSError:
+    except (OSError, OverflowError):
         return False
     with contextlib.suppress(OSError):
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()

@@ -12,8 +12,8 @@ import socket
 import time
 from pathlib import Path
 
+from tdbg.recording import liveness
 from tdbg.recording.launches import Launch
-from tdbg.recording.liveness import is_alive
 
 _SEATS = ".seats"
 _LATENESS = 60  # seconds by which a process may start after another has ended
@@ -24,9 +24,7 @@ def take(parts: Path, launch: Launch) -> bool:
     seats.mkdir(0o700, exist_ok=True)
     for number in range(launch.starts) if launch.number is None else [launch.number]:
         with contextlib.suppress(FileExistsError):
-            seat = seats / f"{number}-{launch.restart}"
-            seat.touch(0o600, exist_ok=False)
-            seat.write_text(_holder())
+            liveness.sign(seats / f"{number}-{launch.restart}", must_be_new=True)
             return True
     return False
 
@@ -35,7 +33,7 @@ def give_up(parts: Path) -> None:
     """For a program that could not be started. Raises OSError while others have seats."""
     if (seats := parts / _SEATS).is_dir():
         for seat in seats.iterdir():
-            if seat.read_text() == _holder():
+            if _holder(seat) == (os.getpid(), socket.gethostname()):
                 seat.unlink()
         seats.rmdir()
 
@@ -49,9 +47,12 @@ def is_too_late(parts: Path, launch: Launch, *, has_one_ended: bool) -> bool:
 
 
 def _was_killed(seat: Path) -> bool:
-    pid, _, host = seat.read_text().partition(" ")
-    return host == socket.gethostname() and pid.isdecimal() and not is_alive(int(pid), seat)
+    pid, host = _holder(seat)
+    return host == socket.gethostname() and not liveness.is_alive(pid, seat)
 
 
-def _holder() -> str:
-    return f"{os.getpid()} {socket.gethostname()}"
+def _holder(seat: Path) -> tuple[int, str]:
+    try:
+        return liveness.signer(seat)
+    except ValueError:  # It has only just been taken.
+        return 0, ""

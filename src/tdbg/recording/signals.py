@@ -59,7 +59,7 @@ def _short(text: str) -> str:
 
 
 def _place(recording: Path) -> Path:
-    return folder.opener(recording).parent
+    return recording / folder.PARTS
 
 
 def _marker(recording: Path, name: str) -> Path:

@@ -98,7 +98,7 @@ def _tell(
         headline = line if not stops or reporting.wait_for_report(recording, job) else None
     else:
         try:
-            is_first = has_report and folder.claim_report(recording)
+            is_first = has_report and signals.claim(recording, "the first report")
             if job is not None:
                 reporting.wait_for_ranks(recording, job, is_stopping=stops)
             if is_first:

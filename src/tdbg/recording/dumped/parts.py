@@ -15,10 +15,10 @@ from tdbg.recording.dumped.of_events import OfEvents
 from tdbg.recording.dumped.source import Source
 from tdbg.recording.part import Part
 from tdbg.recording.status import Status
+from tdbg.recording.typed import LAST_STEP
 from tdbg.tfdbg import folders, places
 
 _T = TypeVar("_T")
-_LAST_STEP = 2**53
 
 
 def read(path: Path) -> list[Part]:
@@ -77,5 +77,5 @@ class _EventFolder(_Folder):
 def _numbers(runs: list[Run]) -> list[int]:
     """Runs that tdbg wrote keep their steps, unless those of several programs are mixed."""
     steps = [run.facts.global_step for run in runs]
-    are_ours = all(run.facts.framework and 0 <= run.facts.global_step < _LAST_STEP for run in runs)
+    are_ours = all(run.facts.framework and 0 <= run.facts.global_step < LAST_STEP for run in runs)
     return steps if are_ours and len(set(steps)) == len(steps) else list(range(len(runs)))
