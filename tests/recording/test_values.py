@@ -23,7 +23,7 @@ def test_every_type_and_shape_comes_back(tmp_path, dtype):
     assert values.write(path, arrays) == path.stat().st_size
     assert safetensors.numpy.load_file(path).keys() == arrays.keys()
     for key, array in arrays.items():
-        read = values.read(path, key)
+        read = values.File(path).read(key)
         assert (read.dtype, read.shape) == (array.dtype, array.shape)
         assert read.tobytes() == array.tobytes()
 
@@ -36,7 +36,7 @@ def test_writing_a_large_tensor_copies_only_a_little_at_a_time(tmp_path, view):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 4 * 2**20
-    np.testing.assert_array_equal(values.read(tmp_path / "values.safetensors", "large"), array)
+    np.testing.assert_array_equal(values.File(tmp_path / "values.safetensors").read("large"), array)
 
 
 def test_a_changed_element_is_noticed(tmp_path):
@@ -44,7 +44,7 @@ def test_a_changed_element_is_noticed(tmp_path):
     values.write(path, {"x": np.zeros(4, np.float32)})
     path.write_bytes(path.read_bytes()[:-1] + b"\x01")
     with pytest.raises(Damaged, match="checksum"):
-        values.read(path, "x")
+        values.File(path).read("x")
 
 
 @pytest.mark.parametrize("dtype", ["bool", "bfloat16", "float32", "complex128"])

@@ -83,7 +83,9 @@ def test_without_the_generators_state_it_draws_its_own_and_says_so(train, reprod
     run = train(_NOISE.format(count=50))
     for path in run.folder.glob("parts/*/values-*"):  # as when the budget had no room for it
         kept = {
-            key: values.read(path, key) for key in values.File(path).keys if "random" not in key
+            key: values.File(path).read(key)
+            for key in values.File(path).keys
+            if "random" not in key
         }
         values.write(path, kept)
     shown = reproduce(run)

@@ -22,9 +22,16 @@ def test_a_run_is_written_in_pieces(tmp_path):
 
 
 def test_the_oldest_runs_make_room_and_what_cannot_fit_is_counted(tmp_path):
-    writer = runs.Writer(tmp_path, 35_000)
+    writer = runs.Writer(tmp_path, 65_000)
     for step in range(5):
         add(writer, step, step, 10_000, is_complete=True)
-    add(writer, 5, 5, 40_000, is_complete=True)
+    add(writer, 5, 5, 70_000, is_complete=True)
     assert (list(Part(tmp_path).runs), writer.dropped_dumps) == ([2, 3, 4, 5], 1)
-    assert writer.size == sum(path.stat().st_size for path in tmp_path.iterdir()) <= 35_000
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= writer.size <= 65_000
+
+
+def test_tiny_runs_do_not_take_many_times_their_budget_in_pages_of_the_disk(tmp_path):
+    writer = runs.Writer(tmp_path, 10**5)
+    for step in range(50):
+        add(writer, step, step, 4, is_complete=True)
+    assert 49 in Part(tmp_path).runs and 4096 * len([*tmp_path.iterdir()]) <= 10**5

@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 from tdbg.model.dumps import RunFacts
 from tdbg.tfdbg import events, wire
-from tdbg.tfdbg.graphs import GraphDef
+from tdbg.tfdbg.graphs import DEBUG_NODE, GraphDef
 
 _MOST_PROGRAMS = 256
 _MOST_TRACEBACKS = 64
-_DEBUG_NODE = "__dbg_"
 
 
 class Peer(NamedTuple):
@@ -47,7 +46,7 @@ class Program:
         for node in wire.decode(GraphDef, data).node:
             self.nodes.add(node.name)
             is_gated = any(a.key == "gated_grpc" and a.value and a.value.b for a in node.attr)
-            name, _, rest = node.name.removeprefix(_DEBUG_NODE).rpartition(":")
+            name, _, rest = node.name.removeprefix(DEBUG_NODE).rpartition(":")
             if is_gated and (slot := rest.partition("_")[0]).isdecimal() and len(slot) < 10:
                 gated.append((name, int(slot), node.op))
         self.graphs[device] = data

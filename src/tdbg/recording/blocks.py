@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdbg.model.columns import Columns
+from tdbg.model.dtypes import ITEMSIZES
 from tdbg.model.graph import Block, Node, Note, Ref, Tensor
 from tdbg.model.layout import Layout
 from tdbg.model.location import Frame, Stack
@@ -24,6 +25,7 @@ from tdbg.recording.segment import deflate, dump_json, inflate, load_json, parse
 _HEADER_BYTES, _HEADER_BYTES_PER_BLOCK = 64, 150
 _LAYOUTS, _TIMES, _HASHES, _SUMMARIES = 2, 6, 7, 8  # among the sections
 _MOST_DIMENSIONS, _MOST_BYTES = 64, 2**48
+_NEWER_TYPE = "of a type that needs a newer tdbg"  # a form
 
 
 class Packed(NamedTuple):
@@ -213,7 +215,7 @@ def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
     _check_wiring(sites, per_node[1], per_node[2], len(summaries), inputs)
 
     calls = parse_json(arguments)[: len(sites)]
-    for positions, call in parse_json(bytes(revisions)):
+    for positions, call, *_ in parse_json(bytes(revisions)):
         for position in positions:
             calls[position] = call
     are_lists = {*map(type, calls)} <= {list}
@@ -221,7 +223,7 @@ def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
 
     block = Block(packed.serial, step, times=packed.times)
     nodes, tensors, used = block.nodes, block.tensors, 0
-    stages = {stage.value: Stage.SETUP if as_setup else stage for stage in Stage}
+    stages = {n: Stage.SETUP if as_setup else typed.decode(Stage, n) for n in set(per_node[0])}
     for site, call, stage, input_count, output_count, forward in zip(
         sites, calls, *per_node, strict=True
     ):
@@ -263,7 +265,8 @@ def _unpack_sites(data: bytes) -> list[Site]:
     table = parse_json(data)
     frames = typed.decode(list[Frame], table["frames"])
     stacks = [tuple(frames[number] for number in row) for row in table["stacks"]]
-    kind_of, traits_of = functools.cache(Kind), functools.cache(Trait)
+    kind_of = functools.cache(functools.partial(typed.decode, Kind))
+    traits_of = functools.cache(Trait)
     sites = [
         Site(
             op, target, kind_of(kind), traits_of(bits), (*names,), scope, stacks[at], stacks[to], m
@@ -284,6 +287,7 @@ def _unpack_layouts(data: bytes) -> list[Layout]:
 def _layout(row: list[Any]) -> Layout:
     dtype, shape, strides, offset, device, form = typed.decode(_LayoutRow, row)
     typed.require(len(shape) <= _MOST_DIMENSIONS, "a shape")
+    form = form or ("" if dtype in ITEMSIZES else _NEWER_TYPE)
     layout = Layout(dtype, shape, strides, offset, device, form)
     if not form:
         typed.require(

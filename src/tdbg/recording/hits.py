@@ -62,8 +62,9 @@ def _tally(fields: dict[str, Any]) -> Tally:
     for streak in tally.streaks.values():
         typed.require({*map(len, streak.spans)} == {2}, "a tensor's steps")
     typed.require(len(tally.steps) in (0, 2), "a watchpoint's steps")
-    reasons = [tally.reasons, *(gap.reasons for gap in tally.gaps.values())]
-    typed.require(all(each in REASONS for some in reasons for each in some), "a reason")
+    reasons = set(tally.reasons).union(*(gap.reasons for gap in tally.gaps.values()))
+    if unknown := reasons - REASONS.keys():
+        raise typed.Unknown(f"the reason {min(unknown)!r:.60}")
     typed.require({"action"} <= tally.fields.keys(), "a watchpoint")
     for key, value in tally.fields.items():
         if key in _WORDS or not isinstance(value, int | float):

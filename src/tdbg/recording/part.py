@@ -1,67 +1,46 @@
-"""Reading one process's part of a recording, while it is written or afterwards."""
+"""One process's part of a recording: its own files, with dumps standing in for what they lack."""
 
 from __future__ import annotations
 
 import functools
-import os
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
 from tdbg.model.dumped import DumpedTensor, serial_of
 from tdbg.model.dumps import Dump, Run
-from tdbg.model.graph import Block, Node, Ref, Step, Tensor
-from tdbg.model.hits import Halt, Tally
-from tdbg.model.location import SourceFile
-from tdbg.model.outcome import Harmed
-from tdbg.recording import blocks, history, hits, soundness, sources, status, values
-from tdbg.recording.folder import HARM, HITS, RUNS, STATUS, STOP, VERDICT, count_runs, rank_by_name
+from tdbg.model.graph import Block, Step, Tensor
+from tdbg.recording.folder import RUNS
 from tdbg.recording.history import History
-from tdbg.recording.segment import MALFORMED, Damaged, decoding, fault_in_words
-from tdbg.recording.status import Status
+from tdbg.recording.own_files import OwnFiles
 
 if TYPE_CHECKING:
     from tdbg.recording.dumped.of_runs import OfRuns
     from tdbg.recording.dumped.source import Source
 
-_T = TypeVar("_T")
-_ATTEMPTS = 5
-_OPS = "ops-*.seg"
 
+class Part(OwnFiles):
+    """Dumps give the steps whose ops are not kept, and more values in those whose ops are."""
 
-class Part:
-    """A snapshot of a part's op log. A file that cannot be read is named in `damage`."""
+    @functools.cached_property
+    def runs(self) -> dict[int, Run]:
+        """The outputs of debug ops, by step."""
+        if not any(self.path.glob(RUNS)):
+            return {}
+        from tdbg.recording import runs  # A run that dumps nothing does not wait for it to load.
 
-    def __init__(
-        self, path: Path, unwritten: Sequence[blocks.Packed] = (), *, lazily: bool = False
-    ) -> None:
-        """The recording process itself adds the blocks that it has in memory, as `unwritten`.
-
-        `lazily` leaves the ops until they are asked for, as suits one of many parts.
-        """
-        self.path = path
-        self.damage: list[str] = []
-        self._is_lazy = lazily
-        self._steps: dict[int, Step] = {}
-        # The mark comes first, since the program may still be running.
-        is_marked = any(os.path.lexists(path / name) for name in (HARM, VERDICT))
-        self.harm: Harmed | None = self._first(HARM, status.read_harm)
-        stored = self._first(STATUS, status.read_status)
-        if stored is not None and HARM in stored.files:
-            is_marked, self.harm = True, self.harm or self._first(HARM, status.read_harm)
-        self._is_marked = is_marked
-        self.status: Status = stored or Status("", 0, rank_by_name(path), {}, 0, 0)
-        if not lazily:
-            self._packed = self._read_ops(unwritten)
-        if stored is None and self._has_ops and not os.path.exists(path / STATUS):
-            self.note(f"{STATUS} is missing.")
+        return runs.merged(self._read_all(RUNS, runs.read))
 
     @property
-    def found_harm(self) -> bool:
-        """Also if the record of it is lost."""
-        return self._is_marked or self.harm is not None
+    def dumped(self) -> Source | None:
+        """The steps that its dumps show."""
+        return self._of_runs
+
+    @property
+    def has_only_dumps(self) -> bool:
+        """Then no process has looked for harm."""
+        return not self._has_ops and self.dumped is not None
 
     @property
     def steps_told(self) -> int:
@@ -74,126 +53,32 @@ class Part:
     def step_count(self) -> int:
         return max(self.status.steps, *(step + 1 for step in [-1, *self.kept_steps]))
 
-    @functools.cached_property
-    def kept_steps(self) -> list[int]:
-        """The steps whose ops are in the recording, or that its dumps stand in for."""
-        recorded = {self._step_of(block) for block in self._packed.values()}
-        return sorted(recorded.union(self.dumped.numbers if self.dumped else ()))
-
-    @property
-    def dumped(self) -> Source | None:
-        """The steps that its dumps show."""
-        return self._of_runs
-
-    @property
-    def has_only_dumps(self) -> bool:
-        """Then no process has looked for harm."""
-        return not self._has_ops and self.dumped is not None
-
-    def packed(self, step: int) -> list[blocks.Packed]:
-        return [b for _, b in sorted(self._packed.items()) if self._step_of(b) == step]
-
     def step(self, number: int) -> Step:
-        if number not in self._steps:
-            if not (packed := self.packed(number)):
-                if self.dumped and number in self.dumped:
-                    return self.dumped.step(number)
-                raise UsageError(self._why_no_step(number))
-            first = self.status.first_serial
-            try:
-                unpacked = [blocks.unpack(b, number, as_setup=b.serial < first) for b in packed]
-            except MALFORMED as error:
-                self.note(text := f"the ops of step {number} are damaged: {fault_in_words(error)}.")
-                raise Damaged(text) from None
-            self._steps[number] = Step(number, unpacked)
-        return self._steps[number]
+        if number in self._steps or self.packed(number):
+            return super().step(number)
+        if self.dumped and number in self.dumped:
+            return self.dumped.step(number)
+        raise UsageError(self._why_no_step(number))
 
     def block(self, serial: int) -> Block | None:
-        if serial not in self._packed:
-            is_dumped = serial < 0 and self.dumped and serial_of(serial) in self.dumped
-            return self.step(serial_of(serial)).blocks[0] if is_dumped else None
-        step = self.step(self._step_of(self._packed[serial]))
-        return next(block for block in step.blocks if block.serial == serial)
-
-    def tensor(self, ref: Ref) -> Tensor | None:
-        block = self.block(ref.serial)
-        return _at(block.tensors, ref.position) if block else None
-
-    def node(self, ref: Ref) -> Node | None:
-        block = self.block(ref.serial)
-        return _at(block.nodes, ref.position) if block else None
-
-    @functools.cached_property
-    def history(self) -> History:
-        return self.read_history()
+        if serial < 0 and self.dumped and serial_of(serial) in self.dumped:
+            return self.step(serial_of(serial)).blocks[0]
+        return super().block(serial)
 
     def read_history(self) -> History:
-        """It is not kept."""
         if self.has_only_dumps and self.dumped:
             return self.dumped.history()
-        return history.merge(self._read_all("history-*.seg", history.read))
-
-    @functools.cached_property
-    def sources(self) -> dict[str, SourceFile]:
-        groups = self._read_all("sources-*.seg", sources.read)
-        return {file.path: file for group in groups for file in group}
-
-    @functools.cached_property
-    def runs(self) -> dict[int, Run]:
-        """The outputs of debug ops, by step."""
-        if not any(self.path.glob(RUNS)):
-            return {}
-        from tdbg.recording import runs  # A run that dumps nothing does not wait for it to load.
-
-        return runs.merged(self._read_all(RUNS, runs.read))
-
-    @functools.cached_property
-    def tallies(self) -> list[Tally]:
-        return self._first(HITS, hits.read) or []
-
-    @functools.cached_property
-    def halt(self) -> Halt | None:
-        """The hit of a watchpoint that stopped the process."""
-        return self._first(STOP, hits.read_halt)
-
-    def check(self, most_bytes: float) -> None:
-        """Add to `damage` what is wrong with files that have not been read."""
-        if not self.status.host and not os.path.exists(self.path / STATUS):
-            self.note(f"{STATUS} is missing.")
-        for fault in soundness.faults(self.path, self.status.files, most_bytes):
-            self.note(fault)
-        if self.status.run_files and (lost := self.status.run_files - count_runs(self.path)) > 0:
-            self.note(f"{lost:,} of its files {RUNS} {'is' if lost == 1 else 'are'} missing.")
-
-    def forget(self) -> None:
-        """Let go of what can be read again."""
-        if self._is_lazy:
-            self._steps = {}
-            of_ops = "_packed", "kept_steps", "steps_with_values"
-            for cached in (*of_ops, "history", "sources", "_value_files"):
-                self.__dict__.pop(cached, None)
-
-    def forget_tallies(self) -> None:
-        self.__dict__.pop("tallies", None)
-
-    def verdict(self) -> Any:
-        """The analysis of the harm, as the recording process stored it, or None."""
-        return self._first(VERDICT, status.read_verdict)
+        return super().read_history()
 
     def has(self, tensor: Tensor) -> bool:
-        if values.tensor_key(tensor.node.block.serial, tensor.position) in self._value_files:
-            return True
         if isinstance(tensor, DumpedTensor):
             return tensor.evidence.has_values
-        return self._of_runs is not None and self._of_runs.holds(tensor)
+        return super().has(tensor) or (self._of_runs is not None and self._of_runs.holds(tensor))
 
     def stored(self, tensor: Tensor) -> Array | None:
         if isinstance(tensor, DumpedTensor):
             return tensor.evidence.values()
-        array = self._value(values.tensor_key(*tensor.ref))
-        if array is not None and array.dtype.name != tensor.layout.dtype:
-            raise Damaged(f"the stored values of {tensor.name} are damaged: their type is wrong.")
-        if array is None and self._of_runs is not None:
+        if (array := super().stored(tensor)) is None and self._of_runs is not None:
             array = self._of_runs.values_of(tensor)
             return None if array is None else array[tensor.layout.unrepeated]
         return array
@@ -204,56 +89,6 @@ class Part:
             return tensor.evidence.dumps
         return self._of_runs.dumps_of(tensor) if self._of_runs else ()
 
-    def paged(self, tensor: Tensor) -> values.Paged | None:
-        """A large tensor in a file, to be read in part."""
-        file = self._value_files.get(key := values.tensor_key(*tensor.ref))
-        return None if file is None else file.paged(key)
-
-    def random_state(self, node: Node) -> Array | None:
-        return self._value(values.random_key(*node.ref))
-
-    @functools.cached_property
-    def steps_with_values(self) -> list[int]:
-        serials = self._serials_with_values()
-        steps = {self._step_of(b) for b in self._packed.values() if b.serial in serials}
-        if self.dumped is not None:
-            only_dumped = set(self.dumped.numbers) - set(map(self._step_of, self._packed.values()))
-            steps.update(filter(self.dumped.has_values, only_dumped))
-        return sorted(steps)
-
-    def put(self, block: blocks.Packed) -> None:
-        """Take a later state of a block, from a program that is paused in it."""
-        self._packed[block.serial] = block
-        self._steps.pop(self._step_of(block), None)
-        for cached in ("kept_steps", "steps_with_values", "sources", "tallies"):
-            self.__dict__.pop(cached, None)
-
-    @functools.cached_property
-    def _packed(self) -> dict[int, blocks.Packed]:
-        return self._read_ops(())
-
-    @property
-    def _has_ops(self) -> bool:
-        return self._has_ops_files if self._is_lazy else bool(self._packed)
-
-    @functools.cached_property
-    def _has_ops_files(self) -> bool:
-        return any(self.path.glob(_OPS))
-
-    def _read_ops(self, unwritten: Sequence[blocks.Packed]) -> dict[int, blocks.Packed]:
-        packed: dict[int, blocks.Packed] = {}
-        for group in [*self._read_all(_OPS, blocks.read), unwritten]:
-            for block in group:
-                # A block is also written while it is open. Its last version is the longest.
-                known = packed.get(block.serial)
-                if known is None or block.nodes >= known.nodes:
-                    packed[block.serial] = block
-        return packed
-
-    def _serials_with_values(self) -> set[int]:
-        serials = {key.partition("/")[0] for key in self._value_files}
-        return {int(serial) for serial in serials if serial.isdecimal()}
-
     @functools.cached_property
     def _of_runs(self) -> OfRuns | None:
         if not self.runs:
@@ -262,21 +97,15 @@ class Part:
 
         return OfRuns(self.path, self.runs, self.note)
 
-    @functools.cached_property
-    def _value_files(self) -> dict[str, values.File]:
-        files = self._read_all("values-*.safetensors", values.File)
-        return {key: file for file in files for key in file.keys}
+    def _kept_steps(self) -> set[int]:
+        return super()._kept_steps().union(self.dumped.numbers if self.dumped else ())
 
-    def _value(self, key: str) -> Array | None:
-        file = self._value_files.get(key)
-        try:
-            return None if file is None else file.read(key)
-        except Damaged as error:
-            self.note(str(error))
-            raise
-
-    def _step_of(self, block: blocks.Packed) -> int:
-        return 0 if block.serial < self.status.first_serial else block.step
+    def _steps_with_values(self) -> set[int]:
+        steps = super()._steps_with_values()
+        if self.dumped is not None:
+            only_dumped = set(self.dumped.numbers) - super()._kept_steps()
+            steps.update(filter(self.dumped.has_values, only_dumped))
+        return steps
 
     def _why_no_step(self, number: int) -> str:
         if not 0 <= number < self.step_count:
@@ -289,38 +118,6 @@ class Part:
             f"the ops of step {number} were thinned away{', or damaged' * bool(self.damage)}. "
             f"This recording keeps those of {describe_steps(self.kept_steps)}."
         )
-
-    def _first(self, name: str, read: Callable[[Path], _T]) -> _T | None:
-        return next(iter(self._read_all(name, read)), None)
-
-    def _read_all(self, pattern: str, read: Callable[[Path], _T]) -> list[_T]:
-        """Read matching files, and then those that a live writer has put in their place."""
-        found: dict[Path, _T] = {}
-        tried: set[Path] = set()
-        for _ in range(_ATTEMPTS):
-            if not (new := set(self.path.glob(pattern)) - tried):
-                break
-            tried |= new
-            for path in sorted(new):
-                try:
-                    with decoding(path):
-                        found[path] = read(path)
-                except FileNotFoundError:
-                    pass
-                except Damaged as error:
-                    self.note(str(error))
-        return [found[path] for path in sorted(found)]
-
-    def note(self, damage: str) -> None:
-        """A file is named once, though checking and reading it may word its fault differently."""
-        file = damage.partition(" ")[0]
-        is_told = file.endswith(soundness.SUFFIXES) and any(d.startswith(file) for d in self.damage)
-        if damage not in self.damage and not is_told:
-            self.damage.append(damage)
-
-
-def _at(items: Sequence[_T], position: int) -> _T | None:
-    return items[position] if 0 <= position < len(items) else None
 
 
 def describe_steps(steps: list[int]) -> str:

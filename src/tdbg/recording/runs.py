@@ -16,10 +16,11 @@ from tdbg.model.dumps import IDENTITY, Contents, Dump, Header, Key, Run, RunFact
 from tdbg.recording import segment, typed
 from tdbg.recording.segment import Damaged
 from tdbg.tfdbg import metadata, tensors
+from tdbg.tfdbg.files import LARGEST_MESSAGE
 from tdbg.tfdbg.wire import Bytes
 
 _BYTES_A_FILE = 2**20  # To read one tensor is to read its file.
-_LARGEST_GRAPH = 2**31  # as of any protobuf message
+_PAGE_BYTES = 4096  # A file takes at least that much of a disk, and a long run makes many.
 
 
 class Piece(NamedTuple):
@@ -76,7 +77,7 @@ class Writer:
                 self.dropped_dumps += len(batch)
                 is_complete = False
                 continue
-            name = f"dumps-{next(self._serials):08d}.seg"
+            name = f"dumps-{next(self._serials):012d}.seg"
             self._write(files, name, {}, [data for _, data in batch])
             for at, (key, data) in enumerate(batch):
                 rows.append([*key, *tensors.header(data), name, at, len(data)])
@@ -88,8 +89,8 @@ class Writer:
             "is_complete": is_complete,
         }
         index = segment.deflate(segment.dump_json(rows))
-        self._make_room(len(index), number)
-        self._write(files, f"run-{next(self._serials):08d}.seg", header, [index])
+        self._make_room(max(len(index), _PAGE_BYTES), number)
+        self._write(files, f"run-{next(self._serials):012d}.seg", header, [index])
 
     def shrink(self, max_bytes: int) -> None:
         """The latest run stays, whatever its size."""
@@ -114,7 +115,7 @@ class Writer:
     def _write(
         self, sizes: dict[str, int], name: str, header: object, sections: Sequence[Bytes]
     ) -> None:
-        sizes[name] = segment.write(self._part / name, header, sections)
+        sizes[name] = max(segment.write(self._part / name, header, sections), _PAGE_BYTES)
         self.size += sizes[name]
 
     def _make_room(self, size: int, keep: int) -> bool:
@@ -233,7 +234,7 @@ def _index(path: Path, deflated: bytes) -> bytes:
 
 def _inflated(path: Path) -> bytes:
     with segment.decoding(path):
-        return segment.inflate(_sections(path)[0], _LARGEST_GRAPH)
+        return segment.inflate(_sections(path)[0], LARGEST_MESSAGE)
 
 
 def _sections(path: Path) -> list[memoryview]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdbg.errors import UsageError
-from tdbg.recording import folder
+from tdbg.recording import folder, typed
 from tdbg.recording.folder import FORMAT
 from tdbg.version import VERSION
 
@@ -98,12 +98,16 @@ def decoding(path: Path) -> Iterator[None]:
     except OSError as error:
         raise Damaged(f"{path.name} cannot be read: {error.strerror}.") from None
     except MALFORMED as error:
-        raise Damaged(f"{path.name} is damaged: {fault_in_words(error)}.") from None
+        raise Damaged(complaint(path.name, error)) from None
 
 
-def fault_in_words(error: Exception) -> str:
-    """A plain ValueError says what is wrong. Others speak of our own code."""
-    return str(error)[:200] if type(error) is ValueError else "its content is not valid"
+def complaint(subject: str, error: Exception, verb: str = "is") -> str:
+    """A sentence on one of `MALFORMED`."""
+    if isinstance(error, typed.Unknown):
+        return f"{subject} cannot be read: tdbg {VERSION} does not know {error}. Upgrade tdbg."
+    # A plain ValueError says what is wrong. Others speak of our own code.
+    why = str(error)[:200] if type(error) is ValueError else "its content is not valid"
+    return f"{subject} {verb} damaged: {why}."
 
 
 def check_stamp(path: Path, stamp: object) -> None:

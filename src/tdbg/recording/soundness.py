@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -28,30 +29,28 @@ def faults(part: Path, written: Mapping[str, int], most_bytes: float) -> Iterato
             continue
         if written.get(name, sizes[name]) != sizes[name]:
             yield f"{name} is damaged: it has {sizes[name]:,} bytes, and had {written[name]:,}."
-        elif (most_bytes := most_bytes - sizes[name]) >= 0:
+        elif name.endswith(SUFFIXES) and (most_bytes := most_bytes - sizes[name]) >= 0:
             try:
-                (_check_values if name.endswith(_VALUES) else segment.read)(part / name)
+                _check(part / name)
             except FileNotFoundError:  # A live writer has thinned it away.
                 pass
             except Damaged as error:
                 yield str(error)
 
 
+def _check(path: Path) -> None:
+    if path.suffix == _VALUES:
+        values.File(path).check()
+    else:
+        segment.read(path)
+
+
 def _sizes(part: Path) -> dict[str, int]:
+    """A link that leads nowhere counts as missing."""
     sizes = {}
     with os.scandir(part) as entries:
         for entry in entries:
-            if entry.name.endswith(SUFFIXES) and not entry.name.startswith("."):
-                try:
+            with contextlib.suppress(OSError):
+                if not entry.name.startswith("."):
                     sizes[entry.name] = entry.stat().st_size
-                except FileNotFoundError:
-                    continue
     return sizes
-
-
-def _check_values(path: Path) -> None:
-    try:
-        values.File(path).check()
-    except Damaged:
-        path.lstat()  # It may have been thinned away since it was opened.
-        raise

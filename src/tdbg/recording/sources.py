@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import linecache
 import os
 import socket
@@ -26,9 +27,15 @@ def snapshot(path: str) -> SourceFile:
         else:
             modified, size = status.st_mtime, status.st_size
             if stat.S_ISREG(status.st_mode):  # Reading a pipe would take the program's input.
-                with tokenize.open(path) as file:
-                    lines = file.readlines()
+                lines = _lines(Path(path).read_bytes())
     return SourceFile(socket.gethostname(), path, modified, size, [s.rstrip("\n") for s in lines])
+
+
+def _lines(data: bytes) -> list[str]:
+    """Python imports a file whose comments are not in its encoding, which `tokenize` refuses."""
+    valid = io.BytesIO(data.decode(errors="replace").encode())
+    encoding, _ = tokenize.detect_encoding(valid.readline)
+    return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace").readlines()
 
 
 def pack(file: SourceFile) -> bytes:

@@ -1,12 +1,13 @@
 """JSON to the classes of the model, by their annotations. What does not fit raises ValueError.
 
-A dataclass is an object and a named tuple is a list. Later versions may add keys to the one and
+A dataclass is an object and a tuple is a list. Later versions may add keys to the one and
 items to the end of the other, so those are ignored.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import types
 import typing
@@ -17,6 +18,10 @@ _T = TypeVar("_T")
 _Decoder = Callable[[Any], Any]
 _WIDEST = 2**64
 LAST_STEP = 2**40
+
+
+class Unknown(ValueError):
+    """A word or a number that a later version may have added. The text names it."""
 
 
 def decode(kind: type[_T], value: Any) -> _T:
@@ -39,7 +44,10 @@ def _decoder(kind: Any) -> _Decoder:
     if kind in _PLAIN:
         return _PLAIN[kind]
     if origin is Literal:
-        return lambda value: value if value in arguments else _refuse(value, "a known word")
+        return functools.partial(_known, "word", str, {word: word for word in arguments})
+    if isinstance(kind, enum.EnumMeta):
+        members: dict[Any, Any] = {each.value: each for each in typing.cast(Any, kind)}
+        return functools.partial(_known, kind.__name__.lower(), int, members)
     if origin in (typing.Union, types.UnionType):
         (present,) = [_decoder(each) for each in arguments if each is not types.NoneType]
         return lambda value: None if value is None else present(value)
@@ -50,8 +58,7 @@ def _decoder(kind: Any) -> _Decoder:
         item = _decoder(arguments[0])
         return lambda value: origin(map(item, _list(value)))
     if origin is tuple:
-        items = [*map(_decoder, arguments)]
-        return lambda value: tuple(f(each) for f, each in zip(items, _list(value), strict=True))
+        return functools.partial(_of_row, [*map(_decoder, arguments)])
     fields = {name: _decoder(hint) for name, hint in typing.get_type_hints(kind).items()}
     if dataclasses.is_dataclass(kind):
         return functools.partial(_of_object, kind, fields)
@@ -65,6 +72,17 @@ def _of_object(kind: Any, fields: dict[str, _Decoder], value: Any) -> Any:
 
 def _of_list(kind: Any, fields: list[_Decoder], value: Any) -> Any:
     return kind(*[f(each) for f, each in zip(fields, _list(value), strict=False)])
+
+
+def _of_row(items: list[_Decoder], value: Any) -> Any:
+    require(len(_list(value)) >= len(items), "a row")
+    return tuple(f(each) for f, each in zip(items, value, strict=False))
+
+
+def _known(noun: str, plain: type, choices: dict[Any, Any], value: Any) -> Any:
+    if (given := _PLAIN[plain](value)) not in choices:
+        raise Unknown(f"the {noun} {given!r:.60}")
+    return choices[given]
 
 
 def _refuse(value: Any, wanted: str) -> Any:

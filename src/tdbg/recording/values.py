@@ -18,7 +18,7 @@ from safetensors import SafetensorError, safe_open
 
 from tdbg.model.dtypes import ITEMSIZES, NUMPY_DTYPES, Array
 from tdbg.recording import folder, segment, typed
-from tdbg.recording.segment import MALFORMED, Damaged, dump_json, replacing, write_all
+from tdbg.recording.segment import Damaged, dump_json, replacing, write_all
 
 # safetensors' NumPy interface lacks the other types. They are stored as their bytes.
 _NATIVE = {"bool": "BOOL"} | {
@@ -115,7 +115,7 @@ def _pieces(array: Array) -> Iterator[Array]:
 
 
 class File:
-    """A file whose header is parsed once. It is not kept open, as its writer may thin it away."""
+    """A file whose header is parsed once. It is not kept open, as a job has thousands."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -134,7 +134,7 @@ class File:
     def read(self, key: str) -> Array:
         with _reading(self.path) as file:
             found = self._find(file, key)
-            return self._bytes(file, found).view(NUMPY_DTYPES[found.dtype]).reshape(found.shape)
+            return self._bytes(file, found).view(found.numpy_dtype).reshape(found.shape)
 
     def check(self) -> None:
         """In one opening, since one for each tensor would take ten times as long."""
@@ -151,7 +151,7 @@ class File:
             checksums = [0, *np.frombuffer(bytes.fromhex(found.pages), "<u4").tolist()]
             if len(checksums) != _pages(found.size) + 1:
                 raise ValueError("the sizes disagree")
-            return Paged(self.path, found.offset, found.shape, NUMPY_DTYPES[found.dtype], checksums)
+            return Paged(self.path, found.offset, found.shape, found.numpy_dtype, checksums)
 
     def _bytes(self, file: io.FileIO, found: _Stored) -> Array:
         return _checked(_read_bytes(file, found.offset, found.size), 0, found.checksum)
@@ -161,7 +161,7 @@ class File:
         start, header = self._header = self._header or _read_header(file)
         notes, (begin, end) = header["__metadata__"], header[key]["data_offsets"]
         dtype, shape, checksum = typed.decode(tuple[str, list[int], int], json.loads(notes[key]))
-        size = math.prod(shape) * ITEMSIZES[dtype]
+        size = math.prod(shape) * ITEMSIZES[dtype] if dtype in ITEMSIZES else end - begin
         if header[key] != _entry(dtype, shape, begin, end) or size != end - begin:
             raise ValueError("the sizes disagree")
         pages = notes.get(f"{key}/checksums")
@@ -175,6 +175,12 @@ class _Stored(NamedTuple):
     size: int
     checksum: int
     pages: str | None
+
+    @property
+    def numpy_dtype(self) -> np.dtype[Any]:
+        if self.dtype not in NUMPY_DTYPES:
+            raise typed.Unknown(f"the type {self.dtype!r:.60}")
+        return NUMPY_DTYPES[self.dtype]
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,22 +217,18 @@ class Paged:
         return _checked(raw, self.checksums[first], self.checksums[stop]).view(self.dtype)
 
 
-def read(path: Path, key: str) -> Array:
-    return File(path).read(key)
-
-
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[io.FileIO]:
     try:
-        with folder.open_file(path) as file:
+        with segment.decoding(path), folder.open_file(path) as file:
             yield file
-    except (OSError, *MALFORMED):
-        raise Damaged(f"{path.name} is damaged: the checksum of a tensor in it is wrong.") from None
+    except FileNotFoundError:
+        raise Damaged(f"{path.name} is missing.") from None
 
 
 def _checked(raw: Array, before: int, after: int) -> Array:
     if zlib.crc32(raw.data, before) != after:
-        raise ValueError("the checksum is wrong")
+        raise ValueError("the checksum of a tensor in it is wrong")
     return raw
 
 

@@ -12,6 +12,7 @@ import socket
 import time
 from pathlib import Path
 
+from tdbg.errors import UsageError
 from tdbg.recording import folder, liveness, segment
 
 _CLAIM = ".claim"
@@ -70,8 +71,10 @@ class Allowance:
 
     def _others(self) -> list[int]:
         """The claims of the parts that may still grow."""
-        claims = []
-        for part in folder.parts(self._part.parent.parent):
+        claims, parts = [], []
+        with contextlib.suppress(UsageError):  # Then its own writes fail too, and that is told.
+            parts = folder.parts(self._part.parent.parent)
+        for part in parts:
             if part != self._part and part.name not in self._ended:
                 # A part claims before it writes a status, and gives up after its last.
                 has_begun = os.path.exists(part / folder.STATUS)
@@ -83,7 +86,8 @@ class Allowance:
 
     def _claim_of(self, part: Path) -> int | None:
         try:
-            size, pid, host = (part / _CLAIM).read_text().split(" ", 2)
+            with folder.open_file(part / _CLAIM) as file:
+                size, pid, host = file.readall().decode().split(" ", 2)
             is_killed = host == self._host and not liveness.is_alive(int(pid), part / _CLAIM)
             return None if is_killed else int(size)
         except (OSError, ValueError):

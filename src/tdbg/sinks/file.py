@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import errno
 import itertools
 import shutil
 import threading
@@ -62,7 +61,7 @@ class FileSink:
         self._allowance: Allowance | None = None
         self._set_aside = 0  # for dumps and digests, which keep to what they got at the start
         self._writers = 0  # how many `writing` blocks are open
-        self._was_full = False
+        self._has_warned = False
         self._written_status = ""
         self._queue_lock = threading.RLock()  # taken last of all, and never held for long
         self._queue = _Queue()
@@ -196,26 +195,31 @@ class FileSink:
                 return
             with self._queue_lock:
                 queue, self._queue = self._queue, _Queue()
-            try:
-                self._write(files, queue)
-            except OSError as error:
-                if self._writers or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            with self._outlasting_failure():
+                try:
+                    self._write(files, queue)
+                except OSError:
+                    self._queue_again(queue)
                     raise
-                self._wait_for_room(queue, error)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[FlightRecorder]:
-        """Give the files to the caller alone. The status is written afterwards."""
+        """Give the files to the caller alone. The status is written afterwards.
+
+        While the program runs, a write that fails only ends the caller's block.
+        """
         with self._lock:
             if (files := self._files) is None:
                 raise FileNotFoundError(0, "the recording has no part for this process")
             self._find_room(files, None)
             self._writers += 1
             try:
-                yield files
+                with self._outlasting_failure():
+                    yield files
             finally:
                 self._writers -= 1
-                self._flush_status(files)
+                with self._outlasting_failure():
+                    self._flush_status(files)
 
     def read_back(self) -> Part:
         """The part as written, with the blocks that may not have fitted. Needs `writing`."""
@@ -247,7 +251,7 @@ class FileSink:
         if queue.steps:
             files.add_history(history.of_steps(queue.steps))
         if queue.digests and self._ledger is not None:
-            new, queue.digests = queue.digests, []  # The ledger has them, even if its write fails.
+            new, queue.digests = queue.digests, []  # They must not be added twice.
             self._ledger.add(new)
         if queue.tallies is not None:
             files.set_tallies(queue.tallies)
@@ -255,17 +259,26 @@ class FileSink:
         queue.library_files.clear()
         self._flush_status(files)
 
-    def _wait_for_room(self, unwritten: _Queue, error: OSError) -> None:
-        """A shared disk is often full only for a while, and harm can be found without it."""
+    @contextlib.contextmanager
+    def _outlasting_failure(self) -> Iterator[None]:
+        """A shared disk is often full or away only for a while, and harm is found without it."""
+        try:
+            yield
+        except OSError as error:
+            if self.status.ending != "running" or isinstance(error, FileNotFoundError):
+                raise
+            if not self._has_warned:
+                self._has_warned = True
+                say(f"steps are checked, but not stored while writing fails ({error.strerror}).")
+
+    def _queue_again(self, unwritten: _Queue) -> None:
+        """What later steps will not make anew."""
         with self._queue_lock:
             self._queue.pins = self._pins
             self._queue.digests[:0] = unwritten.digests
             self._queue.user_files[:0] = unwritten.user_files
             self._queue.library_files[:0] = unwritten.library_files
             self._queue.tallies = self._queue.tallies or unwritten.tallies
-        if not self._was_full:
-            self._was_full = True
-            say(f"steps are checked, but not stored until there is room ({error.strerror}).")
 
     def _find_room(self, files: FlightRecorder, coming: int | None) -> None:
         """With None for `coming`, all the room that this part can have."""

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from tdbg.model.outcome import Harmed
 from tdbg.recording import blocks, folder, history, hits, sources, status, values
 from tdbg.recording.blocks import Packed
 from tdbg.recording.history import History
+from tdbg.recording.segment import Damaged
 from tdbg.recording.status import Status
 
 _FEWEST_STEPS = 16
@@ -28,6 +30,7 @@ _SHARD_BYTES = 16 * 10**6
 _GROUP_BYTES = 2 * 10**6
 _BYTES_PER_KEY = 250  # a tensor's entry in a safetensors header
 _ROOM_TO_GROW = 100 * 10**6
+_LONGEST_MESSAGE = 20_000  # of an exception, in characters
 _OPEN_BLOCK = "ops-open.seg"
 
 
@@ -77,8 +80,9 @@ class FlightRecorder:
 
     def add_ops(self, new: Sequence[Packed]) -> None:
         share = self.budget // 4
+        begun = self._ops[-1].last_step if self._ops else -1
         # Files are thinned whole, so each is a small part of the share.
-        for group in _grouped(_surviving(new, share), min(share // 16, _GROUP_BYTES)):
+        for group in _grouped(_surviving(new, share), min(share // 16, _GROUP_BYTES), begun):
             size = blocks.stored_size(group)
             step = group[-1].step
             nodes = sum(block.nodes for block in group if block.step == step)
@@ -123,8 +127,7 @@ class FlightRecorder:
         else:
             size = budget // 2
         if old:
-            stored = (history.read(self.path / name) for name in old)  # one at a time
-            new = history.merge(itertools.chain(stored, [new]))
+            new = history.merge(itertools.chain(self._read_history(old), [new]))
         new = history.thin(new, size)
         name = self._new_name("history")
         self._note(name, history.write(self.path / name, new))
@@ -181,6 +184,9 @@ class FlightRecorder:
         return self.budget - set_aside - lasting
 
     def set_status(self, record: Status) -> None:
+        if (failure := record.failure) and len(failure.message) > _LONGEST_MESSAGE:
+            shorter = replace(failure, message=f"{failure.message[:_LONGEST_MESSAGE]}...")
+            record = replace(record, failure=shorter)
         self._note(folder.STATUS, status.write(self.path / folder.STATUS, record))
 
     def set_harm(self, record: Harmed) -> None:
@@ -204,16 +210,25 @@ class FlightRecorder:
                 (self.path / name).touch(0o600)
             raise
 
+    def _read_history(self, names: list[str]) -> Iterator[History]:
+        """One at a time. In a long run, a cleaner of scratch space may take the old ones."""
+        for name in names:
+            with contextlib.suppress(FileNotFoundError, Damaged):
+                yield history.read(self.path / name)
+
     def _thin_ops(self, newest_step: int, coming: int) -> None:
         used = self._totals["ops-recent"] + coming
         share = min(self.budget // 4, used - coming + self._free())
+        thinned = newest_step
         while self._ops:
-            age = newest_step - self._ops[0].last_step
+            age = newest_step - (step := self._ops[0].last_step)
             # Steps are counted anew when all before turns out to be setup, hence the `abs`.
             is_spare = abs(age) >= (_FEWEST_STEPS if used > _SPARE_OPS_BYTES else _MOST_STEPS)
-            if used <= share and not is_spare:
+            # The rest of a step would take over the names of the nodes that it began with.
+            is_remnant = step == thinned != newest_step
+            if used <= share and not (is_spare or is_remnant):
                 break
-            oldest = self._ops.pop(0).name
+            oldest, thinned = self._ops.pop(0).name, step
             used -= self._sizes[oldest]
             self._remove(oldest)
 
@@ -265,22 +280,24 @@ def _kind(name: str) -> str:
 
 
 def _surviving(new: Sequence[Packed], share: int) -> Sequence[Packed]:
-    """Leave out the blocks that their successors would thin away at once."""
+    """Leave out the steps that their successors would thin away at once."""
     for count, block in enumerate(reversed(new)):
         if new[-1].step - block.step >= _MOST_STEPS or share < 0:
-            return new[len(new) - count :]
+            rest = new[len(new) - count :]
+            return [each for each in rest if each.step != block.step or each.step == new[-1].step]
         share -= len(block.sections[-1])
     return new
 
 
-def _grouped(new: Collection[Packed], size: int) -> Iterator[list[Packed]]:
+def _grouped(new: Collection[Packed], size: int, begun: int) -> Iterator[list[Packed]]:
+    """A group that goes on with a step `begun` in an earlier one ends with that step."""
     group: list[Packed] = []
     room = size
     for block in new:
-        # The summaries are what a block does not share with its neighbours.
-        if (room := room - len(block.sections[-1])) < 0 and group:
+        room -= len(block.sections[-1])  # The summaries are what it shares with no neighbour.
+        if group and (room < 0 or group[0].step == begun != block.step):
             yield group
-            group, room = [], size - len(block.sections[-1])
+            begun, group, room = group[-1].step, [], size - len(block.sections[-1])
         group.append(block)
     if group:
         yield group

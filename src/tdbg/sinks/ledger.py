@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Ledger:
         self._begin(-1)
 
     def add(self, blocks: Iterable[BlockDigest]) -> None:
+        """If a write fails, it still has them all."""
         for block in blocks:
             if block.first_serial != self._first_serial:
                 self._begin(block.first_serial)
@@ -78,7 +80,8 @@ class Ledger:
     def _add_details(self, step: int, terms: dict[int, int]) -> None:
         size = len(self._details) * (8 + 4 * len(self._numbers))
         if step not in self._details and size > min(_DETAIL_BYTES_A_FILE, self._budget // 32):
-            self._write_details()
+            with contextlib.suppress(OSError):  # A diff can do without them, but not without rows.
+                self._write_details()
             self._details, self._detail_file = {}, self._detail_file + 1
         row = np.zeros(len(self._numbers), np.uint32)
         earlier = self._details.get(step, row)
@@ -98,8 +101,9 @@ class Ledger:
         self._first_unwritten = end
         self._remove([n for n in self._sizes if "-rows-" in n and not n.startswith(prefix)])
         if self._written_names != len(self._numbers):
-            names, self._written_names = list(self._numbers), len(self._numbers)
+            names = list(self._numbers)
             self._sizes[digests.NAMES] = digests.write_names(self._path / digests.NAMES, names)
+            self._written_names = len(names)
         self._write_details()
 
     def _write_details(self) -> None:

@@ -9,7 +9,7 @@ from tdbg.tfdbg.wire import BYTES, INT, STRING, Bytes, field, optional, repeated
 
 # The fields of a DebugEvent.
 WALL_TIME, METADATA, SOURCE_FILE, STACK_FRAME = 1, 3, 4, 6
-OP_CREATION, GRAPH, EXECUTION, TRACE, DEVICE = 7, 8, 9, 10, 12
+OP_CREATION, EXECUTION, TRACE, DEVICE = 7, 9, 10, 12
 
 
 class Mode(enum.IntEnum):
@@ -65,13 +65,6 @@ class OpCreation:
     input_names: list[str] = repeated(6, STRING)
     num_outputs: int = field(7, INT)
     code_location: Bytes = field(8, BYTES)
-
-
-@dataclass(slots=True)
-class Graph:
-    graph_id: str = field(1, STRING)
-    graph_name: str = field(2, STRING)
-    outer_context_id: str = field(6, STRING)
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ from tdbg.tfdbg.wire import BYTES, DOUBLE, INT, STRING, Bytes, field, optional, 
 
 SERVICE = "tensorflow.EventListener"
 PLUGIN = "debugger"
-DISABLED, READ_ONLY, READ_WRITE = 1, 2, 3  # the states of a gated watch
+READ_ONLY, READ_WRITE = 2, 3  # the states of a gated watch that is on
 
 
 @dataclass(slots=True)
@@ -98,8 +98,6 @@ class OpLog:
 class CallTraceback:
     call_type: int = field(1, INT)  # 1 for a graph, 2 for an eager call
     call_key: str = field(2, STRING)
-    origin_stack: CodeDef | None = optional(3, CodeDef)
-    origin_id_to_string: list[IdToString] = repeated(4, IdToString)
     graph_traceback: OpLog | None = optional(5, OpLog)
     graph_version: int = field(6, INT)
 

@@ -11,17 +11,16 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tdbg.model.dumps import Dump, Key, Run, RunFacts
-from tdbg.tfdbg import event_files
+from tdbg.tfdbg import event_files, places
 from tdbg.tfdbg.event_files import TensorFile
 from tdbg.tfdbg.files import DumpDamaged
 
 _TIME = r"_(?P<time>\d{1,18})(-(?P<clash>\d{1,9}))?"
-_METADATA = re.compile(rf"_tfdbg_core_metadata_.*{_TIME}", re.ASCII)
-_GRAPH = re.compile(rf"_tfdbg_graph_.*?{_TIME}", re.ASCII)
+_METADATA = re.compile(rf"{places.METADATA}.*{_TIME}", re.ASCII)
+_GRAPH = re.compile(rf"{places.GRAPH}.*?{_TIME}", re.ASCII)
 _TENSOR = re.compile(
     rf"(?P<node>.+)_(?P<slot>\d{{1,9}})_(?P<op>[^_]+){_TIME}", re.ASCII | re.DOTALL
 )
-_DEVICE = "_tfdbg_device_"
 _LAST_CHECKED = 256  # files: a writer that was killed leaves its last ones cut off
 
 
@@ -51,7 +50,7 @@ def read(root: str, folders: list[str], on_damage: Callable[[str], None]) -> lis
 
 def device_name(folder: str) -> str:
     """Such as "/job:my_job/device:XLA_CPU:0" for ",job_my_job,device_XLA_CPU_0"."""
-    pieces = (piece.replace("_", ":", 1) for piece in folder.removeprefix(_DEVICE).split(","))
+    pieces = (piece.replace("_", ":", 1) for piece in folder.removeprefix(places.DEVICE).split(","))
     return "/".join(re.sub(r"^(device:.+)_(\d+)$", r"\1:\2", piece) for piece in pieces)
 
 
@@ -66,7 +65,7 @@ class _Folder:
             name = os.path.join(folder, entry.name)
             if match := _METADATA.fullmatch(entry.name):
                 self._starts.append((int(match["time"]), self._facts(name)))
-            elif entry.name.startswith(_DEVICE):
+            elif entry.name.startswith(places.DEVICE):
                 self._add_device(name, entry)
         if self._strangers:
             more = f", and so are {len(self._strangers) - 1:,} more" * bool(self._strangers[1:])

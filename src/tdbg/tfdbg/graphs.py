@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from tdbg.tfdbg.tensors import Shape
 from tdbg.tfdbg.wire import BOOL, BYTES, FLOAT, INT, STRING, Bytes, field, optional, repeated
 
+# How the names of the nodes begin that tfdbg puts into a graph.
+COPY_NODE, DEBUG_NODE = "__copy_", "__dbg_"
+
 
 @dataclass(slots=True)
 class Function:

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tdbg.tfdbg import tensors, wire
-from tdbg.tfdbg.graphs import AttrValue, ListValue, NodeDef
+from tdbg.tfdbg.graphs import COPY_NODE, DEBUG_NODE, AttrValue, ListValue, NodeDef
 from tdbg.tfdbg.spans import Spans
 from tdbg.tfdbg.tensors import Shape
 from tdbg.tfdbg.wire import Bytes, Malformed
 
 MOST_SLOTS = 10_000
-_COPY, _DEBUG = "__copy_", "__dbg_"
 _SLASHES = re.compile("//+")  # A dump's name is a path, which has one for several.
 _MOST_SHOWN = 8  # elements of an attribute that is a tensor
 
@@ -64,19 +63,21 @@ def read(graph: bytes) -> Partition:
     taken: dict[int, list[str]] = {}
     for owner, text in zip(owners.tolist(), _names(listed), strict=True):
         taken.setdefault(owner, []).append(text)
-    copied = {n: taken[at][0] for at, n in enumerate(names) if n.startswith(_COPY) and at in taken}
+    copied = {
+        n: taken[at][0] for at, n in enumerate(names) if n.startswith(COPY_NODE) and at in taken
+    }
     ops, bounded = [], set()
     for at, (name, (start, stop)) in enumerate(zip(names, nodes.bounds.tolist(), strict=True)):
         is_summary = types[at] == "DebugNumericSummary"
-        if name.startswith(_COPY) or (name.startswith(_DEBUG) and not is_summary):
+        if name.startswith(COPY_NODE) or (name.startswith(DEBUG_NODE) and not is_summary):
             continue
         op = Op(name, types[at], [], [], nodes.data[start:stop])
         for text in taken.get(at, ()):
             if not text.startswith("^"):
                 op.inputs.append(edge(copied.get(text, text)))
-            elif not text.startswith(_DEBUG, 1):
+            elif not text.startswith(DEBUG_NODE, 1):
                 op.controls.append(edge(copied.get(text[1:], text[1:])).node)
-        if not name.startswith(_DEBUG):
+        if not name.startswith(DEBUG_NODE):
             ops.append(op)
         elif _has_bounds(op):
             bounded.update(op.inputs)

@@ -6,7 +6,9 @@ import os
 from typing import NamedTuple
 
 OF_WRAPPER = "run_"  # DumpingDebugWrapperSession makes such a folder for each run.
-_V1, _V2 = ("_tfdbg_core_metadata_", "_tfdbg_device_"), "tfdbg_events."
+PREFIX = "_tfdbg_"  # of the names in version 1 that are no node's
+METADATA, DEVICE, GRAPH = (f"{PREFIX}{kind}_" for kind in ("core_metadata", "device", "graph"))
+_V1, _V2 = (METADATA, DEVICE), "tfdbg_events."
 _MOST_STRANGERS = 64  # folders that are looked into in vain
 
 

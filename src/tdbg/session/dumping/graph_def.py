@@ -14,7 +14,7 @@ from tdbg.sinks.debug import packing
 from tdbg.sinks.debug.parcels import Graph
 from tdbg.tfdbg import wire
 from tdbg.tfdbg.debug_ops import DebugOp
-from tdbg.tfdbg.graphs import Attr, AttrValue, GraphDef, ListValue, NodeDef
+from tdbg.tfdbg.graphs import DEBUG_NODE, Attr, AttrValue, GraphDef, ListValue, NodeDef
 
 _NODE = 1  # the field of a GraphDef
 _LARGEST_FLOAT = 3.4e38
@@ -48,7 +48,7 @@ class GraphWriter:
         for at in repeats.differences(self._arguments, arguments):
             text = segment.dump_json(arguments[at])
             node = self._starts[at] + _attr("_arguments", b"" if text in _NO_ARGUMENTS else text)
-            nodes[at] = packing.head(_NODE, len(node)) + node
+            nodes[at] = packing.field(_NODE, node)
         self._arguments = arguments
         if nodes != self._graph.nodes:
             self._graph = self._graph._replace(nodes=nodes)
@@ -112,7 +112,7 @@ def _debug_nodes(watched: Iterable[Watched], device: str) -> list[NodeDef]:
             if op.has_bounds:
                 values["lower_bound"] = AttrValue(f=_as_float32(op.lower_bound))
                 values["upper_bound"] = AttrValue(f=_as_float32(op.upper_bound))
-            name = f"__dbg_{key}_{counts[key]}_{op.name}"
+            name = f"{DEBUG_NODE}{key}_{counts[key]}_{op.name}"
             attributes = [Attr(key, value) for key, value in values.items()]
             nodes.append(NodeDef(name, op.name, [tensor], device, attributes))
             counts[key] += 1

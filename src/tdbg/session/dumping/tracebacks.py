@@ -33,15 +33,15 @@ class Tracebacks:
                 for frame in (stack := _shown(node.site)):
                     if frame not in frames:
                         frames[frame] = self._trace(frame, strings)
-                stacks[key] = _field(_CODE_DEF, b"".join(frames[f] for f in reversed(stack)))
+                stacks[key] = packing.field(_CODE_DEF, b"".join(frames[f] for f in reversed(stack)))
             entry = wire.encode(events.OpLogEntry(node.name)) + stacks[key]
-            entries.append(_field(_LOG_ENTRY, entry))
+            entries.append(packing.field(_LOG_ENTRY, entry))
         table = [events.IdToString(number, text) for text, number in strings.items()]
         log = b"".join([*entries, wire.encode(events.OpLog(id_to_string=table))])
         call = events.CallTraceback(
             _GRAPH_EXECUTION, json.dumps([[], fetches]), graph_version=next(self._versions)
         )
-        return wire.encode(call) + _field(_GRAPH_TRACEBACK, log)
+        return wire.encode(call) + packing.field(_GRAPH_TRACEBACK, log)
 
     def _trace(self, frame: Frame, strings: dict[str, int]) -> bytes:
         if frame.is_user and frame.file not in self.sources:
@@ -55,7 +55,3 @@ class Tracebacks:
 def _shown(site: Site) -> Stack:
     """The innermost frame of the user's is the line that tdbg shows, also for a backward op."""
     return site.stack if user_frame(site.stack) else site.stack + site.related
-
-
-def _field(number: int, content: bytes) -> bytes:
-    return packing.head(number, len(content)) + content

@@ -29,19 +29,15 @@ _HEAD = struct.Struct("<BQ")
 _POLL_SECONDS = 0.05
 _MESSAGES_AHEAD = 4
 _OPTIONS = [
-    (
-        "grpc.use_local_subchannel_pool",
-        1,
-    ),  # Or a new channel would wait out the last one's failure.
+    # Or a new channel would wait out the last one's failure.
+    ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),  # They would keep a copy of each stream.
     ("grpc.max_receive_message_length", 2**26),
     ("grpc.keepalive_time_ms", 360_000),  # A server may refuse more than one ping in five minutes.
 ]
-_DECLINED = (
-    "UNIMPLEMENTED",
-    "RESOURCE_EXHAUSTED",
-)  # A server need not take a call, or a large one.
+# A server need not take a call, or a large one.
+_DECLINED = ("UNIMPLEMENTED", "RESOURCE_EXHAUSTED")
 
 
 def send(line: socket.socket, kind: int, content: bytes = b"") -> None:

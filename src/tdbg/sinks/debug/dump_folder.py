@@ -17,15 +17,16 @@ from tdbg.recording import segment
 from tdbg.sinks.debug import packing
 from tdbg.sinks.debug.parcels import Lost, Opening, Output, Sink
 from tdbg.sinks.debug.union import UnionGraph
-from tdbg.tfdbg import metadata, urls, wire
+from tdbg.tfdbg import metadata, places, urls, wire
+from tdbg.tfdbg.graphs import COPY_NODE, DEBUG_NODE
 from tdbg.tfdbg.wire import Bytes
 
-_PREFIX = "_tfdbg_"
 _DRAFT = ".draft"
 # TensorFlow takes the last graph that it meets, and enters subfolders last.
-_UNION = f"_all_steps/{_PREFIX}graph_hash0_0"
+_UNION = f"_all_steps/{places.GRAPH}hash0_0"
 _LONGEST_PART = 180  # bytes, which leaves room for the slot, the op and the time
-_UNSAFE = re.compile(rf"[\x00-\x1f\\%\ud800-\udfff]|^\.(?=\.?$)|^(?={_PREFIX}|__dbg_|__copy_)_")
+_RESERVED = f"{places.PREFIX}|{DEBUG_NODE}|{COPY_NODE}"
+_UNSAFE = re.compile(rf"[\x00-\x1f\\%\ud800-\udfff]|^\.(?=\.?$)|^(?={_RESERVED})_")
 _VALUES = (4, 8)  # the fields of a TensorProto that count towards the limit
 
 
@@ -46,8 +47,7 @@ class _DiskUsage:
 
 
 usage = _DiskUsage()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=usage.reset)
+os.register_at_fork(after_in_child=usage.reset)
 
 
 class FolderSink(Sink):
@@ -85,17 +85,17 @@ class FolderSink(Sink):
     def _write_opening(self) -> None:
         opening, graph = self._opening, self._opening.graph
         if not self._root:
-            self._device = f"{_PREFIX}device_{opening.device.replace('/', ',').replace(':', '_')}"
+            self._device = f"{places.DEVICE}{opening.device.replace('/', ',').replace(':', '_')}"
             self._root = self._claim()
         self._union.add(graph)
         self._write_union()
         if graph.nodes is not self._graph:
             data = graph.encoded()
-            name = f"{self._device}/{_PREFIX}graph_hash{packing.graph_hash(data)}_{opening.time}"
+            name = f"{self._device}/{places.GRAPH}hash{packing.graph_hash(data)}_{opening.time}"
             self._write(name, [packing.graph_event(data, opening.time)])
             self._graph = graph.nodes
         index, text = opening.facts.session_run_index, metadata.encode(opening.facts)
-        name = f"{_PREFIX}core_metadata_sessionrun{index:014d}_{opening.time}"
+        name = f"{places.METADATA}sessionrun{index:014d}_{opening.time}"
         self._write(name, [packing.metadata_event(text, opening.time)])
         self._is_begun = True
 
@@ -108,7 +108,7 @@ class FolderSink(Sink):
     def _claim(self) -> str:
         """Of those that make the same folder at once, only one succeeds."""
         os.makedirs(self._given, 0o700, exist_ok=True)
-        if not self._rank and not any(n.startswith(_PREFIX) for n in os.listdir(self._given)):
+        if not self._rank and not any(n.startswith(places.PREFIX) for n in os.listdir(self._given)):
             with contextlib.suppress(FileExistsError):
                 os.mkdir(os.path.join(self._given, self._device), 0o700)
                 return self._given

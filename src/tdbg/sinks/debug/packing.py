@@ -29,6 +29,10 @@ def head(number: int, size: int) -> bytes:
     return wire.varint(number << 3 | wire.SIZED) + wire.varint(size)
 
 
+def field(number: int, content: bytes) -> bytes:
+    return head(number, len(content)) + content
+
+
 def tensor(array: Array) -> Bytes:
     """As `tensors.encode`, with one copy whatever the strides."""
     start = _start(array.dtype, array.shape)

@@ -12,7 +12,8 @@ from collections.abc import Callable
 
 from tdbg.sinks.debug.parcels import Graph
 from tdbg.tfdbg import wire
-from tdbg.tfdbg.graphs import GraphDef, NodeDef
+from tdbg.tfdbg.graphs import DEBUG_NODE, GraphDef, NodeDef
+from tdbg.tfdbg.partitions import edge
 
 
 class UnionGraph:
@@ -33,9 +34,9 @@ class UnionGraph:
             return
         self._names = graph.names
         for name, data in zip(graph.names, graph.nodes, strict=True):
-            if name not in self._nodes and not name.startswith("__dbg_"):
+            if name not in self._nodes and not name.startswith(DEBUG_NODE):
                 (self._nodes[name],) = wire.decode(GraphDef, data).node
-                for tensor in map(_tensor, self._nodes[name].input):
+                for tensor in map(edge, self._nodes[name].input):
                     self._readers.setdefault(tensor, []).append(name)
                 self._encode(name, data)
 
@@ -47,7 +48,7 @@ class UnionGraph:
         self._dumped_nodes.add(node)
         for name in self._dumped_nodes.intersection(self._readers.pop((node, slot), ())):
             reader = self._nodes[name]
-            others = [x for x in reader.input if x[0] == "^" or _tensor(x) != (node, slot)]
+            others = [x for x in reader.input if x[0] == "^" or edge(x) != (node, slot)]
             reader.input = [*others, f"^{node}"]
             self._encode(name)
 
@@ -66,10 +67,5 @@ class UnionGraph:
     def _renamed_input(self, text: str) -> str:
         if text.startswith("^"):
             return f"^{self._rename(text[1:])}"
-        node = _tensor(text)[0]
+        node = edge(text).node
         return self._rename(node) + text[len(node) :]
-
-
-def _tensor(text: str) -> tuple[str, int]:
-    node, colon, slot = text.rpartition(":")
-    return (node, int(slot)) if colon and slot.isdecimal() else (text, 0)
