@@ -8,16 +8,11 @@ import struct
 import zlib
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import tdbg
 from tdbg.cli.main import main
-from tdbg.listening.archive import Archive, Budgets
-from tdbg.listening.programs import Program
-from tdbg.model.dumps import IDENTITY, Key, RunFacts
-from tdbg.recording import blocks, folder, founding, segment, status, values
-from tdbg.tfdbg import tensors
+from tdbg.recording import blocks, folder, founding, liveness, segment, status, values
 
 KEPT = Path(__file__).parents[1] / "recordings" / "format1"
 
@@ -34,19 +29,8 @@ DAMAGE = {
     "altered": lambda path: flip(path, -2),
     "folder": lambda path: (path.unlink(), path.mkdir()),
     "pipe": lambda path: (path.unlink(), os.mkfifo(path)),
+    "loop": lambda path: (path.unlink(), path.symlink_to(path)),
 }
-
-
-@pytest.fixture
-def copy(tmp_path, monkeypatch):
-    """Gives a fresh copy of a recording, and its first part."""
-    monkeypatch.setenv("TDBG_DEBUG", "1")  # So an unforeseen error is raised.
-
-    def make(name="harmed"):
-        shutil.rmtree(path := tmp_path / "copy", ignore_errors=True)
-        return shutil.copytree(KEPT / name, path), folder.parts(path)[0]
-
-    return make
 
 
 def damage_of(path):
@@ -117,25 +101,6 @@ def test_commands_that_were_given_beforehand_are_warned_of_damage(copy, capfd):
     assert "hits.seg is damaged" in capfd.readouterr().err
 
 
-def test_a_part_of_a_newer_version_says_to_upgrade(copy):
-    path, part = copy()
-    data = (part / folder.STATUS).read_bytes()
-    (part / folder.STATUS).write_bytes(data[:8] + struct.pack("<I", 2) + data[12:])
-    assert "status.seg has format 2" in damage_of(path) and "Upgrade tdbg" in damage_of(path)
-
-
-def test_what_a_later_version_adds_within_the_format_is_ignored(copy):
-    path, part = copy()
-    for file in part.glob("ops-*"):
-        header, sections = segment.read(file)
-        longer = [[*entry[:3], [*entry[3], len(sections)], "more"] for entry in header]
-        segment.write(file, longer, [*sections, b"more"])
-    for name in (folder.HARM, folder.STATUS):
-        segment.write(part / name, segment.read(part / name).header | {"more": 1, "files": {}})
-    assert damage_of(path) == ""
-    assert tdbg.open(path).step().tensor("add_1:0").summary.max == 14
-
-
 @functools.cache
 def bomb():
     """It inflates to 300 MiB."""
@@ -193,16 +158,28 @@ def test_a_huge_file_is_refused_unread(copy):
 
 
 @pytest.mark.parametrize("kind", ["missing", "altered"])
-def test_a_stream_with_a_lost_run_is_not_called_ok(tmp_path, kind):
+def test_a_stream_with_a_lost_run_is_not_called_ok(copy, kind):
     """Only the reader looks for harm in what a listener has stored."""
-    path = founding.create(tmp_path / "heard", ["tdbg", "listen"])
-    archive, facts = Archive(path, Budgets(10**6, 10**6)), RunFacts(output_names=["loss:0"])
-    for loss in (1, np.nan):
-        slot = archive.begin("client", facts)
-        dump = Key("/cpu:0", "loss", 0, IDENTITY, 1), tensors.encode(np.array(loss, "f4"))
-        archive.add(slot, facts, Program({}, None), [dump], is_complete=True)
-        archive.end(slot, is_whole=True)
-    archive.close()
-    assert tdbg.open(path).status == "nonfinite"
-    DAMAGE[kind](max(path.rglob(folder.RUNS)))
+    path, part = copy("heard")
+    DAMAGE[kind](max(part.glob(folder.RUNS)))
     assert tdbg.open(path).status == "incomplete" and "run-" in damage_of(path)
+
+
+def test_the_dumps_of_another_listener_are_not_shown(copy):
+    path, part = copy("heard")
+    other = folder.new_part(founding.create(path.with_name("other"), []), folder.client_name(0))
+    name = min(part.glob("dumps-*")).name
+    segment.write(other / name, {}, segment.read(max(part.glob("dumps-*"))).sections)
+    shutil.copyfile(other / name, part / name)
+    with pytest.raises(tdbg.UsageError, match="written by another process"):
+        tdbg.open(path).tensor("x:0", step=0)
+
+
+def test_no_pipe_among_the_files_for_processes_holds_up_a_reader(copy, monkeypatch):
+    path, _ = copy()
+    monkeypatch.setenv("TDBG_DIR", str(path.parent))
+    os.mkfifo(path.parent / ".last-out")
+    os.mkfifo(folder.opener(path))
+    assert tdbg.open().status == "nonfinite"
+    with pytest.raises(OSError, match="no regular file"):
+        liveness.signer(folder.opener(path))

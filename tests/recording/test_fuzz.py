@@ -31,7 +31,15 @@ from tdbg.ui.web.desk import Desk
 
 KEPT = Path(__file__).parents[1] / "recordings" / "format1"
 SEEDS = range(*map(int, os.environ.get("TDBG_FUZZ", "0:25").split(":")))
-OTHER = {"harmed": "failed", "failed": "harmed", "job": "job"}
+# For each recording: another to compare it with, and a node to ask for in place of sqrt_1.
+CASES = {
+    "harmed": ("failed", "sqrt_1"),
+    "failed": ("harmed", "sqrt_1"),
+    "stopped": ("harmed", "mul_2"),
+    "heard": ("harmed", "loss"),
+    "job": ("relayed", "sqrt_1"),
+    "relayed": ("job", "mul_1"),
+}
 SAMPLED = 12  # of the commands and routes, for each seed
 
 pytestmark = pytest.mark.filterwarnings("ignore:replay of")
@@ -59,19 +67,22 @@ def shown(view):
     return json.dumps(json_ui.strict(view.data))
 
 
-def readings(path, other, rng):
+def readings(path, name, rng):
     """Ways to read a recording, by name."""
     shell = functools.cache(lambda: Shell(path))
     desk = functools.cache(lambda: Desk(Shell(path)))
-    some = {line: lambda line=line: shown(shell().run(line)) for line in LINES}
-    for name in ROUTES:
-        route = routes.all_routes()[name]
-        some[f"api/{name}"] = lambda route=route: route.answer(desk(), FIELDS)
+    other, node = CASES[name]
+    lines = [line.replace("sqrt_1", node) for line in LINES]
+    fields = {key: text.replace("sqrt_1", node) for key, text in FIELDS.items()}
+    some = {line: lambda line=line: shown(shell().run(line)) for line in lines}
+    for key in ROUTES:
+        route = routes.all_routes()[key]
+        some[f"api/{key}"] = lambda route=route: route.answer(desk(), fields)
     some["page"] = lambda: single_file.page(Shell(path).cursor)
     some["repro"] = lambda: Reproducer(Job(path))
     return {
         "report": lambda: shown(report(path, full=True)),
-        "diff": lambda: str(tdbg.diff(other, path)),
+        "diff": lambda: str(tdbg.diff(KEPT / other, path)),
         "python": lambda: walk(tdbg.open(path)),
         **dict(rng.sample(sorted(some.items()), SAMPLED)),
     }
@@ -94,8 +105,8 @@ def values(recording):
 
 
 @functools.cache
-def truth(name):
-    recording = tdbg.open(KEPT / name)
+def truth(name, rank=None):
+    recording = tdbg.open(KEPT / name, rank=rank)
     return recording.origin, values(recording)
 
 
@@ -165,15 +176,16 @@ def files_of(folder):
 
 def damaged_copy(tmp_path, rng, pattern):
     """Each kind of file is as likely as any other."""
-    name = rng.choice(["harmed", "harmed", "failed", "job"])
+    name = rng.choice(["harmed", *CASES])
     shutil.rmtree(copy := tmp_path / "copy", ignore_errors=True)
     files = [path for path in files_of(shutil.copytree(KEPT / name, copy)) if path.match(pattern)]
-    kind = rng.choice([*sorted({path.name[:4] for path in files}), "ops-r", "ops-r", "stat"])
+    favoured = ["run-" if name == "heard" else "ops-r"] * 2
+    kind = rng.choice([*sorted({path.name[:4] for path in files}), *favoured, "stat"])
     return name, copy, rng.choice([path for path in files if path.name.startswith(kind)])
 
 
 def crashes(copy, name, rng):
-    for label, read in readings(copy, KEPT / OTHER[name], rng).items():
+    for label, read in readings(copy, name, rng).items():
         try:
             read()
         except tdbg.UsageError:
@@ -184,17 +196,17 @@ def crashes(copy, name, rng):
 
 
 def lies(copy, name):
-    origin, known = truth(name)
+    origin, _ = truth(name)
     with contextlib.suppress(tdbg.UsageError):
         recording = tdbg.open(copy)
         if recording.status == "ok":
             yield "it is called ok"
-        if name != "job" or recording.rank == origin.rank:
-            yield from (f"{k} is wrong" for k, v in values(recording).items() if known[k] != v)
+        _, known = truth(name, recording.rank)
+        yield from (f"{k} is wrong" for k, v in values(recording).items() if known[k] != v)
         if name == "harmed" and recording.origin.node != origin.node:
             yield "the origin is wrong"
     with contextlib.suppress(tdbg.UsageError):
-        if name != "job" and tdbg.diff(KEPT / OTHER[name], copy).data["same"]:
+        if tdbg.diff(KEPT / CASES[name][0], copy).data["same"]:
             yield "two runs that differ are called the same"
 
 
@@ -208,7 +220,7 @@ def test_each_reading_works_on_a_sound_recording():
     everything = random.Random()
     everything.sample = lambda items, _: items
     refused = []
-    for label, read in readings(KEPT / "harmed", KEPT / "failed", everything).items():
+    for label, read in readings(KEPT / "harmed", "harmed", everything).items():
         try:
             read()
         except tdbg.UsageError as error:

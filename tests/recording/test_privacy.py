@@ -1,6 +1,7 @@
 """A recording holds source code and data, so it is its owner's alone."""
 
 import os
+import shlex
 import stat
 import zlib
 
@@ -58,6 +59,20 @@ def test_variables_on_the_command_line_are_left_out(lax_umask, tmp_path, monkeyp
     assert folder.manifest(path)["command"][2:] == ["TOKEN=...", "python", "a.py", "lr=1"]
     assert (path / ".gitignore").read_text() == "*\n"
     assert not open_to_others(path, *path.rglob("*"))
+
+
+@pytest.mark.parametrize(
+    ("line", "stored"),
+    [
+        ("env -u A token='x y' python a.py LR=1", "env -u A token=... python a.py LR=1"),
+        ("sudo TOKEN=x.py torchrun --nnodes=2 a.py", "sudo TOKEN=... torchrun --nnodes=2 a.py"),
+        ("srun --export=ALL,TOKEN=x train lr=1", "srun --export=ALL,TOKEN=... train lr=1"),
+        ("""bash -lc 'TOKEN="x y" python a.py'""", "bash -lc 'TOKEN=... python a.py'"),
+    ],
+)
+def test_so_are_those_that_other_wrappers_set(tmp_path, line, stored):
+    path = founding.create(tmp_path / "rec", shlex.split(line))
+    assert folder.manifest(path)["command"] == shlex.split(stored)
 
 
 def test_what_is_exported_is_private_unless_the_file_was_there(lax_umask, train, tmp_path):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tdbg.recording import folder
+from tdbg.recording import folder, sources
 from tdbg.recording.part import Part
 
 PROGRAM = """\
@@ -55,6 +55,11 @@ def test_the_source_that_ran_is_shown_after_it_is_edited_or_deleted(record_scrip
 def test_a_script_that_is_deleted_during_the_run_is_still_shown(record_script):
     run = record_script(PROGRAM.replace("; loss", "\nimport os; os.remove(__file__)\nloss"))
     assert underlined(run.text) == "größe.log()"
+
+
+def test_a_module_with_a_comment_that_is_not_in_its_encoding_keeps_its_text(tmp_path):
+    (module := tmp_path / "old.py").write_bytes(b"# Jos\xe9\r\nx = 1\n")
+    assert sources.snapshot(str(module)).lines == ["# Jos\ufffd", "x = 1"]
 
 
 def test_names_that_are_not_utf8_work_in_the_c_locale(tmp_path):

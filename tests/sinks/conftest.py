@@ -12,9 +12,9 @@ SITE = Site("ones", "aten.ones.default", Kind.COMPUTE, Trait.NONE, (), "", (), (
 LAYOUT = Layout("float32", ())
 
 
-def _block(step, nodes=100):
+def _block(step, nodes=100, serial=None):
     return Columns(
-        serial=step,
+        serial=step if serial is None else serial,
         step=step,
         sites=[SITE] * nodes,
         stages=[Stage.FORWARD] * nodes,

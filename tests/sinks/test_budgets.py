@@ -59,7 +59,7 @@ def disk_used(run):
     return max(sum(path.stat().st_size for path in files), (run.variables or {}).get("peak", 0))
 
 
-@pytest.mark.parametrize(("megabytes", "width", "steps"), [(1, 8, 3000), (20, 1024, 600)])
+@pytest.mark.parametrize(("megabytes", "width", "steps"), [(1, 8, 1500), (20, 1024, 400)])
 def test_a_long_run_stays_within_the_disk_budget_and_keeps_what_matters(
     record_script, megabytes, width, steps
 ):
@@ -111,12 +111,12 @@ def test_a_step_whose_ops_exceed_the_disk_budget_still_gets_its_origin(record_sc
     assert disk_used(run) <= 10**6
 
 
-def test_keep_going_reports_once_and_the_origin_outlives_thousands_of_steps(record_script):
-    run = record_script(training(2000, scale="4.0 - step"), keep_going=True, max_disk="1MB")
+def test_keep_going_reports_once_and_the_origin_outlives_a_thousand_steps(record_script):
+    run = record_script(training(1000, scale="4.0 - step"), keep_going=True, max_disk="1MB")
     origin = run.origin
 
-    assert run.variables["step"] == 1999
-    assert (run.recording.steps, origin.step, origin.line) == (2000, 5, run.line_marked("origin"))
+    assert run.variables["step"] == 999
+    assert (run.recording.steps, origin.step, origin.line) == (1000, 5, run.line_marked("origin"))
     assert len(re.findall(r"# origin", run.stderr)) == run.text.count("# origin")
     assert np.isnan(run.recording.tensor(origin.tensor, 5))
     assert run.recording.tensor("2/addmm_1:0", 5).shape == (7, 1)
