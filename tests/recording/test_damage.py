@@ -80,6 +80,14 @@ def test_dumps_that_have_changed_places_are_not_shown(copy):
         tdbg.open(path).tensor("sqrt_1:0", step=0)
 
 
+@pytest.mark.parametrize("put", [Path.touch, os.mkfifo, lambda path: path.symlink_to(path)])
+def test_a_part_that_is_no_folder_any_more_is_not_taken_for_an_idle_run(copy, put):
+    path, part = copy()
+    shutil.rmtree(part)
+    put(part)
+    assert "its folder cannot be read" in damage_of(path)
+
+
 def test_a_renamed_part_is_still_sound(copy):
     path, part = copy()
     part.rename(part.with_name("mine"))

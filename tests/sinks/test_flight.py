@@ -14,7 +14,7 @@ def test_a_step_is_thinned_whole_or_its_rest_would_get_the_first_names(
 ):
     sink = new_sink(recording, max_disk=10**6)
     sink.open()
-    for serial in range(150):
+    for serial in range(201):
         sink.add_block(block(serial // 3, nodes=40, serial=serial), [])
         if serial % blocks_a_flush == 0:
             sink.flush()

@@ -105,7 +105,7 @@ def parts(path: Path) -> list[Path]:
         return [path]
     try:
         with os.scandir(path / PARTS) as found:
-            names = [each.name for each in found if each.is_dir() and not each.name.startswith(".")]
+            names = [each.name for each in found if _is_part(each)]
         return [path / PARTS / name for name in sorted(names)]
     except (FileNotFoundError, NotADirectoryError):
         return []
@@ -192,6 +192,12 @@ def shown(path: str | os.PathLike[str]) -> str:
     except (ValueError, OSError):
         return os.fspath(path)
     return os.path.join(os.curdir, relative) if relative.startswith("-") else relative
+
+
+def _is_part(entry: os.DirEntry[str]) -> bool:
+    """What has a part's name and is no folder counts too, so that its loss is told."""
+    is_named_so = _MARK.fullmatch(entry.name[-9:]) is not None
+    return not entry.name.startswith(".") and (is_named_so or entry.is_dir())
 
 
 def _marked(name: str) -> str:
