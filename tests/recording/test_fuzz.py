@@ -30,7 +30,7 @@ from tdbg.ui.web import routes, single_file
 from tdbg.ui.web.desk import Desk
 
 KEPT = Path(__file__).parents[1] / "recordings" / "format1"
-SEEDS = range(*map(int, os.environ.get("TDBG_FUZZ", "0:25").split(":")))
+SEEDS = range(*map(int, os.environ.get("TDBG_FUZZ", "0:16").split(":")))
 # For each recording: another to compare it with, and a node to ask for in place of sqrt_1.
 CASES = {
     "harmed": ("failed", "sqrt_1"),

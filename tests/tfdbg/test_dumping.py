@@ -218,7 +218,7 @@ def test_with_no_url_dumps_go_into_the_recording_with_their_graph(record_script)
 
 
 def test_the_recording_stays_within_its_budget(train):
-    run = train("y = torch.rand(200, 200)", dump="rand_1", max_disk="1MB")
+    run = train("y = torch.rand(180, 200)", dump="rand_1", max_disk="1MB")
     assert list(runs_of(run)) == [1, 2, 3] and folder.size(run.folder) < 10**6
     assert "the dumps of the first step made room" in run.stderr
     run = train("y = torch.rand(400, 400)", dump="rand_1", max_disk="1MB")

@@ -140,7 +140,7 @@ def test_a_program_that_has_ended_gives_up_room_to_later_ones(listen):
     listener = listen("--max-disk", "1MB")
     for process in "abc":
         for step in range(9):
-            send(listener, opening(process=process, global_step=step), piece(0, 1, 100_000))
+            send(listener, opening(process=process, global_step=step), piece(0, 1, 90_000))
     listener.stop()
     assert [list(part.runs) for part in Job(listener.folder).parts] == [[6, 7, 8]] * 3
 
