@@ -69,7 +69,7 @@ def test_a_small_disk_is_spared_a_full_one_outlasted_and_a_read_only_one_refused
     run = with_trainer.run(*IN_OWN_MOUNTS, "sh", "-c", commands, sys.executable)
     assert run.stdout == "2\n3\n", run.stderr
     assert "cannot record to locked/rec: Read-only file system" in run.stderr
-    assert run.stderr.count("not stored until there is room (No space left on device)") == 1
+    assert run.stderr.count("not stored while writing fails (No space left on device)") == 1
     assert "cannot be written" not in run.stderr
     origin = tdbg.open(with_trainer.recording).origin
     assert (origin.step, origin.op) == (999, "sqrt")

@@ -39,7 +39,8 @@ def test_a_failure_costs_one_warning_and_changes_no_result(run_spoiled, with_tra
     plain = with_trainer.python("train.py")
 
     assert (run.returncode, run.stdout) == (0, plain.stdout)
-    _, warning = run.stderr.splitlines()
+    _, *outlasted, warning = run.stderr.splitlines()
+    assert len(outlasted) == (fault == FULL_DISK)  # It is given up only at the end.
     assert "recording stopped, and the program goes on" in warning
     assert why in warning
     assert fault == NO_FOLDER or tdbg.open(with_trainer.recording).status == "incomplete"

@@ -17,7 +17,7 @@ from tdbg.model.hits import Halt, Tally
 from tdbg.model.outcome import Finding
 from tdbg.recording import folder
 from tdbg.recording.part import Part
-from tdbg.recording.segment import MALFORMED, Damaged
+from tdbg.recording.segment import MALFORMED, Damaged, complaint
 
 
 class Job:
@@ -174,9 +174,9 @@ class Job:
         try:
             if part is not None and part.found_harm and (stored := part.verdict()) is not None:
                 return Verdict.from_json(stored)
-        except MALFORMED:
+        except MALFORMED as error:
             assert part is not None
-            part.note(f"{folder.VERDICT} is damaged: its content is not valid.")
+            part.note(complaint(folder.VERDICT, error))
         if part is None or part.harm is None:
             if self.status == "nonfinite":
                 raise Damaged(
@@ -201,4 +201,6 @@ def _place(finding: Finding) -> tuple[object, ...]:
 
 def _read(path: Path) -> list[Part]:
     paths = folder.parts(path)
+    if not paths and not (path / folder.PARTS).is_dir():
+        raise Damaged(f"{folder.shown(path)} is damaged: it has no folder {folder.PARTS}.")
     return [Part(each, lazily=len(paths) > 1) for each in paths]

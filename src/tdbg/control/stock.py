@@ -13,10 +13,8 @@ from pathlib import Path
 
 from tdbg.errors import UsageError
 from tdbg.recording import folder, segment, status
-from tdbg.recording.liveness import is_alive
+from tdbg.recording.liveness import is_alive, signer
 
-_PARTS = "parts"
-_MANIFEST = "recording.json"
 _IGNORE = ".gitignore"
 _SUFFIXES = (".seg", ".safetensors")
 # A process on another host cannot be asked, and may be hung or suspended for long.
@@ -27,7 +25,7 @@ class Entry:
     def __init__(self, path: Path) -> None:
         """Raises UsageError unless it is surely a recording of ours."""
         self.path, manifest = path, folder.manifest(path)
-        if folder.DUMP in manifest or not os.path.isfile(path / _MANIFEST):
+        if folder.DUMP in manifest or not os.path.isfile(path / folder.MANIFEST):
             raise UsageError(f"{folder.shown(path)} is not a whole recording of tdbg's own.")
         self.command: list[str] = manifest["command"]
         try:
@@ -52,8 +50,8 @@ class Entry:
     def is_being_written(self) -> bool:
         writers = []
         with contextlib.suppress(OSError, ValueError):
-            pid, _, host = (opener := folder.opener(self.path)).read_text().partition(" ")
-            writers.append((host, int(pid), opener))
+            pid, host = signer(opener := folder.opener(self.path))
+            writers.append((host, pid, opener))
         for path in (part / folder.STATUS for part in folder.parts(self.path)):
             with contextlib.suppress(OSError, UsageError, *segment.MALFORMED):
                 if (known := status.read_status(path)).ending == "running":
@@ -79,10 +77,10 @@ class Entry:
 
     def remove(self) -> None:
         """The manifest goes last, so that what is left after a failure can be tried again."""
-        if (self.path / _PARTS).exists():
-            shutil.rmtree(self.path / _PARTS)
+        if (self.path / folder.PARTS).exists():
+            shutil.rmtree(self.path / folder.PARTS)
         (self.path / _IGNORE).unlink(missing_ok=True)
-        (self.path / _MANIFEST).unlink()
+        (self.path / folder.MANIFEST).unlink()
         self.path.rmdir()
 
 
@@ -95,7 +93,7 @@ def entries(home: Path) -> tuple[list[Entry], list[str]]:
     except OSError as error:
         raise UsageError(f"cannot list {folder.shown(home)}: {error.strerror}.") from None
     found, problems = [], []
-    for path in (path for path in paths if os.path.exists(path / _MANIFEST)):
+    for path in (path for path in paths if os.path.exists(path / folder.MANIFEST)):
         try:
             found.append(Entry(path))
         except UsageError as error:
@@ -104,8 +102,8 @@ def entries(home: Path) -> tuple[list[Entry], list[str]]:
 
 
 def _is_ours(names: tuple[str, ...], is_folder: bool) -> bool:
-    if names[0] != _PARTS:
-        return names in ((_MANIFEST,), (_IGNORE,)) and not is_folder
+    if names[0] != folder.PARTS:
+        return names in ((folder.MANIFEST,), (_IGNORE,)) and not is_folder
     if any(name.startswith(".") for name in names):  # drafts, and word between processes
         return True
     return len(names) <= 2 if is_folder else len(names) == 3 and names[2].endswith(_SUFFIXES)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tdbg.recording import folder, segment, status
-from tdbg.recording.liveness import is_alive
+from tdbg.recording.liveness import is_alive, signer
 
 _SILENCE = 300  # seconds with no new file, after which a process on another host counts as gone
 
@@ -82,7 +82,7 @@ def _is_open(recording: Path) -> bool:
     """A process on another host may take any time to come to an op, so it counts as alive."""
     path = folder.opener(recording)
     try:
-        pid, _, host = path.read_text().partition(" ")
-        return host != socket.gethostname() or is_alive(int(pid), path)
-    except (OSError, ValueError, OverflowError):
+        pid, host = signer(path)
+        return host != socket.gethostname() or is_alive(pid, path)
+    except (OSError, ValueError):
         return False
