@@ -1,6 +1,7 @@
 """A recording holds source code and data, so it is its owner's alone."""
 
 import os
+import shlex
 import stat
 import zlib
 
@@ -8,7 +9,7 @@ import pytest
 
 import tdbg
 from tdbg.cli.main import main
-from tdbg.recording import folder, segment
+from tdbg.recording import folder, founding, segment
 
 SECRET = os.urandom(8).hex()  # This file's own text is recorded.
 
@@ -50,12 +51,28 @@ def test_a_job_is_private_and_holds_no_variable(lax_umask, record_job, tmp_path)
 def test_variables_on_the_command_line_are_left_out(lax_umask, tmp_path, monkeypatch):
     monkeypatch.setenv("TDBG_DIR", str(tmp_path))
     monkeypatch.setenv("TDBG_JOB", SECRET)
-    shared = folder.manifest(folder.create(tmp_path / "shared", ["python"]))
+    shared = folder.manifest(founding.create(tmp_path / "shared", ["python"]))
     assert shared["job"] and SECRET not in str(shared)
-    path = folder.create(None, ["/usr/bin/env", "-i", f"TOKEN={SECRET}", "python", "a.py", "lr=1"])
+    path = founding.create(
+        None, ["/usr/bin/env", "-i", f"TOKEN={SECRET}", "python", "a.py", "lr=1"]
+    )
     assert folder.manifest(path)["command"][2:] == ["TOKEN=...", "python", "a.py", "lr=1"]
     assert (path / ".gitignore").read_text() == "*\n"
     assert not open_to_others(path, *path.rglob("*"))
+
+
+@pytest.mark.parametrize(
+    ("line", "stored"),
+    [
+        ("env -u A token='x y' python a.py LR=1", "env -u A token=... python a.py LR=1"),
+        ("sudo TOKEN=x.py torchrun --nnodes=2 a.py", "sudo TOKEN=... torchrun --nnodes=2 a.py"),
+        ("srun --export=ALL,TOKEN=x train lr=1", "srun --export=ALL,TOKEN=... train lr=1"),
+        ("""bash -lc 'TOKEN="x y" python a.py'""", "bash -lc 'TOKEN=... python a.py'"),
+    ],
+)
+def test_so_are_those_that_other_wrappers_set(tmp_path, line, stored):
+    path = founding.create(tmp_path / "rec", shlex.split(line))
+    assert folder.manifest(path)["command"] == shlex.split(stored)
 
 
 def test_what_is_exported_is_private_unless_the_file_was_there(lax_umask, train, tmp_path):

@@ -14,10 +14,8 @@ from pathlib import Path
 
 from tdbg.errors import UsageError
 from tdbg.recording import folder, segment, status
-from tdbg.recording.liveness import is_alive
+from tdbg.recording.liveness import is_alive, signer
 
-_PARTS = "parts"
-_MANIFEST = "recording.json"
 _IGNORE = ".gitignore"
 _OUR_FILE = re.compile(r"[a-z][a-z0-9-]*\.seg|values-[0-9]+\.safetensors")
 _HIDDEN_FOLDERS = (".seats", ".workers")
@@ -30,7 +28,7 @@ class Entry:
     def __init__(self, path: Path) -> None:
         """Raises UsageError unless it is surely a recording of ours."""
         self.path, manifest = path, folder.manifest(path)
-        if folder.DUMP in manifest or not os.path.isfile(path / _MANIFEST):
+        if folder.DUMP in manifest or not os.path.isfile(path / folder.MANIFEST):
             raise UsageError(f"{folder.shown(path)} is not a whole recording of tdbg's own.")
         self.command: list[str] = manifest["command"]
         try:
@@ -59,8 +57,8 @@ class Entry:
     def is_being_written(self) -> bool:
         writers = []
         with contextlib.suppress(OSError, ValueError):
-            pid, _, host = (opener := folder.opener(self.path)).read_text().partition(" ")
-            writers.append((host, int(pid), opener))
+            pid, host = signer(opener := folder.opener(self.path))
+            writers.append((host, pid, opener))
         for path in (part / folder.STATUS for part in folder.parts(self.path)):
             with contextlib.suppress(OSError, UsageError, *segment.MALFORMED):
                 if (known := status.read_status(path)).ending == "running":
@@ -94,10 +92,10 @@ class Entry:
     def remove(self) -> None:
         """The manifest goes last, so that what is left after a failure can be tried again."""
         path = self.path.resolve()  # A name such as `.` stops working on the way.
-        if (path / _PARTS).exists():
-            shutil.rmtree(path / _PARTS)
+        if (path / folder.PARTS).exists():
+            shutil.rmtree(path / folder.PARTS)
         (path / _IGNORE).unlink(missing_ok=True)
-        (path / _MANIFEST).unlink()
+        (path / folder.MANIFEST).unlink()
         path.rmdir()
 
 
@@ -110,7 +108,7 @@ def entries(home: Path) -> tuple[list[Entry], list[str]]:
     except OSError as error:
         raise UsageError(f"cannot list {folder.shown(home)}: {error.strerror}.") from None
     found, problems = [], []
-    for path in (path for path in paths if os.path.exists(path / _MANIFEST)):
+    for path in (path for path in paths if os.path.exists(path / folder.MANIFEST)):
         try:
             found.append(Entry(path))
         except UsageError as error:
@@ -120,11 +118,12 @@ def entries(home: Path) -> tuple[list[Entry], list[str]]:
 
 def _is_ours(path: Path, names: tuple[str, ...]) -> bool:
     """`names` lead to it from the recording's folder."""
+    if names == (_IGNORE,):
+        return path.is_file() and path.read_bytes() in (b"", b"*\n")
+    if names[0] != folder.PARTS:
+        return names == (folder.MANIFEST,)
     if path.is_dir():
-        is_part = len(names) == 2 and not path.name.startswith(".")
-        return names[0] == _PARTS and (len(names) == 1 or is_part or path.name in _HIDDEN_FOLDERS)
-    if names[0] != _PARTS:
-        return names == (_MANIFEST,) or (names == (_IGNORE,) and path.read_bytes() in (b"", b"*\n"))
+        return path.name in _HIDDEN_FOLDERS if path.name.startswith(".") else len(names) <= 2
     if any(name.startswith(".") for name in names):  # drafts, and word between processes
         return True
     return len(names) == 3 and bool(_OUR_FILE.fullmatch(path.name))
