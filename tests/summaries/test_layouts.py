@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tdbg.model.dtypes import NUMPY_DTYPES
 from tdbg.model.summary import Summary
 from tdbg.summaries import reader, summarize
-from tdbg.summaries.layout import Layout, simplify
+from tdbg.summaries.walk import Walk, simplify
 
 SEEDED = settings(derandomize=True, database=None, deadline=None)
 
@@ -96,4 +96,4 @@ def test_row_does_not_depend_on_alignment(kernel, dtype):
 
 
 def test_permuted_flipped_and_broadcast_tensor_becomes_one_run():
-    assert simplify((4, 1, 5, 2, 3), (4, 999, 0, 48, -16), 4) == Layout((24,), (4,), -32, 5)
+    assert simplify((4, 1, 5, 2, 3), (4, 999, 0, 48, -16), 4) == Walk((24,), (4,), -32, 5)

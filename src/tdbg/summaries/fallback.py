@@ -13,7 +13,7 @@ import numpy as np
 
 from tdbg.model.dtypes import Array
 from tdbg.model.summary import ROW
-from tdbg.summaries.layout import Layout
+from tdbg.summaries.walk import Walk
 
 # Small enough for the float64 temporaries to stay in cache.
 _CHUNK = 1 << 15
@@ -26,25 +26,25 @@ class Plan:
     """The counterpart of the extension's `Plan`."""
 
     dtype: np.dtype[Any]
-    layout: Layout
+    walk: Walk
 
     def read(self, address: int, /) -> bytes:
         totals = _Totals()
-        if 0 not in self.layout.shape:
+        if 0 not in self.walk.shape:
             with np.errstate(all="ignore"):
                 for chunk in _chunks(self._view(address)):
                     totals.add(_as_float64(chunk))
-        return totals.pack(self.layout.repeats)
+        return totals.pack(self.walk.repeats)
 
     def _view(self, address: int) -> Array:
         if address == 0:
             raise ValueError("a tensor with elements cannot be at address 0")
         interface = {
             "version": 3,
-            "data": (address + self.layout.offset, True),
+            "data": (address + self.walk.offset, True),
             "typestr": f"|V{self.dtype.itemsize}",
-            "shape": self.layout.shape,
-            "strides": self.layout.strides,
+            "shape": self.walk.shape,
+            "strides": self.walk.strides,
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface)).view(self.dtype)
 

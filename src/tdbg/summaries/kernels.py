@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from tdbg.model.dtypes import NUMPY_DTYPES
 from tdbg.summaries import fallback
-from tdbg.summaries.layout import Layout
+from tdbg.summaries.walk import Walk
 
 Reader = Callable[[int], bytes]
 
@@ -20,7 +20,7 @@ else:
 
 # Fastest first.
 AVAILABLE = (*_COMPILED, "numpy")
-KERNEL = AVAILABLE[0] if os.environ.get("TDBG_NO_KERNEL", "") in ("", "0") else "numpy"
+KERNEL = "numpy" if os.environ.get("TDBG_NO_KERNEL") else AVAILABLE[0]
 
 
 def use_threads(pool: object) -> None:
@@ -29,8 +29,8 @@ def use_threads(pool: object) -> None:
         _kernel.use_threads(pool)
 
 
-def plan(kernel: str, dtype: str, layout: Layout) -> Reader:
+def plan(kernel: str, dtype: str, walk: Walk) -> Reader:
     if kernel == "numpy":
-        return fallback.Plan(NUMPY_DTYPES[dtype], layout).read
+        return fallback.Plan(NUMPY_DTYPES[dtype], walk).read
     # The interpreter has a fast path for calls to a built-in method with one argument.
-    return _kernel.Plan(kernel, dtype, *layout).read
+    return _kernel.Plan(kernel, dtype, *walk).read

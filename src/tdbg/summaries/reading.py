@@ -9,7 +9,7 @@ import numpy as np
 from tdbg.model.dtypes import ITEMSIZES, Array
 from tdbg.model.summary import Summary
 from tdbg.summaries import fallback, kernels
-from tdbg.summaries.layout import simplify
+from tdbg.summaries.walk import simplify
 
 
 def reader(
@@ -23,19 +23,19 @@ def reader(
     if dtype not in ITEMSIZES:
         raise ValueError(f"cannot summarize elements of type {dtype!r}")
     itemsize = ITEMSIZES[dtype]
-    layout = simplify(shape, [stride * itemsize for stride in strides], itemsize)
-    return kernels.plan(_kernel, dtype, layout)
+    walk = simplify(shape, [stride * itemsize for stride in strides], itemsize)
+    return kernels.plan(_kernel, dtype, walk)
 
 
 def summarize(array: Array, *, _kernel: str = kernels.KERNEL) -> Summary:
     """The summary of an array of numbers."""
     array = np.asarray(array)
-    layout = simplify(array.shape, array.strides, array.itemsize)
+    walk = simplify(array.shape, array.strides, array.itemsize)
     if array.dtype.isnative and (name := array.dtype.name) in ITEMSIZES:
-        read = kernels.plan(_kernel, name, layout)
+        read = kernels.plan(_kernel, name, walk)
     elif np.can_cast(array.dtype, np.complex128, "same_kind"):
         # Swapped bytes, long double and the rarer ml_dtypes: NumPy knows how to convert them.
-        read = fallback.Plan(array.dtype, layout).read
+        read = fallback.Plan(array.dtype, walk).read
     else:
         raise ValueError(f"cannot summarize elements of type {str(array.dtype)!r}")
     return Summary.unpack(read(array.ctypes.data))

@@ -18,7 +18,7 @@ from tdbg.frameworks.torch.gpu import triton_kernel as kernel
 from tdbg.model.dtypes import NUMPY_DTYPES
 from tdbg.model.layout import Layout
 from tdbg.model.summary import ROW
-from tdbg.summaries.layout import simplify
+from tdbg.summaries.walk import simplify
 
 _MOST_DIMENSIONS = 4
 _MOST_STRIDED = 2**31  # elements, whose indices the kernel divides in 32 bits

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Layout(NamedTuple):
+class Walk(NamedTuple):
     """At least one dimension, outermost first. Strides and the offset are in bytes."""
 
     shape: tuple[int, ...]
@@ -16,14 +16,14 @@ class Layout(NamedTuple):
     repeats: int  # how many elements of the tensor each visited one stands for
 
 
-def simplify(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> Layout:
+def simplify(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> Walk:
     """Flip, sort and join dimensions, which is allowed because a summary ignores order."""
     if len(shape) != len(strides):
         raise ValueError(f"shape has {len(shape)} dimensions, but strides has {len(strides)}")
     if shape and min(shape) < 0:
         raise ValueError(f"shape {tuple(shape)} has a negative size")
     if 0 in shape:
-        return Layout((0,), (itemsize,), 0, 1)
+        return Walk((0,), (itemsize,), 0, 1)
 
     offset, repeats, count, extent = 0, 1, 1, itemsize
     dims = []
@@ -47,4 +47,4 @@ def simplify(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> Lay
         else:
             sizes.append(size)
             steps.append(stride)
-    return Layout(tuple(sizes[::-1]), tuple(steps[::-1]), offset, repeats)
+    return Walk(tuple(sizes[::-1]), tuple(steps[::-1]), offset, repeats)
