@@ -17,6 +17,7 @@ from tdbg.model.outcome import Concern, HarmKind
 
 _WORKING = (Kind.COMPUTE, Kind.OPAQUE)
 _MOST_LOSSES = 256
+_MOST_NAMES = 100_000
 
 # A weight, a buffer or a piece of optimizer state, with its name, as it is now.
 Watched = tuple[HarmKind, str, Value]
@@ -67,6 +68,11 @@ class Judge:
         """A step may never end, as beside an optimizer that is not used. Needs their summaries."""
         old, recent = self.losses[:-_MOST_LOSSES], self.losses[-_MOST_LOSSES:]
         self.losses = [loss for loss in old if loss.is_bad][:_MOST_LOSSES] + recent
+
+    def shed_names(self, log: OpLog) -> None:
+        """A program may name a weight or a buffer after each step."""
+        if len(self._first_seen) > _MOST_NAMES + len(log.named):
+            self.forget(self._first_seen.keys() - log.named.keys())
 
     def forget(self, names: Iterable[str]) -> None:
         for name in names:

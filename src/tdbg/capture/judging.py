@@ -119,6 +119,7 @@ class Judging:
             self.settle()
             self.check(stack)
             judge.shed_losses()
+        judge.shed_names(self._log)
         closed = self._timeline.close(step)
         self._unread = closed, judge.losses if ends_step else [], judge.evaluated
         judge.losses, judge.evaluated = [] if ends_step else judge.losses, []

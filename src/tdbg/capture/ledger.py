@@ -11,6 +11,8 @@ from tdbg.model.exchange import Call
 
 _CALLS_KEPT = 12  # on each group. A rank that hangs may have begun several more.
 _MOST_GROUPS = 64
+# Between two ranks, which may take each step's number for a tag. Both forget the same ones.
+_MOST_TAGS = 4096
 
 
 class Given(NamedTuple):
@@ -30,18 +32,21 @@ class Ledger:
         self.given: list[Given] = []  # not yet looked at
         self.data_groups: set[str] = set()
         self.averages_weights = False
-        self._counts: dict[str, int] = {}
+        self.has_more_groups = False  # than `latest` tells of
+        self._counts: dict[str, dict[str, int]] = {}  # by group and then by tag, the latest last
         self._calls: dict[str, collections.deque[Call]] = {}
 
-    @property
-    def has_more_groups(self) -> bool:
-        return len(self._counts) > _MOST_GROUPS
-
     def count(self, group: str) -> int:
-        return self._counts.get(group, 0)
+        ranks, _, tag = group.partition("#")
+        return self._counts.get(ranks, {}).get(tag, 0)
 
     def add(self, call: Call, log: OpLog, given: Sequence[Value]) -> None:
-        self._counts[call.group] = call.number
+        ranks, _, tag = call.group.partition("#")
+        counts = self._counts.setdefault(ranks, {})
+        counts.pop(tag, None)
+        counts[tag] = call.number
+        if len(counts) > _MOST_TAGS:
+            del counts[next(iter(counts))]
         calls = self._calls.pop(call.group, None) or collections.deque(maxlen=_CALLS_KEPT)
         if calls and calls[-1].number == call.number:
             calls.pop()
@@ -49,6 +54,7 @@ class Ledger:
         self._calls[call.group] = calls
         if len(self._calls) > _MOST_GROUPS:
             del self._calls[next(iter(self._calls))]
+            self.has_more_groups = True
         if given:
             self.given.append(Given(call, log.serial, given, log.first_backward is not None))
 

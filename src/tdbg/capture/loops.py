@@ -5,12 +5,15 @@ from __future__ import annotations
 import dis
 import enum
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from types import CodeType
 
+from tdbg.capture.stacks import Instructions
 from tdbg.model.location import Frame, Stack
 
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
+_MOST_ORDERS = 10_000
+_GONE = compile("", "", "exec")  # stands for code that has been freed, and so runs no loop
 
 
 class Order(enum.Enum):
@@ -38,14 +41,14 @@ def _has_loop(code: CodeType) -> bool:
 
 
 class Loops:
-    def __init__(self, instructions: Mapping[Frame, tuple[CodeType, int]]) -> None:
+    def __init__(self, instructions: Instructions) -> None:
         self._instructions = instructions
         self._orders: dict[tuple[int, int], tuple[Order, Stack, Stack]] = {}
 
     def order(self, earlier: Stack, present: Stack) -> Order:
         key = id(earlier), id(present)
         if key not in self._orders:
-            if len(self._orders) > 10_000:
+            if len(self._orders) > _MOST_ORDERS:
                 self._orders.clear()
             self._orders[key] = self._order(earlier, present), earlier, present
         return self._orders[key][0]
@@ -58,22 +61,25 @@ class Loops:
         users = [frame for frame in reversed(stack) if frame.is_user]
         for frame in users + [frame for frame in stack if not frame.is_user]:
             for loop in self._around(frame):
-                holds = functools.partial(self._holds, self._instructions[frame][0], loop)
+                holds = functools.partial(self._holds, self._instruction(frame)[0], loop)
                 if not holds(setup):
                     return holds
         return None
 
     def has_any(self, frame: Frame) -> bool:
         """Whether the frame's code, or any that it defines, has a loop."""
-        return _has_loop(self._instructions[frame][0])
+        return _has_loop(self._instruction(frame)[0])
+
+    def _instruction(self, frame: Frame) -> tuple[CodeType, int]:
+        code, offset = self._instructions.get(frame, (None, 0))
+        return (code and code()) or _GONE, offset
 
     def _holds(self, code: CodeType, loop: range, stack: Stack) -> bool:
-        places = (self._instructions.get(frame) for frame in stack)
-        return any(place[0] is code and place[1] in loop for place in places if place)
+        return any(its is code and at in loop for its, at in map(self._instruction, stack))
 
     def _around(self, frame: Frame) -> list[range]:
         """The loops of the frame's function that it is in, outermost first."""
-        code, offset = self._instructions[frame]
+        code, offset = self._instruction(frame)
         return [loop for loop in _loops(code) if offset in loop]
 
     def _order(self, earlier: Stack, present: Stack) -> Order:
@@ -86,9 +92,7 @@ class Loops:
                     (now.is_user or not has_own_loop) and self._around(now)
                 )
                 continue
-            (old_code, old_offset), (code, offset) = map(
-                self._instructions.__getitem__, (then, now)
-            )
+            (old_code, old_offset), (code, offset) = map(self._instruction, (then, now))
             if code is old_code:
                 if offset < old_offset:
                     return Order.WRAPPED

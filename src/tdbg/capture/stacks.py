@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import os
 import site
 import sys
 import sysconfig
+import weakref
 from collections.abc import Callable, Iterable
 from types import CodeType, FrameType, TracebackType
 
+from tdbg.capture.weak import dropping
 from tdbg.model.location import Frame, Stack
 
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -19,9 +22,13 @@ _LIBRARY_FOLDERS = tuple(
 )
 # These stand on top of every call once a default device is set, and would hide who made it.
 _INTERCEPTORS = ("__torch_function__", "handle_torch_function")
+# A program that calls `eval` or `exec` in each step makes code, and names of files, without end.
 _MOST_STACKS = 50_000
+_MOST_CODES = 5_000
+_MOST_FILES = 2_000  # of each sort: the user's or not, and on disk or not
 
 Place = tuple[str, int, str]  # a file, a line and a function
+Instructions = dict[Frame, tuple[weakref.ref[CodeType], int]]  # with the offset in that code
 
 
 def is_user_file(path: str, framework_folder: str) -> bool:
@@ -57,15 +64,17 @@ class Stacks:
         self.boundary: CodeType | None = None  # a walk ends below a frame of this code
         # For a line of generated code, the calls that it stands for, the innermost first.
         self.places_behind: Callable[[FrameType, int], Iterable[Place]] = lambda frame, line: ()
-        self.instructions: dict[Frame, tuple[CodeType, int]] = {}
+        self.instructions: Instructions = {}  # while their code lives
         # For the caches whose keys are the addresses of code objects, which live only here.
         self.on_forgetting: list[Callable[[], None]] = []
         self._framework_folder = framework_folder
         self._on_new_file = on_new_file
         self._stacks: dict[tuple[int, ...], Stack] = {}
         self._equal_stacks: dict[Stack, Stack] = {}
-        self._frames: dict[tuple[int, int], tuple[Stack, CodeType]] = {}
+        # By id of the code, then by offset. An entry holds its code, so that no other gets that id.
+        self._frames: dict[int, tuple[dict[int, Stack], CodeType]] = {}
         self._files: dict[str, bool] = {}
+        self._files_by_sort: collections.Counter[tuple[bool, bool]] = collections.Counter()
 
     def here(self, depth: int = 1) -> Stack:
         """The current stack. `depth` frames are known to be tdbg's, and skipped unseen."""
@@ -81,7 +90,7 @@ class Stacks:
             frame = frame.f_back
         stack = self._stacks.get(tuple(key))
         if stack is None:
-            if len(self._stacks) > _MOST_STACKS:
+            if len(self._stacks) > _MOST_STACKS or len(self._frames) > _MOST_CODES:
                 self._forget()
             frames = itertools.islice(_outwards(sys._getframe(depth)), len(key) // 2)
             stack = self._resolve((frame, frame.f_lasti) for frame in frames)
@@ -106,14 +115,28 @@ class Stacks:
         if frame.column < 0:
             frame = _AtOffset(*frame)
             frame.offset = offset
-        self.instructions[frame] = code, offset
+        self._note_instruction(frame, code, offset)
         return frame
+
+    def mention(self, path: str) -> bool:
+        """Have the recording keep this source file. Says whether it is the user's own."""
+        if path in self._files:
+            return self._files[path]
+        is_user = is_user_file(path, self._framework_folder)
+        sort = is_user, os.path.exists(path)
+        if self._files_by_sort[sort] < _MOST_FILES:
+            self._files_by_sort[sort] += 1
+            self._files[path] = is_user
+            self._on_new_file(path, is_user)
+        return is_user
 
     def is_ours(self, path: str) -> bool:
         return path.startswith(_OWN_FOLDER) and not is_user_file(path, self._framework_folder)
 
+    def _note_instruction(self, frame: Frame, code: CodeType, offset: int) -> None:
+        self.instructions[frame] = dropping(code, self.instructions, frame), offset
+
     def _forget(self) -> None:
-        """A program that calls `eval` or `exec` in each step makes code objects without end."""
         for forget in self.on_forgetting:
             forget()
         self._stacks, self._equal_stacks, self._frames = {}, {}, {}
@@ -122,10 +145,10 @@ class Stacks:
         frames: list[Frame] = []
         for running, offset in calls:
             code = running.f_code
-            # The entry holds the code object, so that no other can get its id.
-            if (id(code), offset) not in self._frames:
-                self._frames[id(code), offset] = self._frames_of(running, offset), code
-            frames += self._frames[id(code), offset][0]
+            by_offset, _ = self._frames.setdefault(id(code), ({}, code))
+            if offset not in by_offset:
+                by_offset[offset] = self._frames_of(running, offset)
+            frames += by_offset[offset]
         return tuple(frames)
 
     def _frames_of(self, running: FrameType, offset: int) -> Stack:
@@ -138,15 +161,9 @@ class Stacks:
         frame = self.at_offset(code, offset)
         behind = [self.at_line(*place) for place in self.places_behind(running, frame.line)]
         for each in behind:  # A graph has no loops, whatever the code that it was traced from has.
-            self.instructions.setdefault(each, (code, offset))
+            if each not in self.instructions:
+                self._note_instruction(each, code, offset)
         return *behind, frame
-
-    def mention(self, path: str) -> bool:
-        """Have the recording keep this source file. Says whether it is the user's own."""
-        if path not in self._files:
-            self._files[path] = is_user_file(path, self._framework_folder)
-            self._on_new_file(path, self._files[path])
-        return self._files[path]
 
 
 def _outwards(frame: FrameType | None) -> Iterable[FrameType]:

@@ -20,6 +20,7 @@ _FROM_ROOT = ("broadcast", "scatter")
 _OF_ONE_SIZE = ("all_reduce", "broadcast", "reduce")
 _PACKS = families.CASTS | families.names("cat stack clone div mul sub foreach_copy")
 _DEEPEST_PACKING = 6
+_MOST_SITES = 10_000
 
 
 class Collectives:
@@ -91,6 +92,8 @@ class Collectives:
         """Ranks that sum their weights mean them to differ in between."""
         if call.stage == BACKWARD or call.site in self._sums:
             return
+        if len(self._sums) > _MOST_SITES:
+            self._sums.clear()
         self._sums.add(call.site)
         log, values = call.log, call.inputs
         buffers = {log.named[name].buffer for name in self._recorder.buffers & log.named.keys()}

@@ -5,10 +5,12 @@ from __future__ import annotations
 import linecache
 import re
 from types import FrameType
+from typing import Any
 
 import torch
 
 from tdbg.capture.stacks import Place
+from tdbg.capture.weak import dropping
 
 _GENERATED = "<eval_with_key>"
 _CALL = re.compile(r'^ *File "(.+)", line (\d+), in (.+)$(?:\n {4}(.*))?', re.MULTILINE)
@@ -16,15 +18,15 @@ _CALL = re.compile(r'^ *File "(.+)", line (\d+), in (.+)$(?:\n {4}(.*))?', re.MU
 
 class TracedPlaces:
     def __init__(self) -> None:
-        self._traces: dict[str, dict[int, str]] = {}  # by generated file, and line in that
+        self._traces: dict[int, tuple[dict[int, str], Any]] = {}  # by id of the code, then by line
 
     def behind(self, frame: FrameType, line: int) -> list[Place]:
         """The calls that this line was traced from, the innermost first."""
-        if not (file := frame.f_code.co_filename).startswith(_GENERATED):
+        if not frame.f_code.co_filename.startswith(_GENERATED):
             return []
-        if file not in self._traces:
-            self._traces[file] = _traces_by_line(frame)
-        calls = _CALL.findall(self._traces[file].get(line, ""))
+        if (key := id(frame.f_code)) not in self._traces:
+            self._traces[key] = _traces_by_line(frame), dropping(frame.f_code, self._traces, key)
+        calls = _CALL.findall(self._traces[key][0].get(line, ""))
         return [
             (path, int(number), function)
             for path, number, function, text in reversed(calls)
