@@ -27,10 +27,8 @@ def is_deliberate(log: OpLog, value: Value) -> bool:
         return _is_literal(log, site, value) or _looks_like_mask(log, value)
     if site.kind is Kind.LEAF:
         return _looks_like_mask(log, value)
-    if site.meaning in (
-        families.COMPILED,
-        families.CUDA_GRAPH,
-    ):  # We cannot look inside for a mask.
+    if site.meaning in (families.COMPILED, families.CUDA_GRAPH):
+        # We cannot look inside for a mask.
         return value.summary.nonfinite == value.summary.neg_inf < value.layout.count
     if site.kind is not Kind.COMPUTE:
         return bool(carriers)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterable
+
 from tdbg.capture.intent import is_deliberate
 from tdbg.capture.log import Memory, OpLog, Value
 from tdbg.capture.weak import WeakValues
@@ -13,21 +16,35 @@ _MOST_TAINTS = 8
 _MOST_PINS = 8
 _LONG_BLOCK = 20_000  # nodes, with which a block is worth its memory only for a birth
 
+_Rank = tuple[bool, bool]  # whether it is deliberate, and whether it is of a write and no birth
+_RANKS: list[_Rank] = [*itertools.product((False, True), (False, True))]  # the strongest first
+
+
+class _Claim:
+    """A reason to keep a block. It lives as long as any of the taints that share it."""
+
+    __slots__ = ("__weakref__",)
+
 
 class Taint:
     """What is known of the non-finite elements in a buffer. It dies with that buffer."""
+
+    __slots__ = ("birth", "claims", "is_deliberate", "start", "stop", "writes")
 
     def __init__(self, older: Taint | None, write: Ref, value: Value, birth: Ref) -> None:
         # The writes that put such elements there, the latest first, and the bytes that they span.
         self.writes: tuple[Ref, ...] = (write, *(older.writes[: _MOST_TAINTS - 1] if older else ()))
         self.start: int = min(value.layout.start, older.start if older else value.layout.start)
         self.stop: int = max(value.layout.stop, older.stop if older else 0)
-        self.value, self.birth = value, birth  # of the latest
+        self.is_deliberate, self.birth = value.deliberate, birth  # of the latest
+        self.claims: tuple[_Claim, ...] = ()
 
 
 class Lineage:
     def __init__(self) -> None:
-        self._taints: WeakValues[int, Taint] = WeakValues()  # by id
+        # By a block's serial and the claim's rank. There may be a million taints, as in a replay
+        # buffer of masked scores, so nothing goes through them all.
+        self._claims: WeakValues[tuple[int, _Rank], _Claim] = WeakValues()
         self._long: set[int] = set()  # serials
 
     def trace(self, log: OpLog) -> None:
@@ -50,29 +67,40 @@ class Lineage:
             is_write = kind in (Kind.COMPUTE, Kind.OPAQUE) and _adds(value, carriers)
             if memory.taint is None or is_write:
                 memory.taint = Taint(memory.taint, log.ref(value), value, value.birth)
-                self._taints[id(memory.taint)] = memory.taint
+                self._claim_blocks(memory.taint)
             if value.deliberate:
                 log.deliberate.append(value.position)
             else:
                 log.suspects.append(value)
 
-    def pins(self, closed: OpLog) -> list[int]:
-        """The blocks that made non-finite values which are still in the program's memory."""
-        if is_tainted := bool(self._taints):
-            _drop_cleaned(closed.memories)
-        closed.memories.clear()  # Only the program keeps them alive now.
-        if not is_tainted:
+    def drop_cleaned(self, memories: list[Memory]) -> None:
+        for memory in memories if self._claims else ():
+            if (taint := memory.taint) is not None:
+                views = memory.views().values()
+                finite = (v.layout for v in views if v.ready and not v.is_nonfinite)
+                if any(x.dense and x.start <= taint.start and taint.stop <= x.stop for x in finite):
+                    memory.taint = None
+
+    def pins(self, closed: OpLog, pinned: Iterable[int]) -> list[int]:
+        """Of that block and those pinned so far, the makers of non-finite values that live on."""
+        if not self._claims:
             return []
-        ranks: dict[int, tuple[bool, bool]] = {}
-        for taint in list(self._taints.values()):
-            for ref in (taint.birth, *taint.writes):
-                rank = taint.value.deliberate, ref is not taint.birth
-                ranks[ref.serial] = min(rank, ranks.get(ref.serial, rank))
+        ranks = {
+            serial: rank
+            for serial in {*pinned, closed.serial}
+            for rank in reversed(_RANKS)
+            if (serial, rank) in self._claims
+        }
         if len(closed.sites) > _LONG_BLOCK:
             self._long.add(closed.serial)
         self._long.intersection_update(ranks)
         worthy = (serial for serial in ranks if not (serial in self._long and ranks[serial][1]))
         return sorted(worthy, key=lambda serial: (ranks[serial], serial))[:_MOST_PINS]
+
+    def _claim_blocks(self, taint: Taint) -> None:
+        keys = {(write.serial, (taint.is_deliberate, True)) for write in taint.writes}
+        keys.add((taint.birth.serial, (taint.is_deliberate, False)))
+        taint.claims = tuple([self._claims.setdefault(key, _Claim()) for key in keys])
 
 
 def _inherit(log: OpLog, value: Value, source: Value, *, is_only_source: bool) -> None:
@@ -80,7 +108,7 @@ def _inherit(log: OpLog, value: Value, source: Value, *, is_only_source: bool) -
     if (taint := log.memories[source.buffer].taint) is None:
         return
     if is_only_source:
-        value.deliberate, value.birth = taint.value.deliberate, taint.birth
+        value.deliberate, value.birth = taint.is_deliberate, taint.birth
     if writes := [ref for ref in taint.writes if ref.serial != log.serial]:
         log.earlier[source.position] = [*writes, taint.birth]
 
@@ -97,11 +125,3 @@ def _adds(value: Value, carriers: list[Value]) -> bool:
         source.buffer != value.buffer or source.summary.nonfinite < value.summary.nonfinite
         for source in carriers
     )
-
-
-def _drop_cleaned(memories: list[Memory]) -> None:
-    for memory in memories:
-        if (taint := memory.taint) is not None:
-            finite = (v.layout for v in memory.views().values() if v.ready and not v.is_nonfinite)
-            if any(x.dense and x.start <= taint.start and taint.stop <= x.stop for x in finite):
-                memory.taint = None

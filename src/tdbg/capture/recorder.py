@@ -109,9 +109,12 @@ class Recorder:
         step, follows_backward = self.timeline.step, self.log.first_backward is not None
         if step == self.steps.number:
             self.steps.confirm()
-        if self.steps.is_training and 4 * len(self.log.differentiable) > len(self.log.sites):
+        if 4 * len(self.log.differentiable) > len(self.log.sites):
             # This is no setup, but a first forward pass that outlasts a block.
-            self.timeline.loop_stack = self.timeline.loop_stack or stack
+            if self.steps.is_training:
+                self.timeline.loop_stack = self.timeline.loop_stack or stack
+            elif not step:  # With no optimizer, only its backward pass will show that it trains.
+                self.timeline.long_pass = self.timeline.long_pass or (self.log.serial, stack)
         self._cut(step, stack, ends_step=False)
         self.log.first_backward = 0 if follows_backward else None
 
@@ -153,6 +156,8 @@ class Recorder:
 
     def optimizer_made(self, stack: Stack) -> None:
         """The stack is empty for one that was made unseen."""
+        if stack:
+            self.timeline.long_pass = None  # What precedes an optimizer is setup, however long.
         if (
             stack
             and self.steps.number
@@ -215,7 +220,7 @@ class Recorder:
         self._has_guessed_steps = False
         self.before(update.stack, Event.UPDATE, update)
         self._enter_step(update.stack)
-        self.steps.takes_turn(update)
+        self.steps.note_turn(update)
 
     def judge_update(
         self, stack: Stack, gradients: Mapping[str, Value], *, is_excused: bool = False

@@ -101,20 +101,17 @@ class StepFinder:
         if self.is_tentative:
             self.is_tentative, self.anchor = False, None
 
-    def takes_turn(self, update: Update) -> bool:
-        """Whether the loop that the program went round was one over its optimizers."""
+    def note_turn(self, update: Update) -> None:
+        """If the program went round a loop over its optimizers, that began no new step."""
         earlier = self._earlier_updates
         if self._updates or not earlier or self.is_explicit or earlier[-1].stack != update.stack:
-            return False
+            return
         # An optimizer that has followed itself at this place is in no loop over optimizers.
         if any(not other.weights.isdisjoint(update.weights) for other in earlier):
             self._has_run_alone = self._has_run_alone or len(earlier) == 1
-            return False
-        if self._has_run_alone:
-            return False
-        self.number -= 1
-        self._updates, self._earlier_updates = earlier, []
-        return True
+        elif not self._has_run_alone:
+            self.number -= 1
+            self._updates, self._earlier_updates = earlier, []
 
     def forget_updates(self) -> None:
         """An optimizer made after an update does not take turns with the one that made it."""

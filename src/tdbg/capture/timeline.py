@@ -53,6 +53,8 @@ class Timeline:
         self.step_count = 0
         self.loop_stack: Stack | None = None  # a stack in the training loop, during step 0
         self.setup_stack: Stack = ()  # and one outside it
+        # The block and a stack at which step 0 was first cut in a forward pass, before training.
+        self.long_pass: tuple[int, Stack] | None = None
         self._sink, self._keeper, self._steps, self._loops = sink, keeper, steps, loops
         self._recent: list[tuple[int, int]] = []  # (step, serial)
         self._pins: list[int] = []
@@ -65,6 +67,10 @@ class Timeline:
         is_new = self._steps.looks_like_new_step(is_differentiable=bool(self.log.differentiable))
         return self._steps.number - (not is_new)
 
+    @property
+    def _stack_in_loop(self) -> Stack | None:
+        return self.long_pass[1] if self.loop_stack is None and self.long_pass else self.loop_stack
+
     def snapshot(self) -> Columns:
         return self.log.columns(self.step, self._stages(self.step, is_complete=False))
 
@@ -76,7 +82,7 @@ class Timeline:
         if closed.log.sites:
             self._recent.append((step, closed.log.serial))
             self.step_count = max(self.step_count, step + 1)
-        self._in_setup = self._in_setup and self.loop_stack is None
+        self._in_setup = self._in_setup and self._stack_in_loop is None
         self.log, self.history, self.conduct = OpLog(), {}, Conduct()
         self._keeper.begin_block(self.log.serial)
         self.let_go_before(step - 1)
@@ -84,16 +90,18 @@ class Timeline:
 
     def store(self, closed: Closed, awaited: Sequence[int]) -> None:
         """`awaited` are the blocks in which harm may yet be found."""
+        self.lineage.drop_cleaned(closed.log.memories)
         if len(closed.log.memories) > _MANY_BUFFERS:
             for memory in closed.log.memories:
-                if memory.serial == closed.log.serial and not (memory.is_weight or memory.taint):
+                if memory.serial == closed.log.serial and not memory.is_weight:
                     memory.shrink()
         self.store_history(closed.step, closed.history)
         if closed.log.sites:
             if self.before_storing is not None:
                 self.before_storing(closed)
+            closed.log.memories.clear()  # Only the program keeps them alive now.
             # The first block shows where the data and the weights were made.
-            self._pins = [self.first_serial, *awaited, *self.lineage.pins(closed.log)]
+            self._pins = [self.first_serial, *awaited, *self.lineage.pins(closed.log, self._pins)]
             block = closed.log.columns(closed.step, closed.stages)
             self._sink.add_block(block, self._pins)
             closed.conduct.is_light |= closed.log.has_unread
@@ -105,11 +113,12 @@ class Timeline:
             self._sink.add_history(step, rows)
 
     def restart(self) -> None:
-        """Training begins in the open block, so all earlier blocks were its setup."""
+        """Training begins in the open block or with `long_pass`. All before was its setup."""
+        begun, self.long_pass = None if self._steps.number else self.long_pass, None
         self._steps.restart()
         self._recent = [(0, serial) for _, serial in self._recent]
-        self.first_serial, self.step_count = self.log.serial, 0
-        self.loop_stack, self._in_setup = None, True
+        self.first_serial, self.step_count = begun[0] if begun else self.log.serial, 0
+        self.loop_stack, self._in_setup = None, begun is None
 
     def let_go_before(self, step: int) -> None:
         by_step: dict[int, list[tuple[int, int]]] = {}
@@ -134,11 +143,12 @@ class Timeline:
         if step < self._steps.number and self._steps.is_training:
             return phases.as_tail(log)
         stages = phases.as_step(log, is_complete=is_complete)
-        if self._in_setup and self.loop_stack is None:
+        loop_stack = self._stack_in_loop
+        if self._in_setup and loop_stack is None:
             return [int(Stage.SETUP)] * len(stages) if is_complete else stages
         is_in_loop: Callable[[Stack], bool] | None = None
-        if self._in_setup and self.loop_stack:
-            is_in_loop = self._loops.training_loop(self.loop_stack, self.setup_stack)
+        if self._in_setup and loop_stack:
+            is_in_loop = self._loops.training_loop(loop_stack, self.setup_stack)
         if is_in_loop is not None:
             phases.mark_setup(log, stages, is_in_loop)
         return stages

@@ -29,6 +29,9 @@ class WeakValues(MutableMapping[_K, _T]):
             raise KeyError(key)
         return thing
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._refs
+
     def __setitem__(self, key: _K, thing: _T) -> None:
         self._refs[key] = dropping(thing, self._refs, key)
 
