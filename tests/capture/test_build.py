@@ -2,13 +2,15 @@ from pathlib import Path
 
 import pytest
 
-from tdbg.capture import _copying, _lock, keeper, log
+from tdbg.capture import _copying, _lock, clock, keeper, log
 from tdbg.frameworks.torch import _express, calls, makers
+from tdbg.frameworks.torch.native import _logger
+from tdbg.model import layout
 
 
 @pytest.mark.parametrize(
     "module",
-    [log, keeper, _copying, _lock, calls, makers, _express],
+    [layout, clock, log, keeper, _copying, _lock, calls, makers, _express, _logger],
     ids=lambda module: module.__name__,
 )
 def test_the_compiled_modules_are_built_from_the_present_sources(module):

@@ -25,7 +25,7 @@ class Hooks:
         self.is_active = True
         self._is_paused = False
         self._on_bug = on_bug
-        self._lock = recorder.lock
+        self._recorder, self._lock = recorder, recorder.lock
         self._undo: list[Callable[[], object]] = []
         # A stop within an op cannot take out the tap, as PyTorch puts back what the op began with.
         self.on_each_removal: Callable[[], object] = lambda: None
@@ -50,6 +50,11 @@ class Hooks:
         if _is_from_signal_handler(error):
             raise error
         self._on_bug(error)
+
+    def note_warning(self, message: str, file: str, line: int) -> None:
+        """NumPy has warned at this line."""
+        recorder = self._recorder
+        self.safely(lambda: recorder.note(message, recorder.stacks.at_line(file, line)))
 
     def pause(self) -> None:
         if self.is_active:

@@ -37,6 +37,7 @@ cdef class Keeper:
     cdef _copy(self, Kept kept, address)
     cdef bint _charge(self, Kept kept, long long charge) except -1
     cdef bint _admit(self, long long size, _Shelf shelf) except -1
-    cdef _let_go(self, Kept kept)
+    @cython.locals(kept=Kept)
+    cdef _prune(self, Memory memory)
     @cython.locals(kept=Kept, shelf=_Shelf)
     cdef _clear(self, serial)

@@ -113,10 +113,12 @@ class Keeper:
         if copy:
             self._copy(kept, 0)
             kept.memory = None
-        elif self._charge(kept, charge + _BYTES_PER_ENTRY):
-            memory.held = (*memory.held, kept)  # The collector soon stops tracking a tuple.
-        else:
+        elif not self._charge(kept, charge + _BYTES_PER_ENTRY):
             return
+        elif isinstance(memory.held, list):
+            memory.held.append(kept)
+        else:  # Most buffers hold one, and the collector soon stops tracking a tuple.
+            memory.held = [*memory.held, kept] if memory.held else (kept,)
         self._shelf.leaves.append(kept)
 
     def keep_random_state(self, node: int, state: Array) -> None:
@@ -142,13 +144,15 @@ class Keeper:
                 else:
                     self.fell_short = True
                     self._charge(kept, 0)
-                self._let_go(kept)
+                kept.memory = kept.buffer = None
+        self._prune(memory)
 
     def give_up(self, memory: Memory) -> None:
         """It is about to be overwritten, and what it holds can be had in another way."""
         for kept in memory.held:
             self._charge(kept, 0)
-            self._let_go(kept)
+            kept.memory = kept.buffer = None
+        memory.held = ()
 
     def leaves(self, serial: int) -> Leaves:
         shelf = self._shelves.get(serial) or _Shelf()
@@ -245,22 +249,25 @@ class Keeper:
         shelf.charge += size
         return True
 
-    def _let_go(self, kept: Kept) -> None:
-        if kept.memory is not None:
-            held = kept.memory.held
-            kept.memory.held = () if len(held) == 1 else (*[k for k in held if k is not kept],)
-        kept.memory = kept.buffer = None
+    def _prune(self, memory: Memory) -> None:
+        """Once for all the leaves that it has ceased to hold, as a data set holds thousands."""
+        held = memory.held
+        if len(held) > 1:
+            memory.held = [kept for kept in held if kept.memory is not None] or ()
+        elif held and held[0].memory is None:
+            memory.held = ()
 
     def _clear(self, serial: int) -> None:
         shelf = self._shelves.pop(serial)
         self._used -= shelf.charge
+        holders = {kept.memory for kept in shelf.leaves if kept.memory is not None}
         for kept in shelf.leaves:
-            if kept.memory is not None:
-                self._let_go(kept)
             if type(kept.copy) is np.ndarray and kept.value.layout.dense and kept.copy.size:
                 self._pool.setdefault(kept.copy.size, []).append(kept.copy)
-            kept.copy = None
+            kept.memory = kept.buffer = kept.copy = None
         shelf.leaves.clear()
+        for memory in holders:
+            self._prune(memory)
 
 
 def _stored_size(layout: Layout) -> int:

@@ -29,7 +29,7 @@ Row = bytes | bytearray  # a bytearray is filled in later, when a device is read
 # The row of a tensor that light mode did not read. It is stored as NO_ROW, and told by identity.
 UNREAD = bytes(bytearray(NO_ROW))
 
-_MOST_VIEWS = 32  # beyond which a write does not sort them into those it spoils and the others
+MOST_VIEWS = 32  # of one buffer, beyond which they are not compared with each other
 
 _NOTHING: dict[Layout, Row] = {}  # shared, so never added to
 
@@ -171,9 +171,9 @@ class Memory:
             self._latest = self._views = None
         else:
             views, writes = self.views(), self.writes()
-            apart = views.items() if len(views) <= _MOST_VIEWS else ()
+            apart = views.items() if len(views) <= MOST_VIEWS else ()
             self._views = {other: value for other, value in apart if not layout.overlaps(other)}
-            if len(writes) <= _MOST_VIEWS or layout.covers(writes[0].layout):
+            if len(writes) <= MOST_VIEWS or layout.covers(writes[0].layout):
                 self._writes = [old for old in writes if not layout.covers(old.layout)]
             if not self._views and not self._writes:
                 self._latest = self._views = self._writes = None

@@ -135,6 +135,33 @@ def test_a_saved_or_copied_model_carries_nothing_of_ours(tmp_path):
     assert b"tdbg" not in (tmp_path / "model.pt").read_bytes()
 
 
+def test_a_trained_model_can_be_converted_by_swapping_its_weights(tmp_path, monkeypatch):
+    """PyTorch does that for a DTensor, and refuses a tensor that has a weak reference."""
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+
+    def compute():
+        called, uncalled = nn.Linear(2, 2), nn.Linear(2, 2)
+        both = nn.ModuleList([uncalled])
+        losses = trained(called, lambda: called(uncalled.weight).sum())
+        return [*losses, called.double().weight, both.double()[0].weight]
+
+    assert_unchanged(compute, tmp_path / "r")
+
+
+def test_a_sharded_model_can_be_converted(tmp_path, lone_group):
+    from torch.distributed import fsdp, init_device_mesh
+
+    def compute():
+        model = fsdp.fully_shard(nn.Linear(2, 2), mesh=init_device_mesh("cpu", (1,)))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        model(torch.ones(3, 2)).sum().backward()
+        optimizer.step()
+        return [model.double().weight.to_local()]
+
+    assert_unchanged(compute, tmp_path / "r")
+    assert "weight.grad" in tdbg.open(tmp_path / "r").tensor_names(0)
+
+
 def test_an_exception_from_a_signal_handler_reaches_the_program(record_script):
     run = record_script("""
         import signal, torch

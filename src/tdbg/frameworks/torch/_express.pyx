@@ -87,6 +87,7 @@ cdef class Express:
 
     def forget_stacks(self):
         self.known_stacks.clear()
+        self.places.clear()
 
     def begin(self, func, types, tuple args, dict kwargs):
         cdef Word key = identity(func)
@@ -256,11 +257,9 @@ cdef class Express:
             return REFUSED if items is None else items
         if kind in CONSTANT_TYPES:
             return self.constant(argument)
-        return self.constant(argument) if kind is str else REFUSED
+        return ops.encode_constant(argument) if kind is str else REFUSED
 
     cdef constant(self, argument):
-        if type(argument) not in CONSTANT_TYPES:
-            return ops.encode_constant(argument)
         if argument not in self.constants:
             self.constants[argument] = ops.encode_constant(argument)
         return self.constants[argument]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import torch
 from torch import nn
 
-from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.torch.modules import Modules
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.optimizers import Optimizers
+from tdbg.frameworks.torch.weight_names import WeightNames
 from tdbg.model.conduct import Weight
 from tdbg.model.location import Stack
 
@@ -16,21 +16,21 @@ _LOADERS = ("load_state_dict", "from_pretrained", "load", "load_file")
 
 
 class Census:
-    def __init__(self, observer: Observer, modules: Modules, optimizers: Optimizers) -> None:
+    def __init__(
+        self, observer: Observer, modules: Modules, optimizers: Optimizers, names: WeightNames
+    ) -> None:
         self._tracker, self._timeline = observer.tracker, observer.recorder.timeline
-        self._modules, self._optimizers = modules, optimizers
-        # Parameters that a pass has reached. One in a plain list belongs to no module.
-        self._reached: WeakValues[int, torch.Tensor]
-        self._reached = WeakValues()
+        self._modules, self._optimizers, self._names = modules, optimizers, names
 
     def take(self, leaves: list[torch.Tensor]) -> None:
         held, owned = self._optimizers.holders(), self._modules.weights()
-        # Beside an optimizer, a plain tensor that requires a gradient is an input.
-        self._reached.update({id(t): t for t in leaves if isinstance(t, nn.Parameter) or not held})
         weights = {key: weight for key, (weight, _, _) in owned.items()}
-        weights |= {key: weight for key, (weight, _) in held.items()} | dict(self._reached)
+        weights |= {key: weight for key, (weight, _) in held.items()}
+        # Beside an optimizer, a plain tensor that requires a gradient is an input.
+        reached = [*self._names.loose_weights(), *leaves]
+        weights |= {id(t): t for t in reached if isinstance(t, nn.Parameter) or not held}
         counted = self._timeline.conduct.weights
-        for name, weight in self._optimizers.named(list(weights.values()), ()):
+        for name, weight in self._names.named(list(weights.values()), ()):
             if torch.nn.parameter.is_lazy(weight) or not weight.is_leaf:
                 continue
             key, memory = id(weight), self._tracker.find_memory(weight)

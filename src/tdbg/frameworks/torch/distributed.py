@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-import weakref
 from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
+from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.torch import wrappers
 from tdbg.frameworks.torch.collectives import Collectives
 from tdbg.frameworks.torch.hooks import Hooks
@@ -17,6 +17,7 @@ from tdbg.frameworks.torch.modules import Modules
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.optimizers import Optimizers
 from tdbg.frameworks.torch.tap import Tap
+from tdbg.frameworks.torch.weight_names import WeightNames
 
 _PROPAGATION = "torch.distributed.tensor._sharding_prop"
 _FSDP = "torch.distributed.fsdp._fully_shard._fsdp_param"
@@ -24,13 +25,19 @@ _FSDP = "torch.distributed.fsdp._fully_shard._fsdp_param"
 
 class Distributed:
     def __init__(
-        self, observer: Observer, hooks: Hooks, tap: Tap, modules: Modules, optimizers: Optimizers
+        self,
+        observer: Observer,
+        hooks: Hooks,
+        tap: Tap,
+        modules: Modules,
+        optimizers: Optimizers,
+        names: WeightNames,
     ) -> None:
         self._observer, self._hooks, self._tap = observer, hooks, tap
-        self._modules, self._optimizers = modules, optimizers
+        self._modules, self._optimizers, self._names = modules, optimizers, names
         self._ledger = observer.recorder.ledger
         self._collectives = Collectives(observer)
-        self._wrapped: weakref.WeakSet[Any] = weakref.WeakSet()  # by DistributedDataParallel
+        self._wrapped: WeakValues[int, Any] = WeakValues()  # by DistributedDataParallel
 
     def install(self) -> None:
         if not dist.is_available():
@@ -62,7 +69,7 @@ class Distributed:
 
     def _construct(self, construct: Any, wrapper: Any, *args: Any, **kwargs: Any) -> None:
         construct(wrapper, *args, **kwargs)
-        self._wrapped.add(wrapper)
+        self._wrapped[id(wrapper)] = wrapper
 
     def _replicas(self) -> dict[str, Collection[str]]:
         """A weight that is declared to be each rank's own has no group."""
@@ -74,13 +81,13 @@ class Distributed:
             dims = (dim for dim, placement in enumerate(placements) if placement.is_replicate())
             groups[id(weight)] = [self._collectives.group_of(mesh.get_group(dim)) for dim in dims]
         from_before: set[Any] = set(filter(wrappers.is_data_parallel, self._modules.roots()))
-        for wrapper in from_before.union(self._wrapped):
+        for wrapper in from_before.union(self._wrapped.values()):
             group = self._collectives.group_of(wrapper.process_group)
             self._ledger.data_groups.add(group)
             for name, weight in wrapper.module.named_parameters():
                 is_shared = name not in wrapper.parameters_to_ignore
                 groups.setdefault(id(weight), []).extend([group] * is_shared)
-        named = self._optimizers.named([w for w in weights if id(w) in groups], ())
+        named = self._names.named([w for w in weights if id(w) in groups], ())
         return {name: groups[id(weight)] for name, weight in named}
 
     def _hide_propagation(self) -> None:
@@ -109,13 +116,11 @@ class Distributed:
 
     def _gathered(self, to_unsharded: Callable[[Any], None], parameter: Any) -> None:
         to_unsharded(parameter)
-        if wrappers.shards.get(id(parameter.unsharded_param)) is not parameter.sharded_param:
+        if id(parameter.unsharded_param) not in wrappers.gathered:
             self._hooks.safely(self._note_shard, parameter)
 
     def _note_shard(self, parameter: Any) -> None:
-        key = id(parameter.unsharded_param)
-        wrappers.shards[key] = parameter.sharded_param
-        weakref.finalize(parameter.unsharded_param, wrappers.shards.pop, key, None)
+        wrappers.note_gathered(parameter)
         for name in ("shard_process_group", "replicate_process_group"):
             if (group := getattr(parameter.mesh_info, name, None)) is not None:
                 self._ledger.data_groups.add(self._collectives.group_of(group))

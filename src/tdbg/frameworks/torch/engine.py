@@ -36,6 +36,7 @@ from tdbg.frameworks.torch.optimizers import Optimizers
 from tdbg.frameworks.torch.pausing import Pausing
 from tdbg.frameworks.torch.regions import Regions
 from tdbg.frameworks.torch.tap import Tap
+from tdbg.frameworks.torch.weight_names import WeightNames
 from tdbg.model.layout import Layout
 
 _GPUS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
@@ -87,26 +88,27 @@ class Engine:
             from tdbg.frameworks.torch.native.tap import NativeTap  # It needs the extensions.
 
             self._tap = NativeTap(native, observer, hooks, failures.op_failed)
-        self._modules = Modules(observer, hooks)
-        self._optimizers = Optimizers(observer, hooks, self._modules)
+        self._modules = modules = Modules(observer, hooks)
+        self._names = names = WeightNames(observer, hooks, modules)
+        self._optimizers = optimizers = Optimizers(observer, hooks, names)
         self._regions = Regions(observer, hooks, self._tap)
         self._compiled = CompiledGraphs(observer, hooks, self._regions, self._tap)
         self._graphs = Graphs(observer, hooks, self._regions, self._tap)
-        census = Census(observer, self._modules, self._optimizers)
-        self._backward = BackwardPasses(observer, hooks, self._optimizers, self._regions, census)
+        census = Census(observer, modules, optimizers, names)
+        self._backward = BackwardPasses(observer, hooks, optimizers, self._regions, census)
         self._loaders = Loaders(observer, hooks, mailbox, listener.on_loader_worker)
-        self._distributed = Distributed(observer, hooks, self._tap, self._modules, self._optimizers)
+        self._distributed = Distributed(observer, hooks, self._tap, modules, optimizers, names)
 
     def install(self, *, is_late: bool) -> None:
         """`is_late` says that the program has been using PyTorch already."""
         self._optimizers.install(look_for_existing=is_late)
         parts = self._modules, self._regions, self._compiled, self._graphs, self._backward
-        for part in (self._tap, *parts, self._loaders):
+        for part in (self._tap, *parts, self._names, self._loaders):
             part.install()
         self.hooks.wrap(torch.Tensor, "data_ptr", self._data_ptr)
         if self.recorder.light is not None:
             self.hooks.wrap(torch.Tensor, "numpy", self._numpy)
-        self.hooks.on_removal(numpy_warnings.watch_shown(self._note_warning))
+        self.hooks.on_removal(numpy_warnings.watch_shown(self.hooks.note_warning))
         self._distributed.install()
 
     def before_the_end(self) -> None:
@@ -117,7 +119,7 @@ class Engine:
         if self._observer.gpu_timer is not None:
             self._observer.gpu_timer.is_under_prompt = gate is not None
         self._tap.pausing = (
-            None if gate is None else Pausing(self._observer, gate, self._optimizers.name_of)
+            None if gate is None else Pausing(self._observer, gate, self._names.name_of)
         )
 
     @property
@@ -167,7 +169,7 @@ class Engine:
             self._observer.gpu_timer.collect()
 
     def forget_freed(self) -> None:
-        self._observer.tracker.memories.forget_freed()
+        self._observer.tracker.storages.memories.forget_freed()
 
     def on_new_step(self) -> None:
         self._observer.local.state.makers.forget_older()
@@ -175,14 +177,11 @@ class Engine:
     def _data_ptr(self, data_ptr: Callable[[torch.Tensor], int], tensor: torch.Tensor) -> Any:
         """How Triton and ctypes get at a tensor, for a kernel that may write it."""
         if self._tap.modes_above() is not None:  # A compiled region is one node anyway.
-            self.hooks.safely(self._observer.expose, tensor)
+            tracker, here = self._observer.tracker, self.recorder.stacks.here
+            self.hooks.safely(lambda: tracker.expose(tensor, here()))
         return data_ptr(tensor)
 
     def _numpy(self, numpy: Any, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         if self._tap.modes_above() is not None and tensor.is_cpu:
             self.hooks.safely(self._observer.tracker.before_sharing, tensor)
         return numpy(tensor, *args, **kwargs)
-
-    def _note_warning(self, message: str, file: str, line: int) -> None:
-        recorder = self.recorder
-        self.hooks.safely(lambda: recorder.note(message, recorder.stacks.at_line(file, line)))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from torch.utils.data._utils import fetch, pin_memory
 
 from tdbg.capture import numpy_warnings
 from tdbg.capture.stacks import Stacks
+from tdbg.capture.weak import dropping
 from tdbg.frameworks.torch import internals, workers
 from tdbg.frameworks.torch.calls import LOADING
 from tdbg.frameworks.torch.hooks import Hooks
@@ -26,6 +26,7 @@ from tdbg.model import families
 _BATCH = Region(families.BATCH)
 _FETCHERS = fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher
 _MOST_INDICES = 8192
+_MOST_REQUESTS = 4096
 
 
 class Loaders:
@@ -34,8 +35,8 @@ class Loaders:
     ) -> None:
         self._observer, self._hooks = observer, hooks
         self._mailbox, self._become_worker = mailbox, become_worker
-        self._requested: weakref.WeakKeyDictionary[Any, collections.deque[Any]]
-        self._requested = weakref.WeakKeyDictionary()
+        # By id of the iterator: the indices of the batches that it has asked for and not yet given.
+        self._requested: dict[int, tuple[collections.deque[Any], Any]] = {}
 
     def install(self) -> None:
         iterator = dataloader._BaseDataLoaderIter
@@ -48,7 +49,7 @@ class Loaders:
         self._hooks.wrap(pin_memory, "_pin_memory_loop", _unlogged)
 
     def _reset(self, reset: Callable[..., Any], iterator: Any, *args: Any, **kwargs: Any) -> Any:
-        self._hooks.safely(self._requested.pop, iterator, None)
+        self._hooks.safely(self._requested.pop, id(iterator), None)
         return reset(iterator, *args, **kwargs)
 
     def _next_index(self, next_index: Callable[[Any], Any], iterator: Any) -> Any:
@@ -57,7 +58,10 @@ class Loaders:
         return indices
 
     def _request(self, iterator: Any, indices: Any) -> None:
-        queue = self._requested.setdefault(iterator, collections.deque(maxlen=4096))
+        if (key := id(iterator)) not in self._requested:
+            forget = dropping(iterator, self._requested, key)
+            self._requested[key] = collections.deque(maxlen=_MOST_REQUESTS), forget
+        queue, _ = self._requested[key]
         queue.append(_plain(indices) if getattr(iterator, "_in_order", True) else None)
 
     def _as_loading(self, load: Callable[..., Any], *args: Any) -> Any:
@@ -77,7 +81,7 @@ class Loaders:
         return batch
 
     def _take_indices(self, iterator: Any) -> list[int] | None:
-        queue = self._requested.get(iterator)
+        queue, _ = self._requested.get(id(iterator), (None, None))
         return queue.popleft() if queue else None
 
     def _log_batch(self, batch: Any, indices: list[int] | None) -> None:
@@ -93,7 +97,7 @@ class Loaders:
 
     def _fetch(self, fetch_batch: Callable[..., Any], fetcher: Any, indices: Any) -> Any:
         if get_worker_info() is None:
-            with numpy_warnings.watch_all(self._note_warning):
+            with numpy_warnings.watch_all(self._hooks.note_warning):
                 return fetch_batch(fetcher, indices)
         recorder = self._observer.recorder
         worker = workers.Worker(self._mailbox, Stacks(internals.FOLDER, lambda *_: None))
@@ -106,10 +110,6 @@ class Loaders:
         for kind in _FETCHERS:
             hooks.wrap(kind, "fetch", fetch_in_worker)
         return fetch_in_worker(fetch_batch, fetcher, indices)
-
-    def _note_warning(self, message: str, file: str, line: int) -> None:
-        recorder = self._observer.recorder
-        self._hooks.safely(lambda: recorder.note(message, recorder.stacks.at_line(file, line)))
 
 
 def _unlogged(pin_batches: Callable[..., Any], *args: Any) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import heapq
 import sys
 import weakref
 from collections.abc import Iterator, Mapping
@@ -29,6 +31,7 @@ _Children = list[tuple[str, nn.Module]]
 
 # The attributes by which `torch.compile` and other wrappers hold a module. Names leave them out.
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
+_MOST_MODELS = 32  # whose weights are counted. A program may keep each old copy of its model.
 
 
 class _Root:
@@ -48,6 +51,7 @@ class Modules:
         self._observer, self._recorder, self._hooks = observer, observer.recorder, hooks
         self._local, self._timeline = observer.local, observer.recorder.timeline
         self._roots: list[_Root] = []
+        self._all_names: tuple[list[Mapping[int, str]], dict[int, str]] = [], {}  # apart, joined
         # By id of the module. An entry holds the weak reference whose callback removes it.
         self._paths: dict[int, tuple[str, _Root, Any]] = {}
         self._parents: dict[int, tuple[weakref.ref[nn.Module], Any]] = {}
@@ -66,10 +70,14 @@ class Modules:
             self._hooks.on_removal(handle.remove)
 
     def names(self) -> Mapping[int, str]:
-        roots = self._live_roots()
-        if len(roots) == 1:
-            return roots[0].names
-        return {key: name for root in roots for key, name in root.names.items()}
+        apart: list[Mapping[int, str]] = [root.names for root in self._live_roots() if root.names]
+        if len(apart) == 1:
+            return apart[0]
+        joined = self._all_names[1]
+        if apart != self._all_names[0]:  # That is quick, as only the models in use have new ones.
+            joined = {key: name for names in apart for key, name in names.items()}
+        self._all_names = apart, joined
+        return joined
 
     def roots(self) -> list[nn.Module | None]:
         return [root.module() for root in self._roots]
@@ -83,10 +91,13 @@ class Modules:
         ]
 
     def weights(self) -> dict[int, tuple[torch.Tensor, nn.Module, int]]:
-        """Those of the models that were called, by id, each with its module and its model's id."""
+        """Those of the models that were last called, by id, with their module and model's id."""
+        roots = [root for root in self._live_roots() if root.names]
+        since = min(heapq.nlargest(_MOST_MODELS, (root.serial for root in roots)), default=0)
         return {
             id(weight): (weight, child, id(root))
-            for root in self._live_roots()
+            for root in roots
+            if root.serial >= since
             for _, child in _named_modules(root.module(), "")
             for kind, _, weight in _tensors([("", child)])
             if kind == "weight"
@@ -267,7 +278,7 @@ class Modules:
             named.setdefault(alias, named[name])
 
     def _note_path(self, module: nn.Module, path: str, root: _Root) -> None:
-        self._paths[id(module)] = path, root, dropping(module, self._paths, id(module))
+        self._paths[id(module)] = _interned(path), root, dropping(module, self._paths, id(module))
 
     def _read(self, root: _Root, children: _Children, stack: Stack) -> list[Watched]:
         root.names, root.aliases = {}, {}
@@ -284,6 +295,12 @@ class Modules:
 
     def _live_roots(self) -> list[_Root]:
         return [root for root in self._roots if root.module() is not None]
+
+
+@functools.lru_cache(maxsize=100_000)
+def _interned(path: str) -> str:
+    """The shortcuts know a scope by its address, and a program may build a model in each step."""
+    return path
 
 
 def _named_modules(module: nn.Module | None, prefix: str) -> _Children:
@@ -311,7 +328,7 @@ def _without_attribute(children: _Children, owner: str, name: str) -> _Children:
 
 
 def _tensors(children: _Children) -> Iterator[tuple[HarmKind, str, torch.Tensor]]:
-    has_keras, shards = "keras" in sys.modules, wrappers.shards or None
+    has_keras, has_shards = "keras" in sys.modules, bool(wrappers.gathered)
     for path, child in children:
         if has_keras and keras_names.is_layer(child):
             for variable in keras_names.own_variables(child):
@@ -321,7 +338,7 @@ def _tensors(children: _Children) -> Iterator[tuple[HarmKind, str, torch.Tensor]
         stem = f"{path}." if path else ""
         for name, weight in child._parameters.items():
             if weight is not None:
-                yield "weight", stem + name, shards.get(id(weight), weight) if shards else weight
+                yield "weight", stem + name, wrappers.shard_of(weight) if has_shards else weight
         for name, buffer in child._buffers.items():
             if buffer is not None:
                 yield "buffer", stem + name, buffer

@@ -54,7 +54,7 @@ class Observer:
 
     def __init__(self, recorder: Recorder, on_first_op: Callable[[], None]) -> None:
         self.recorder = recorder
-        self._on_first_op = on_first_op
+        self._on_first_op: Callable[[], None] | None = on_first_op
         self.tracker = Tracker(recorder, self._add_pseudo_node)
         self.gpu_timer: GpuTimer | None = None  # where there is a GPU
         self.local = Local()
@@ -64,10 +64,10 @@ class Observer:
         self._timeline, self._steps = recorder.timeline, recorder.steps
         self._here = recorder.stacks.here
         self._sites: dict[tuple[Any, ...], tuple[Site, int]] = {}
+        recorder.stacks.on_forgetting.append(self._sites.clear)
         self.reading_at: Stack = ()  # of the op or the hook whose inputs are being read
         self.quickly: Reader = self
         self.on_collective: Callable[[Call, Sequence[Any], Any], None] = lambda *_: None
-        self._exposure: tuple[Any, list[tuple[int, Value]]] = None, []
 
     def begin(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Call | None:
         """None for an op that gets no node."""
@@ -189,14 +189,6 @@ class Observer:
     def read_weights(self, tensors: Sequence[torch.Tensor], stack: Stack) -> list[Value]:
         self.reading_at = stack
         return [self.tracker.read_weight(internals.unwrapped(tensor)) for tensor in tensors]
-
-    def expose(self, tensor: torch.Tensor) -> None:
-        """A tensor's address is being taken. Those taken together are one kernel's arguments."""
-        stack, log = self._here(), self._timeline.log
-        together = log.serial, len(log.sites), [frame[:2] for frame in stack[1:]]
-        if together != self._exposure[0]:
-            self._exposure = together, []
-        self.tracker.expose(tensor, stack, self._exposure[1])
 
     def catch_unseen_writes(self, weights: list[torch.Tensor], stack: Stack) -> None:
         """An optimizer with a kernel of its own leaves no op that wrote the weights."""
@@ -346,9 +338,10 @@ class Observer:
             stage = RECOMPUTE
         elif stack and stack[0].function == "_make_grads":  # the gradient that backward starts from
             stage = BACKWARD
-        if not self._sites:
-            self._on_first_op()
-        elif len(self._sites) > _MOST_SITES:
+        if self._on_first_op is not None:
+            tell, self._on_first_op = self._on_first_op, None
+            tell()
+        if len(self._sites) > _MOST_SITES:
             self._sites.clear()
         site = Site(
             spec.op, spec.target, spec.kind, spec.traits, spec.parameters, scope, stack, related

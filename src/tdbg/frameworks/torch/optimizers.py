@@ -6,9 +6,9 @@ import functools
 import gc
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 from types import FrameType
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch.optim import Optimizer
@@ -21,8 +21,8 @@ from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.torch import internals
 from tdbg.frameworks.torch.calls import FORWARD, OPTIMIZER
 from tdbg.frameworks.torch.hooks import Hooks
-from tdbg.frameworks.torch.modules import Modules
 from tdbg.frameworks.torch.observer import Observer
+from tdbg.frameworks.torch.weight_names import WeightNames
 from tdbg.model.conduct import Holder, Turn
 from tdbg.model.location import Stack
 
@@ -30,13 +30,12 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class Optimizers:
-    def __init__(self, observer: Observer, hooks: Hooks, modules: Modules) -> None:
+    def __init__(self, observer: Observer, hooks: Hooks, names: WeightNames) -> None:
         self._observer, self._recorder = observer, observer.recorder
-        self._hooks, self._modules = hooks, modules
+        self._hooks, self._names = hooks, names
         self._known: WeakValues[int, Optimizer] = WeakValues()
         self._dormant: WeakValues[int, Optimizer] = WeakValues()
         self._has_to_look = False  # for optimizers from before the recording
-        self._loose_names: dict[int, str] = {}  # of weights that belong to no module
         self._running: tuple[FrameType, Update, int] | None = None  # and the stage outside it
         self._facts: dict[int, tuple[int, Stack]] = {}  # a number never used again, and its place
         self._numbers = itertools.count(1)
@@ -85,48 +84,16 @@ class Optimizers:
     def gradients(self, weights: list[torch.Tensor], stack: Stack) -> dict[str, Value]:
         found = {
             _joined(name, "grad"): gradient
-            for name, weight in self.named(weights, stack)
+            for name, weight in self._names.named(weights, stack)
             if (gradient := weight.grad) is not None
         }
         values = self._observer.quickly.read_all(list(found.values()), stack)
         return dict(zip(found, values, strict=True))
 
-    def name_of(self, weight: torch.Tensor) -> str:
-        return next(self.named([weight], ()))[0]
-
     def read_weights(self, weights: list[torch.Tensor], stack: Stack) -> list[Watched]:
-        names = [name for name, _ in self.named(weights, stack)]
+        names = [name for name, _ in self._names.named(weights, stack)]
         values = self._observer.quickly.read_weights(weights, stack)
         return [("weight", name, value) for name, value in zip(names, values, strict=True)]
-
-    def named(
-        self, weights: list[torch.Tensor], stack: Stack
-    ) -> Iterator[tuple[str, torch.Tensor]]:
-        known = list(map(self._modules.names().get, map(id, weights)))
-        if all(known):
-            return zip(cast(list[str], known), weights, strict=True)
-        return self._name_each(weights, stack)
-
-    def _name_each(
-        self, weights: list[torch.Tensor], stack: Stack
-    ) -> Iterator[tuple[str, torch.Tensor]]:
-        names, loose = self._modules.names(), self._loose_names
-        for weight in weights:
-            if id(weight) not in names and id(weight) not in loose:
-                if len(loose) > 10_000:  # A program may make new leaves in each step.
-                    loose.clear()
-                name = self._modules.name_from_globals(weight, stack) or self._logged_name(weight)
-                loose[id(weight)] = name or f"weight_{len(loose) + 1}"
-            yield names.get(id(weight)) or loose[id(weight)], weight
-
-    def _logged_name(self, weight: torch.Tensor) -> str | None:
-        """What the step calls it. Its module may be gone by now, if that was a local variable."""
-        tracker, log = self._observer.tracker, self._recorder.log
-        memory, layout = tracker.find_memory(weight), tracker.locate(weight)[1]
-        if memory is None or memory.serial != log.serial:
-            return None
-        place = memory.buffer, layout
-        return next((name for name, v in log.named.items() if (v.buffer, v.layout) == place), None)
 
     def _construct(self, construct: Any, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
         construct(optimizer, *args, **kwargs)
@@ -137,8 +104,7 @@ class Optimizers:
         self._facts = {key: facts for key, facts in self._facts.items() if key in self._known}
         self._facts[id(optimizer)] = next(self._numbers), made_at
         self._recorder.optimizer_made(made_at)
-        for weight in _weights(optimizer):
-            self._loose_names.pop(id(weight), None)
+        self._names.forget(_weights(optimizer))
 
     def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Arguments | None:
         if internals.is_compiling():

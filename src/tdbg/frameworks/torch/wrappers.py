@@ -13,8 +13,11 @@ from typing import Any
 import torch
 from torch import nn
 
-# The parameter that an optimizer holds, by the id of the whole one that FSDP gathers from it.
-shards: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
+from tdbg.capture.weak import dropping
+
+# FSDP's record of a parameter, by the id of the whole one that it gathers. The shard itself must
+# have no weak reference, or `Module.to` would refuse it.
+gathered: dict[int, tuple[weakref.ref[Any], Any]] = {}
 
 
 @functools.cache
@@ -35,6 +38,17 @@ def local(tensor: Any) -> Any:
     while (name := _attribute(tensor.__class__)) and (name != "elem" or tensor.completed):
         tensor = getattr(tensor, name)
     return tensor
+
+
+def note_gathered(record: Any) -> None:
+    key = id(record.unsharded_param)
+    gathered[key] = weakref.ref(record), dropping(record.unsharded_param, gathered, key)
+
+
+def shard_of(weight: torch.Tensor) -> torch.Tensor:
+    """The parameter that an optimizer holds, if FSDP has gathered this one from it."""
+    record = gathered[id(weight)][0]() if id(weight) in gathered else None
+    return weight if record is None else record.sharded_param
 
 
 def is_sharded_or_replicated(tensor: torch.Tensor) -> bool:

@@ -98,7 +98,7 @@ class Opening:
         tensor = buffers.tensor_of(storage, layout, layout.stored_shape)
         tensor.copy_(buffers.from_numpy(stored, tensor.dtype))
         memory = Memory(self._log.serial, value.buffer)
-        self._observer.tracker.memories.assign(storage, memory)
+        self._observer.tracker.storages.memories.assign(storage, memory)
         memory.add_write(value)
         return buffers.tensor_of(storage, layout)
 

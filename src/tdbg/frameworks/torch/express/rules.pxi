@@ -49,7 +49,7 @@ cdef class Weights:
     def __init__(self, observer):
         self.observer, self.keeper = observer, observer.recorder.keeper
         self.sites, self.interim_writes = Table(), Table()
-        self.first_serial = observer.tracker.first_serial
+        self.first_serial = observer.tracker.storages.first_serial
 
     cdef Value known(self, Memory memory, layout):
         """Its latest value, if that may serve for the open block."""

@@ -37,7 +37,7 @@ class NativeTap(Tap):
     def install(self) -> None:
         calls = connect(self._library.reader())
         self._observer.quickly = logger = NativeLogger(self._observer, self, self._hooks)
-        self._observer.tracker.memories = logger.memories
+        self._observer.tracker.storages.memories = logger.memories
         self._library.start(calls, logger)
         self._hooks.on_removal(lambda: self._library.stop(logger))
         kernels.use_threads(self._library.thread_pool())

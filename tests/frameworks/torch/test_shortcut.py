@@ -93,7 +93,7 @@ def test_after_a_tensor_that_dlpack_refuses(check):
 
 @pytest.mark.parametrize("engine", ["python", "native"])
 def test_when_the_layouts_are_interned_anew(check, monkeypatch, engine):
-    monkeypatch.setattr(buffers, "_MOST_LAYOUTS", 100)
+    monkeypatch.setattr(buffers, "_FEWEST_LAYOUTS", 100)
     check("[x.new_ones(size + 40 * step) for size in range(60)]", engine)
 
 

@@ -1,7 +1,6 @@
 """What DDP does with its buckets takes the shortcut and few passes, and gives the same log."""
 
 import pytest
-import torch.distributed as dist
 
 from tdbg.analysis.job import Job
 from tdbg.frameworks.torch.observer import Observer
@@ -21,14 +20,6 @@ SOURCE = """
 """
 
 
-@pytest.fixture
-def group(monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-    yield
-    dist.destroy_process_group()
-
-
 def described(run):
     return [
         (node.name, [t.name for t in node.inputs], [repr(t.summary) for t in node.outputs])
@@ -36,7 +27,9 @@ def described(run):
     ]
 
 
-def test_views_take_the_shortcut_and_copies_are_not_read_again(record_script, group, monkeypatch):
+def test_views_take_the_shortcut_and_copies_are_not_read_again(
+    record_script, lone_group, monkeypatch
+):
     slow, reused, end, row_of_copy = [], [], Observer.end, Tracker.row_of_copy
 
     def spy(observer, call, result):
