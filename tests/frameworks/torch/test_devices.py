@@ -1,5 +1,6 @@
 """The path of a GPU: summaries by torch ops, read once a step. Here it runs on the CPU."""
 
+import functools
 import math
 import re
 from pathlib import Path
@@ -13,8 +14,8 @@ from tdbg.errors import ValueUnavailable
 from tdbg.frameworks.torch import buffers
 from tdbg.frameworks.torch.buffers import to_numpy
 from tdbg.frameworks.torch.gpu import devices, reductions
-from tdbg.model.summary import Summary
-from tdbg.summaries import summarize
+from tdbg.model.summary import ROW, Summary
+from tdbg.summaries import reader, summarize
 
 FAULTY = Path(__file__).parents[2] / "programs" / "faulty"
 # NumPy cannot write a device's memory.
@@ -27,6 +28,18 @@ HEALTHY = FAULTY.with_name("healthy")
 def as_if_on_a_device(monkeypatch):
     """No memory counts as the host's, so every tensor takes the path of a device."""
     monkeypatch.setattr(buffers, "HOST", "none")
+
+
+@pytest.fixture
+def with_a_quick_device(as_if_on_a_device, monkeypatch):
+    """Its rows come as late, but from the kernel: for whole programs, torch ops take minutes."""
+    reader_of = functools.cache(reader)
+
+    def by_kernel(tensor):
+        read = reader_of(str(tensor.dtype).removeprefix("torch."), tensor.shape, tensor.stride())
+        return torch.tensor(ROW.unpack(read(tensor.data_ptr())), dtype=torch.float64, device="cpu")
+
+    monkeypatch.setattr(reductions, "summarize", by_kernel)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +88,7 @@ def test_summaries_are_read_once_a_step(record_script, monkeypatch):
     assert run.recording.tensor("mean_1", 9) == run.variables["loss"].item()
 
 
-@pytest.mark.usefixtures("as_if_on_a_device")
+@pytest.mark.usefixtures("with_a_quick_device")
 @pytest.mark.parametrize("path", sorted({*BY_OPS[::4], *NEED_A_WAIT}), ids=lambda path: path.stem)
 def test_origins_are_the_same(record_script, path):
     origin = record_script(path).origin
@@ -84,7 +97,7 @@ def test_origins_are_the_same(record_script, path):
     )
 
 
-@pytest.mark.usefixtures("as_if_on_a_device")
+@pytest.mark.usefixtures("with_a_quick_device")
 @pytest.mark.parametrize("path", sorted(HEALTHY.glob("*.py"))[::4], ids=lambda path: path.stem)
 def test_there_is_no_alarm(record_script, path):
     assert record_script(path).report["status"] == "ok"
