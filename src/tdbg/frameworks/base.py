@@ -88,5 +88,4 @@ class BaseEngine:
         """Nothing is kept by step."""
 
     def _note_warning(self, message: str, file: str, line: int) -> None:
-        recorder = self.recorder
-        self.hooks.safely(lambda: recorder.note(message, recorder.stacks.at_line(file, line)))
+        self.hooks.note_warning(message, file, line)

@@ -27,7 +27,7 @@ def fastest() -> Any:
         from tdbg.tfdbg import _scanning
     except ImportError:
         return sys.modules[__name__]
-    return _scanning if os.environ.get("TDBG_NO_KERNEL", "") in ("", "0") else sys.modules[__name__]
+    return sys.modules[__name__] if os.environ.get("TDBG_NO_KERNEL") else _scanning
 
 
 def checksum(data: Bytes) -> int:
