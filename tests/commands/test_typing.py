@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tdbg.commands import words
+from tdbg.commands import groups, words
 from tdbg.commands.history import History
-from tdbg.commands.live import running
 from tdbg.commands.progress import Cancelled, Progress
 from tdbg.ui.shell import Shell
 
@@ -93,7 +92,7 @@ def test_help_lists_every_command_and_every_example_works(demo, tmp_path, monkey
         assert each["examples"] and all(argument["help"] for argument in each["arguments"])
         for line in each["examples"]:
             assert line in page
-            if demo.shell.cursor.registry.find(each["name"]).group != running.GROUP:
+            if demo.shell.cursor.registry.find(each["name"]).group != groups.LIVE:
                 demo.shell.execute("goto origin")
                 demo.shell.execute(line)
     assert demo.output("lt --help") == demo.output("h list_tensors")

@@ -8,8 +8,7 @@ import pytest
 
 import tdbg
 from tdbg.cli import demo_model
-from tdbg.commands import builtin
-from tdbg.commands.live import running
+from tdbg.commands import builtin, groups
 
 
 def line_of(script, marker):
@@ -178,7 +177,7 @@ def test_workers_threads_and_a_launcher_do_not_get_in_the_way(start, tmp_path):
 
 def test_the_examples_in_help_work_on_the_demo(start):
     prompt = start("debug", "--json", demo_model.__file__)
-    commands = [each for each in builtin.registry().commands if each.group == running.GROUP]
+    commands = [each for each in builtin.registry().commands if each.group == groups.LIVE]
     last = ("continue", "terminate", "detach")
     lines = [line for each in commands if each.name not in last for line, _ in each.examples]
     for line in sorted(lines, key=lambda line: "-f has_inf" in line):

@@ -16,8 +16,8 @@ from tdbg.api.views import View
 from tdbg.commands import views
 from tdbg.commands.command import Argument, Command, Completer
 from tdbg.commands.cursor import Cursor, TensorFilter
+from tdbg.commands.linking import with_links
 from tdbg.commands.registry import check_name
-from tdbg.commands.reporting.linking import with_links
 from tdbg.errors import UsageError
 from tdbg.model import graph
 from tdbg.model.dtypes import Array

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from tdbg.commands import live, prompt, stepping, values
-from tdbg.commands.browsing import code, filters, ir, nodes, ranks, steps, tensors, tree, walks, why
+from tdbg.commands.browsing import code, filters, ir, nodes, tensors, tree, walks
 from tdbg.commands.diff.command import diff
 from tdbg.commands.help import show_help as HELP
+from tdbg.commands.navigating import ranks, steps
 from tdbg.commands.profile.listing import list_profile
 from tdbg.commands.registry import Registry
-from tdbg.commands.reporting import overview
+from tdbg.commands.reporting import overview, why
 from tdbg.commands.watching import commands as watching
 
 __all__ = ["HELP", "TAKE_THE_LINE", "registry"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tdbg.commands import prompt, words
+from tdbg.commands import groups, words
 from tdbg.commands.command import Argument, Command, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.registry import Registry
@@ -38,7 +38,7 @@ def _command_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable
     "help",
     "h",
     "?",
-    group=prompt.GROUP,
+    group=groups.PROMPT,
     arguments=[
         Argument(
             "name",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from tdbg.commands import settings
+from tdbg.commands import groups, settings
 from tdbg.commands.arguments import natural, regex
 from tdbg.commands.command import Argument, command
 from tdbg.commands.confined import patterns
@@ -15,7 +15,6 @@ from tdbg.commands.views import Definitions, Paragraph, Phrase, Request, Table, 
 from tdbg.errors import UsageError
 from tdbg.version import VERSION
 
-GROUP = "The prompt"
 _UNSAVED = "A change from the web page lasts until its server exits."
 
 
@@ -30,7 +29,7 @@ def _setting_values(cursor: Cursor, before: Sequence[str], word: str) -> Iterabl
 @command(
     "config",
     "cfg",
-    group=GROUP,
+    group=groups.PROMPT,
     arguments=[
         Argument(
             "action",
@@ -70,7 +69,7 @@ def config(cursor: Cursor, action: str | None, name: str | None, value: str | No
 @command(
     "mouse",
     "m",
-    group=GROUP,
+    group=groups.PROMPT,
     arguments=[
         Argument(
             "state",
@@ -91,7 +90,7 @@ def mouse(cursor: Cursor, state: str | None) -> View:
 
 @command(
     "history",
-    group=GROUP,
+    group=groups.PROMPT,
     arguments=[
         Argument(
             "count",
@@ -111,13 +110,13 @@ def history(cursor: Cursor, count: int) -> View:
     return View({"commands": lines}, [Table(rows) if rows else Paragraph("There are none.")])
 
 
-@command("prev", group=GROUP, examples=[("prev", "")])
+@command("prev", group=groups.PROMPT, examples=[("prev", "")])
 def previous(cursor: Cursor) -> View:
     """Go back to the output before this one, and to its step and rank."""
     return View({}, request=Request("prev"))
 
 
-@command("next", group=GROUP, examples=[("next", "")])
+@command("next", group=groups.PROMPT, examples=[("next", "")])
 def following(cursor: Cursor) -> View:
     """Go forward again, after `prev`."""
     return View({}, request=Request("next"))
@@ -125,7 +124,7 @@ def following(cursor: Cursor) -> View:
 
 @command(
     "/",
-    group=GROUP,
+    group=groups.PROMPT,
     arguments=[Argument("pattern", value="REGEX", count="optional", help="what to look for")],
     examples=[("/NaN|Inf", "highlight these, and go to the first"), ("/", "go to the next")],
 )
@@ -138,7 +137,7 @@ def search(cursor: Cursor, pattern: str) -> View:
 
 @command(
     "@",
-    group=GROUP,
+    group=groups.PROMPT,
     arguments=[Argument("index", value="[I,J,...]", help="the element's index")],
     examples=[("@[2, 10]", "after `pt -a`, go to that element")],
 )
@@ -150,7 +149,7 @@ def scroll(cursor: Cursor, index: str) -> View:
     return View({"index": numbers}, request=Request("scroll", numbers))
 
 
-@command("version", "ver", group=GROUP, examples=[("version", "")])
+@command("version", "ver", group=groups.PROMPT, examples=[("version", "")])
 def version(cursor: Cursor) -> View:
     """Show the version of tdbg, and those of what made the recording."""
     part = cursor.any_part
@@ -161,7 +160,7 @@ def version(cursor: Cursor) -> View:
     return View({"version": VERSION, "recorded_with": recorded}, [Table(rows)])
 
 
-@command("exit", "quit", "q", group=GROUP, examples=[("exit", "")])
+@command("exit", "quit", "q", group=groups.PROMPT, examples=[("exit", "")])
 def leave(cursor: Cursor) -> View:
     """Leave the prompt."""
     return View({}, request=Request("exit"))

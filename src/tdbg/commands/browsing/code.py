@@ -10,7 +10,7 @@ from typing import Any
 
 from tdbg.analysis.profile.choosing import Choice, Pattern
 from tdbg.analysis.profile.measures import has_times
-from tdbg.commands import cells, syntax
+from tdbg.commands import cells, groups, syntax
 from tdbg.commands.arguments import STEP, natural, node_names, positive, regex
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
@@ -23,8 +23,6 @@ from tdbg.errors import UsageError
 from tdbg.model.graph import Node
 from tdbg.model.location import SourceFile, user_frame
 
-GROUP = "Source"
-
 
 def _file_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
     return [cursor.excerpts.path(file) for file in users_first(cursor, cursor.part.sources)]
@@ -33,7 +31,7 @@ def _file_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[st
 @command(
     "ps",
     "print_source",
-    group=GROUP,
+    group=groups.SOURCE,
     arguments=[
         Argument("-t", "--tensors", help="show tensors in place of nodes"),
         Argument("-b", "--line_begin", value="LINE", parse=positive, default=1, help="begin here"),
@@ -136,7 +134,7 @@ def print_source(
 @command(
     "ls",
     "list_source",
-    group=GROUP,
+    group=groups.SOURCE,
     arguments=[
         Argument("-p", "--path_filter", value="REGEX", parse=regex, help="only paths with a match"),
         Argument(

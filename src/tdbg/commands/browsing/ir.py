@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tdbg.analysis.signature import Listed, listed_inputs, listed_outputs, signature
-from tdbg.commands import cells
+from tdbg.commands import cells, groups
 from tdbg.commands.arguments import STEP, scope_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
@@ -17,8 +17,6 @@ from tdbg.errors import UsageError
 from tdbg.model.graph import Node
 from tdbg.model.op import PHASES
 
-GROUP = "Graph"
-
 
 def _targets(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
     return [*scope_names(cursor, before, word), *cursor.index.nodes_by_name]
@@ -26,7 +24,7 @@ def _targets(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
 
 @command(
     "ir",
-    group=GROUP,
+    group=groups.GRAPH,
     arguments=[
         Argument("-p", "--phase", value="PHASE", choices=PHASES, help=f"only {', '.join(PHASES)}"),
         Argument("-t", "--traceback", help="add the call stack, as the attribute op_callstack"),

@@ -8,13 +8,13 @@ from typing import Any
 from tdbg.analysis import wording
 from tdbg.analysis.origins import places
 from tdbg.analysis.signature import signature
-from tdbg.commands import cells
+from tdbg.commands import cells, groups
 from tdbg.commands.arguments import NODE, STEP
 from tdbg.commands.browsing import dumps as dumped
 from tdbg.commands.browsing import ir
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.reporting.linking import with_links
+from tdbg.commands.linking import with_links
 from tdbg.commands.views import (
     Definitions,
     Lines,
@@ -46,7 +46,7 @@ _KINDS = {
 @command(
     "ni",
     "node_info",
-    group=ir.GROUP,
+    group=groups.GRAPH,
     arguments=[
         Argument("-a", "--attributes", help="add the op's arguments that are not tensors"),
         Argument("-d", "--dumps", help="add its outputs' statistics, and whether values are kept"),

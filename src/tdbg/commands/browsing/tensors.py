@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tdbg.analysis import wording
-from tdbg.commands import cells
+from tdbg.commands import cells, groups
 from tdbg.commands.arguments import STEP, node_names, op_names, regex
 from tdbg.commands.browsing import filters
 from tdbg.commands.command import Argument, command
@@ -20,7 +20,6 @@ from tdbg.commands.views import Column, Lazy, Listing, Phrase, Text, View, ViewP
 from tdbg.model.dumped import DumpedStep, known_shape
 from tdbg.model.graph import Tensor
 
-GROUP = "Tensors"
 _FIGURE = 10  # cells, as in "-0.0001234"
 _BAD_IN_DUMP, _MEASURED = len("100,000 NaN+Inf"), 1000
 
@@ -64,7 +63,7 @@ _SORTS_BY_TITLE = {
 @command(
     "lt",
     "list_tensors",
-    group=GROUP,
+    group=groups.TENSORS,
     arguments=[
         Argument(
             "-n",

@@ -9,13 +9,12 @@ from tdbg.analysis import wording
 from tdbg.analysis.figures import health
 from tdbg.analysis.figures.health import ModuleHealth
 from tdbg.analysis.index import enclosing
-from tdbg.commands import cells
+from tdbg.commands import cells, groups
 from tdbg.commands.arguments import STEP, positive, scope_names
-from tdbg.commands.browsing import ir
+from tdbg.commands.browsing.outline import Outline
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.links import Links
-from tdbg.commands.outline import Outline
 from tdbg.commands.suggest import hint
 from tdbg.commands.views import Column, Lazy, Phrase, Text, View
 from tdbg.errors import UsageError
@@ -34,7 +33,7 @@ _COLUMNS = [
 
 @command(
     "tree",
-    group=ir.GROUP,
+    group=groups.GRAPH,
     arguments=[
         Argument("-d", "--depth", value="N", parse=positive, help="go only this deep"),
         STEP,

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tdbg.commands import cells
+from tdbg.commands import cells, groups
 from tdbg.commands.arguments import NODE, STEP, positive
-from tdbg.commands.browsing import ir
+from tdbg.commands.browsing.outline import Outline
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.outline import Outline
 from tdbg.commands.views import Column, Lazy, Paragraph, Phrase, Text, View, ViewPart
 from tdbg.model.graph import Node, Tensor
 
@@ -31,7 +30,7 @@ def _arguments(control: str) -> list[Argument]:
 @command(
     "li",
     "list_inputs",
-    group=ir.GROUP,
+    group=groups.GRAPH,
     arguments=_arguments(
         "add control inputs: those in a dump's graph, and a backward node's forward node"
     ),
@@ -57,7 +56,7 @@ def list_inputs(
 @command(
     "lo",
     "list_outputs",
-    group=ir.GROUP,
+    group=groups.GRAPH,
     arguments=_arguments("add control recipients: those in a dump's graph, and its backward nodes"),
     examples=[("lo -r standardize/div_1", "all that its result went into")],
 )

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from tdbg.commands import arguments
+from tdbg.commands import arguments, groups
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.reporting.overview import GROUP
 from tdbg.commands.views import View
 from tdbg.errors import UsageError
 
@@ -22,7 +21,7 @@ def _number(text: str) -> float:
 
 @command(
     "diff",
-    group=GROUP,
+    group=groups.RUN,
     arguments=[
         Argument(
             "other",

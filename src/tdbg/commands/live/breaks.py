@@ -7,12 +7,13 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
+from tdbg.commands import groups
 from tdbg.commands.arguments import positive
 from tdbg.commands.browsing import filters
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.live.cursor import LiveCursor, live
-from tdbg.commands.live.running import GROUP, check_filter
+from tdbg.commands.live.running import check_filter
 from tdbg.commands.live.screens import MENU
 from tdbg.commands.suggest import hint
 from tdbg.commands.views import Paragraph, Phrase, Table, Text, View, ViewPart
@@ -35,7 +36,7 @@ def _numbers(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
 @command(
     "break",
     "b",
-    group=GROUP,
+    group=groups.LIVE,
     arguments=[
         Argument(
             "-f",
@@ -85,7 +86,7 @@ def set_break(cursor: Cursor, tensor_filter: str | None, place: str | None) -> V
 @command(
     "delete",
     "d",
-    group=GROUP,
+    group=groups.LIVE,
     arguments=[
         Argument(
             "number",

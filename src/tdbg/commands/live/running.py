@@ -6,6 +6,7 @@ import re
 import signal
 import time
 
+from tdbg.commands import groups
 from tdbg.commands.arguments import node_names, op_names, positive, regex
 from tdbg.commands.browsing import filters
 from tdbg.commands.browsing.tensors import list_tensors
@@ -18,7 +19,6 @@ from tdbg.commands.views import Lines, Paragraph, Request, View
 from tdbg.control.orders import Order, Watch
 from tdbg.errors import UsageError
 
-GROUP = "A running program"
 _GRACE = 10.0  # seconds to end, before the next and firmer way is tried
 _TICK = 0.05  # seconds
 _MOST_OUTPUT = 4 * 10**6  # bytes
@@ -29,7 +29,7 @@ Pattern = re.Pattern[str] | None
 @command(
     "run",
     "r",
-    group=GROUP,
+    group=groups.LIVE,
     arguments=[
         Argument("-t", "--times", value="T", parse=positive, help="run this many steps"),
         Argument("-n", "--no_debug", help="leave the steps' ops out of the recording"),
@@ -119,14 +119,14 @@ def run(
     return view
 
 
-@command("continue", group=GROUP, examples=[("continue", "")])
+@command("continue", group=groups.LIVE, examples=[("continue", "")])
 def go_on(cursor: Cursor) -> View:
     """Run until a breakpoint, harm or the end. Ctrl-C pauses."""
     live(cursor).resume(Order())
     return screen(live(cursor))
 
 
-@command("where", group=GROUP, examples=[("where", "")])
+@command("where", group=groups.LIVE, examples=[("where", "")])
 def where(cursor: Cursor) -> View:
     """Show where the program is paused, and wait for that if it is still on its way."""
     steered = live(cursor)
@@ -136,14 +136,14 @@ def where(cursor: Cursor) -> View:
     return screen(steered)
 
 
-@command("pause", group=GROUP, examples=[("pause", "")])
+@command("pause", group=groups.LIVE, examples=[("pause", "")])
 def pause(cursor: Cursor) -> View:
     """Pause the program at its next op, and show where that is."""
     live(cursor).ask_to_pause()
     return where.handler(cursor)
 
 
-@command("output", group=GROUP, examples=[("output", "")])
+@command("output", group=groups.LIVE, examples=[("output", "")])
 def output(cursor: Cursor) -> View:
     """Show what the program has printed. The terminal UI has only its last lines in sight."""
     if (printed := live(cursor).output) is None:
@@ -152,7 +152,7 @@ def output(cursor: Cursor) -> View:
     return View({"lines": lines}, [Lines(lines, len(lines) - 1)], MENU)
 
 
-@command("detach", group=GROUP, examples=[("detach", "")])
+@command("detach", group=groups.LIVE, examples=[("detach", "")])
 def detach(cursor: Cursor) -> View:
     """Let the program run on by itself, and leave the prompt. So does `exit`."""
     live(cursor).program.detach()
@@ -160,7 +160,7 @@ def detach(cursor: Cursor) -> View:
     return View({"state": live(cursor).program.state}, request=request)
 
 
-@command("terminate", "kill", group=GROUP, examples=[("terminate", "")])
+@command("terminate", "kill", group=groups.LIVE, examples=[("terminate", "")])
 def terminate(cursor: Cursor) -> View:
     """End the program, and stay at the prompt with its recording.
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from tdbg.commands import cells
-from tdbg.commands.browsing import graph_runs
+from tdbg.commands.linking import with_links
 from tdbg.commands.live.cursor import LiveCursor
+from tdbg.commands.navigating import step_ends
 from tdbg.commands.reporting import overview
-from tdbg.commands.reporting.linking import with_links
 from tdbg.commands.views import Headline, Paragraph, Phrase, Section, Text, View, ViewPart
 from tdbg.commands.watching import data as watch_data
 from tdbg.commands.watching.parts import Showing, halt_in_words
@@ -106,9 +106,9 @@ def _paused(cursor: LiveCursor, pause: Pause) -> View:
     feeds, fetches = (known.feeds, known.fetches) if known else (_first_inputs(cursor, pause), [])
     index = cursor.index_of(pause.step)
     if pause.is_before_step:
-        parts += graph_runs.parts(cursor, index) or [_ends_of_step(cursor, feeds, fetches)]
+        parts += step_ends.parts(cursor, index) or [_ends_of_step(cursor, feeds, fetches)]
     names = {"feeds": [t.name for t in feeds], "fetches": [t.name for t in fetches]}
-    names |= graph_runs.data(index)
+    names |= step_ends.data(index)
     return View(state(cursor) | names | {"filters": list(cursor.registry.filters)}, parts, MENU)
 
 

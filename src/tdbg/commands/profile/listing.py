@@ -9,7 +9,7 @@ from typing import Any
 from tdbg.analysis.profile.choosing import Choice, Interval, Pattern, choose, ordered
 from tdbg.analysis.profile.profiles import Profile, timed_steps
 from tdbg.analysis.profile.totals import GROUPINGS, Total, totals
-from tdbg.commands import cells, files
+from tdbg.commands import cells, files, groups
 from tdbg.commands.arguments import STEP, natural, paths, regex, scope_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
@@ -20,7 +20,6 @@ from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
 from tdbg.model.op import PHASES
 
-GROUP = "Profile"
 SORTINGS = ("node", "op_type", "start_time", "op_time", "total_time", "memory", "line", "device")
 
 
@@ -31,7 +30,7 @@ def _time_range(*names: str, of: str) -> Argument:
 @command(
     "lp",
     "list_profile",
-    group=GROUP,
+    group=groups.PROFILE,
     arguments=[
         options.DEVICE,
         options.NAME,

@@ -1,1 +1,1 @@
-"""`report` and `findings`: the verdict on a recording."""
+"""`report`, `findings` and `why`: the verdict on a recording, and on any tensor of it."""

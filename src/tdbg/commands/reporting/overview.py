@@ -6,25 +6,24 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from tdbg.analysis.origins import failures
-from tdbg.commands import rank_option
-from tdbg.commands.browsing import graph_runs
+from tdbg.commands import groups, rank_option
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.linking import with_links
+from tdbg.commands.navigating import step_ends
 from tdbg.commands.reporting.findings import finding_data, section
-from tdbg.commands.reporting.linking import with_links
 from tdbg.commands.reporting.report import verdict_view
 from tdbg.commands.stepping.whatif import suggested_whatif
 from tdbg.commands.views import Paragraph, Phrase, Section, Table, View, ViewPart
 from tdbg.model.graph import LOSS, Node
 from tdbg.model.outcome import Finding
 
-GROUP = "The run"
 FULL = Argument("-a", "--full", help="show the whole path and stack")
 
 
 @command(
     "report",
-    group=GROUP,
+    group=groups.RUN,
     arguments=[FULL, rank_option.own("only what this rank found by itself")],
     examples=[("report --full", "")],
 )
@@ -52,12 +51,12 @@ def _report(cursor: Cursor, full: bool) -> View:
     # An error's links come early, since its message can fill the screen.
     at = 2 if cursor.job.status == "error" else len(parts)
     index = cursor.index_of(step)
-    parts[at:at] = [*graph_runs.parts(cursor, index), suggested(list(_suggestions(cursor, node)))]
-    data = view.data | graph_runs.data(index)
+    parts[at:at] = [*step_ends.parts(cursor, index), suggested(list(_suggestions(cursor, node)))]
+    data = view.data | step_ends.data(index)
     return View(data, parts, cursor.links_in(step).menu(node) if node else [])
 
 
-@command("findings", group=GROUP, examples=[("findings", "")])
+@command("findings", group=groups.RUN, examples=[("findings", "")])
 def findings(cursor: Cursor) -> View:
     """Show each warning and note on the training in full, with links into a step that shows it."""
     job, parts = cursor.job, list[ViewPart]()
@@ -72,7 +71,7 @@ def findings(cursor: Cursor) -> View:
     return View(data, parts or [Paragraph("There are no findings.")])
 
 
-@command("reload", group=GROUP, examples=[("reload", "")])
+@command("reload", group=groups.RUN, examples=[("reload", "")])
 def reload(cursor: Cursor) -> View:
     """Read the recording again, to catch up with a program that is still running."""
     cursor.reload()

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from tdbg.commands import groups
 from tdbg.commands.arguments import natural, positive, tensor_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.stepping.screens import GROUP, move_view, nodes_view
+from tdbg.commands.stepping.screens import move_view, nodes_view
 from tdbg.commands.views import Paragraph, View
 from tdbg.errors import UsageError
 
 _TIMES = Argument("-t", "--num_times", value="N", parse=positive, help="go N nodes (default: 1)")
 
 
-@command("invoke_stepper", group=GROUP, examples=[("invoke_stepper", "")])
+@command("invoke_stepper", group=groups.STEPPING, examples=[("invoke_stepper", "")])
 def invoke_stepper(cursor: Cursor) -> View:
     """Open the stepper on this step, and list its nodes.
 
@@ -25,7 +26,7 @@ def invoke_stepper(cursor: Cursor) -> View:
 @command(
     "lsn",
     "list_sorted_nodes",
-    group=GROUP,
+    group=groups.STEPPING,
     arguments=[
         Argument(
             "-l", "--lower_bound", value="N", parse=natural, default=0, help="begin at node N"
@@ -49,7 +50,13 @@ def list_sorted_nodes(cursor: Cursor, lower_bound: int, upper_bound: int | None)
     return nodes_view(cursor, stepper, lower_bound, upper_bound)
 
 
-@command("step", "st", group=GROUP, arguments=[_TIMES], examples=[("step", ""), ("step -t 8", "")])
+@command(
+    "step",
+    "st",
+    group=groups.STEPPING,
+    arguments=[_TIMES],
+    examples=[("step", ""), ("step -t 8", "")],
+)
 def step(cursor: Cursor, num_times: int | None) -> View:
     """Run the next node, and show where its inputs came from, what it updated, and its value.
 
@@ -60,7 +67,7 @@ def step(cursor: Cursor, num_times: int | None) -> View:
     return move_view(cursor, stepper, stepper.step(num_times or 1))
 
 
-@command("s", group=GROUP, arguments=[_TIMES], examples=[("s", "")])
+@command("s", group=groups.STEPPING, arguments=[_TIMES], examples=[("s", "")])
 def open_or_step(cursor: Cursor, num_times: int | None) -> View:
     """Open the stepper or, if it is open, step."""
     if cursor.stepper is None and num_times is None:
@@ -72,7 +79,7 @@ def open_or_step(cursor: Cursor, num_times: int | None) -> View:
     "cont",
     "ct",
     "c",
-    group=GROUP,
+    group=groups.STEPPING,
     arguments=[
         Argument("name", value="TENSOR", complete=tensor_names, help="a tensor, or a node"),
         Argument("-r", "--restore_variable_values", help="first restore the updated weights"),
@@ -101,21 +108,21 @@ def cont(
     return move_view(cursor, stepper, move)
 
 
-@command("back", group=GROUP, arguments=[_TIMES], examples=[("back", "")])
+@command("back", group=groups.STEPPING, arguments=[_TIMES], examples=[("back", "")])
 def back(cursor: Cursor, num_times: int | None) -> View:
     """Step in reverse, on a recording. Updates are undone on the way, and overrides stay."""
     stepper = cursor.open_stepper()
     return move_view(cursor, stepper, stepper.back(num_times or 1))
 
 
-@command("restore", group=GROUP, examples=[("restore", "")])
+@command("restore", group=groups.STEPPING, examples=[("restore", "")])
 def restore(cursor: Cursor) -> View:
     """Give the updated weights their earlier values, by going back to before the first update."""
     stepper = cursor.open_stepper()
     return move_view(cursor, stepper, stepper.restore())
 
 
-@command("exit_stepper", "leave", group=GROUP, examples=[("exit_stepper", "")])
+@command("exit_stepper", "leave", group=groups.STEPPING, examples=[("exit_stepper", "")])
 def exit_stepper(cursor: Cursor) -> View:
     """Leave the stepper. On a recording, its overrides are dropped."""
     was_open = cursor.stepper is not None

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from tdbg.commands import groups
 from tdbg.commands.arguments import tensor_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.stepping.screens import GROUP, move_view
+from tdbg.commands.stepping.screens import move_view
 from tdbg.commands.values import expressions
 from tdbg.commands.views import View
 from tdbg.model import injection
@@ -20,7 +21,7 @@ _TENSOR = Argument(
     "inject_value",
     "override",
     "override_value",
-    group=GROUP,
+    group=groups.STEPPING,
     arguments=[
         _TENSOR,
         Argument(
@@ -53,7 +54,7 @@ def inject(cursor: Cursor, name: str, expression: str) -> View:
 @command(
     "uninject",
     "remove_override",
-    group=GROUP,
+    group=groups.STEPPING,
     arguments=[_TENSOR],
     examples=[("uninject head.bias", "")],
 )

@@ -26,8 +26,6 @@ from tdbg.errors import ValueUnavailable
 from tdbg.model.graph import Tensor
 from tdbg.model.stepping import LABELS, Move, Stepper
 
-GROUP = "Stepping"
-
 _POINTER = "-->"
 _LEGEND = {_POINTER: "next", **LABELS}
 _BEFORE, _AFTER = 3, 3  # nodes that a move shows around the pointer

@@ -12,12 +12,11 @@ from tdbg.analysis.changing.widening import Widening, with_derivatives
 from tdbg.analysis.index import enclosing
 from tdbg.analysis.origins import precision
 from tdbg.analysis.verdict import Verdict
-from tdbg.commands import cells, words
+from tdbg.commands import cells, groups, words
 from tdbg.commands.arguments import STEP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.stepping.answers import answer_view
-from tdbg.commands.stepping.screens import GROUP
 from tdbg.commands.suggest import hint
 from tdbg.commands.values import expressions
 from tdbg.commands.views import View
@@ -38,7 +37,7 @@ def _targets(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
 
 @command(
     "whatif",
-    group=GROUP,
+    group=groups.STEPPING,
     arguments=[
         Argument(
             "name",

@@ -12,9 +12,8 @@ import numpy as np
 from tdbg.analysis import wording
 from tdbg.analysis.arrays import differences, slices
 from tdbg.analysis.arrays.differences import Difference
-from tdbg.commands import cells
+from tdbg.commands import cells, groups
 from tdbg.commands.arguments import STEP, integer, natural, step_numbers, tensor_names
-from tdbg.commands.browsing.tensors import GROUP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import across, changes, display, printing, sides
@@ -40,7 +39,7 @@ def _percentage(text: str) -> float:
 
 @command(
     "compare",
-    group=GROUP,
+    group=groups.TENSORS,
     arguments=[
         Argument(
             "name",

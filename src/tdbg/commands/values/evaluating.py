@@ -9,8 +9,8 @@ import numpy as np
 
 from tdbg.analysis import wording
 from tdbg.analysis.arrays import digits, scans, slices
+from tdbg.commands import groups
 from tdbg.commands.arguments import STEP
-from tdbg.commands.browsing.tensors import GROUP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import display, expressions
@@ -28,7 +28,7 @@ _LONGEST_TEXT = 4000
 @command(
     "eval",
     "ev",
-    group=GROUP,
+    group=groups.TENSORS,
     arguments=[
         Argument(
             "expression",

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tdbg.analysis.index import StepIndex
-from tdbg.commands import cells, words
+from tdbg.commands import cells, groups, words
 from tdbg.commands.arguments import STEP
-from tdbg.commands.browsing.tensors import GROUP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import printing
@@ -27,7 +26,7 @@ def _feed_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[st
 @command(
     "pf",
     "print_feed",
-    group=GROUP,
+    group=groups.TENSORS,
     arguments=[
         Argument(
             "name",

@@ -8,10 +8,9 @@ from typing import Any
 
 from tdbg.analysis import wording
 from tdbg.analysis.arrays import scans, slices
-from tdbg.commands import cells
+from tdbg.commands import cells, groups
 from tdbg.commands.arguments import STEP, natural, tensor_names
 from tdbg.commands.browsing import dumps
-from tdbg.commands.browsing.tensors import GROUP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import display, references, sides, strings
@@ -33,7 +32,7 @@ ROUNDED = (
 @command(
     "pt",
     "print_tensor",
-    group=GROUP,
+    group=groups.TENSORS,
     arguments=[
         Argument(
             "name",

@@ -11,9 +11,8 @@ from tdbg.analysis import wording
 from tdbg.analysis.figures import trends
 from tdbg.analysis.figures.course import loss_names
 from tdbg.analysis.figures.trends import STATISTICS, Trend
-from tdbg.commands import cells
+from tdbg.commands import cells, groups
 from tdbg.commands.arguments import STEP
-from tdbg.commands.browsing.tensors import GROUP
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.suggest import hint
@@ -55,7 +54,7 @@ def _names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
 
 @command(
     "trend",
-    group=GROUP,
+    group=groups.TENSORS,
     arguments=[
         Argument(
             "name", value="TENSOR", complete=_names, help="a tensor, `loss` or `optimizer/lr`"

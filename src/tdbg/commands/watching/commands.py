@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from tdbg.commands import arguments
+from tdbg.commands import arguments, groups
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.suggest import hint
@@ -27,7 +27,6 @@ from tdbg.watching.conditions import CONDITIONS, PARAMETERS
 from tdbg.watching.selection import KEYS, KINDS
 from tdbg.watching.watchpoint import ACTIONS, RECOMMENDED, spelled
 
-GROUP = "Watchpoints"
 MENU = [Phrase(name, "", name) for name in ("watch", "hits", "recheck", "conditions")]
 
 _MISTAKEN = {"add": "watch CONDITION", "list": "watch", "delete": "unwatch N"}
@@ -84,7 +83,7 @@ def _only_step(help: str) -> Argument:
 
 @command(
     "watch",
-    group=GROUP,
+    group=groups.WATCHPOINTS,
     arguments=[
         Argument(
             "line",
@@ -119,7 +118,7 @@ def watch(cursor: Cursor, line: str | None) -> View:
     return View(view.data | {"added": numbers}, view.parts, MENU)
 
 
-@command("unwatch", group=GROUP, arguments=[_NUMBER], examples=[("unwatch 1", "")])
+@command("unwatch", group=groups.WATCHPOINTS, arguments=[_NUMBER], examples=[("unwatch 1", "")])
 def unwatch(cursor: Cursor, number: int | None) -> View:
     """Delete a watchpoint. The hits that a run has stored stay in its recording."""
     desk_of(cursor).delete(cursor, number)
@@ -128,7 +127,7 @@ def unwatch(cursor: Cursor, number: int | None) -> View:
 
 @command(
     "hits",
-    group=GROUP,
+    group=groups.WATCHPOINTS,
     arguments=[
         Argument(
             "-w",
@@ -173,7 +172,7 @@ def hits(cursor: Cursor, watchpoint: int | None, step: int | None, name: str | N
 
 @command(
     "recheck",
-    group=GROUP,
+    group=groups.WATCHPOINTS,
     arguments=[_only_step("only this step (default: all that are recorded)"), _NUMBER],
     examples=[("recheck", ""), ("recheck --step 10", "")],
 )
@@ -194,7 +193,7 @@ def recheck(cursor: Cursor, step: int | None, number: int | None) -> View:
     return View(view.data | {"notes": notes}, parts, MENU)
 
 
-@command("conditions", group=GROUP, examples=[("conditions", "")])
+@command("conditions", group=groups.WATCHPOINTS, examples=[("conditions", "")])
 def conditions(cursor: Cursor) -> View:
     """List the conditions of watchpoints with their parameters, and the fields of expressions."""
     rows: list[tuple[Text, Text]] = []

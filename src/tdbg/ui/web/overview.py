@@ -11,8 +11,8 @@ from tdbg.analysis import wording
 from tdbg.analysis.figures import layer_map
 from tdbg.analysis.figures.course import StepFigures, course
 from tdbg.analysis.verdict import Hop
-from tdbg.commands.browsing import ranks
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.navigating import ranks
 from tdbg.commands.reporting import overview, roll_call
 from tdbg.commands.reporting.report import verdict_view
 from tdbg.commands.views import Section, View, ViewPart

@@ -7,11 +7,11 @@ from typing import Any
 from tdbg.analysis import wording
 from tdbg.commands import cells
 from tdbg.commands.browsing import ir
-from tdbg.commands.browsing.catalog import catalog_of
 from tdbg.commands.cursor import Cursor
 from tdbg.model.graph import Node
 from tdbg.model.op import PHASES
 from tdbg.ui.web import outputs
+from tdbg.ui.web.catalog import catalog_of
 from tdbg.ui.web.fault import Fault, fault_in_step
 from tdbg.ui.web.routes import Query, route
 from tdbg.ui.web.windows import remembered, window

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from tdbg.analysis.figures.rank_map import FIGURES
-from tdbg.commands.browsing import ranks
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.navigating import ranks
 from tdbg.ui.web import overview
 from tdbg.ui.web.routes import Query, route
 

@@ -8,7 +8,13 @@ from typing import Any
 from tdbg.analysis.figures.health import ModuleHealth
 from tdbg.analysis.index import enclosing
 from tdbg.commands import cells
-from tdbg.commands.browsing.catalog import (
+from tdbg.commands.browsing.tree import health_in_words, origin_in_step
+from tdbg.commands.cursor import Cursor
+from tdbg.commands.watching import data
+from tdbg.commands.watching.desk import desk_of
+from tdbg.model.graph import Tensor
+from tdbg.model.hits import Tally
+from tdbg.ui.web.catalog import (
     OUTSIDE,
     Branch,
     Catalog,
@@ -16,12 +22,6 @@ from tdbg.commands.browsing.catalog import (
     catalog_of,
     hits_in_step,
 )
-from tdbg.commands.browsing.tree import health_in_words, origin_in_step
-from tdbg.commands.cursor import Cursor
-from tdbg.commands.watching import data
-from tdbg.commands.watching.desk import desk_of
-from tdbg.model.graph import Tensor
-from tdbg.model.hits import Tally
 from tdbg.ui.web.routes import Query, route
 from tdbg.ui.web.windows import window
 

@@ -10,12 +10,11 @@ from typing import Any
 
 from tdbg.analysis import wording
 from tdbg.analysis.figures.course import StepFigures, course
-from tdbg.commands import cells, rank_option
+from tdbg.commands import cells, groups, rank_option
 from tdbg.commands.arguments import STEP, integer, step_numbers
-from tdbg.commands.browsing import graph_runs
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.reporting import overview
+from tdbg.commands.navigating import step_ends
 from tdbg.commands.views import (
     Column,
     Lazy,
@@ -46,7 +45,7 @@ _COLUMNS = [
 ]
 
 
-@command("steps", group=overview.GROUP, examples=[("steps", "")])
+@command("steps", group=groups.RUN, examples=[("steps", "")])
 def steps(cursor: Cursor) -> View:
     """List the steps, with their loss, gradient norm and learning rate, and what is kept of each.
 
@@ -96,7 +95,7 @@ def _destinations(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[
 @command(
     "goto",
     "g",
-    group=overview.GROUP,
+    group=groups.RUN,
     arguments=[
         Argument(
             "where",
@@ -124,7 +123,7 @@ def step_view(cursor: Cursor) -> View:
     return View(_step_data(cursor), list(_step_parts(cursor)), _neighbours(cursor))
 
 
-@command("ri", "run_info", group=overview.GROUP, arguments=[STEP], examples=[("ri", "")])
+@command("ri", "run_info", group=groups.RUN, arguments=[STEP], examples=[("ri", "")])
 def run_info(cursor: Cursor) -> View:
     """Show what was run, and the step's feeds, fetches and tensor filters."""
     job, part, links = cursor.job, cursor.part, cursor.links
@@ -222,7 +221,7 @@ def _step_parts(cursor: Cursor) -> Iterator[ViewPart]:
     yield Section(
         "", [Section("Nodes", [Paragraph(ops[:-1])]), Section("Tensors", [Paragraph(tensors)])]
     )
-    yield from graph_runs.parts(cursor, index) or (
+    yield from step_ends.parts(cursor, index) or (
         _tensors(cursor, "Feeds", index.feeds, links.command("pf")),
         _tensors(cursor, "Fetches", index.fetches, links.command("lt")),
     )
@@ -250,7 +249,7 @@ def _step_data(cursor: Cursor) -> dict[str, Any]:
         "has_values": index.number in cursor.part.steps_with_values,
         "feeds": [tensor.name for tensor in index.feeds],
         "fetches": [tensor.name for tensor in index.fetches],
-        **graph_runs.data(index),
+        **step_ends.data(index),
     }
 
 

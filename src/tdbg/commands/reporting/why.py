@@ -17,14 +17,14 @@ from tdbg.analysis.origins.scene import Offence
 from tdbg.analysis.ranks import origin as across_ranks
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.verdict import Verdict
-from tdbg.commands import cells
+from tdbg.commands import cells, groups
 from tdbg.commands.arguments import STEP, tensor_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.linking import with_links
 from tdbg.commands.links import Links
 from tdbg.commands.reporting import overview
 from tdbg.commands.reporting.harm import harm_parts, place_parts
-from tdbg.commands.reporting.linking import with_links
 from tdbg.commands.views import Paragraph, Section, Table, Text, View, ViewPart
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
@@ -44,7 +44,7 @@ _SUBJECTS: dict[Offence, str] = {
 
 @command(
     "why",
-    group=overview.GROUP,
+    group=groups.RUN,
     arguments=[
         overview.FULL,
         STEP,

@@ -1,4 +1,4 @@
-"""Turns the names in a report's prose and tables into links."""
+"""Turns the names in any view's prose and tables into links."""
 
 from __future__ import annotations
 

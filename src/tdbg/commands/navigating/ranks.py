@@ -10,13 +10,12 @@ from typing import Any
 from tdbg.analysis import wording
 from tdbg.analysis.figures import rank_map
 from tdbg.analysis.figures.rank_map import FIGURES, RankMap, Row
-from tdbg.commands import cells, words
+from tdbg.commands import cells, groups, words
 from tdbg.commands.arguments import integer, step_numbers
-from tdbg.commands.browsing import steps
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
+from tdbg.commands.navigating import steps
 from tdbg.commands.rank_option import rank_names
-from tdbg.commands.reporting import overview
 from tdbg.commands.reporting.roll_call import extent
 from tdbg.commands.views import Column, Lazy, Paragraph, Phrase, Section, Text, View, ViewPart
 from tdbg.errors import UsageError
@@ -50,7 +49,7 @@ def span(text: str) -> slice:
 
 @command(
     "rank",
-    group=overview.GROUP,
+    group=groups.RUN,
     arguments=[
         Argument(
             "name",
@@ -104,7 +103,7 @@ def rank(cursor: Cursor, name: str | None, to: int | None) -> View:
 
 @command(
     "ranks",
-    group=overview.GROUP,
+    group=groups.RUN,
     arguments=[
         Argument(
             "figure",

@@ -1,0 +1,11 @@
+"""The titles under which `help` lists the commands."""
+
+RUN = "The run"
+TENSORS = "Tensors"
+GRAPH = "Graph"
+SOURCE = "Source"
+PROFILE = "Profile"
+WATCHPOINTS = "Watchpoints"
+STEPPING = "Stepping"
+LIVE = "A running program"
+PROMPT = "The prompt"
