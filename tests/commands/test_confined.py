@@ -7,7 +7,7 @@ import pytest
 
 from tdbg.commands import builtin, settings
 from tdbg.commands.command import Argument, command
-from tdbg.commands.confined import vetted, vocabulary
+from tdbg.commands.confined import patterns, vetted, vocabulary
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.registry import Registry
 from tdbg.commands.values import expressions
@@ -144,7 +144,8 @@ def test_each_command_that_takes_an_expression_is_restricted(page, start):
     ],
     ids=lambda text: text[:30],
 )
-def test_a_line_is_refused_with_what_to_do(page, line, message):
+def test_a_line_is_refused_with_what_to_do(page, line, message, monkeypatch):
+    monkeypatch.setattr(patterns, "_SECONDS", 0.5)
     assert message in refusal(page, line)
     assert page.step == 10
 

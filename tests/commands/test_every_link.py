@@ -49,7 +49,9 @@ def crawl(run, per_command):
 
 
 def test_odd_names_stay_text_and_their_links_work(record_script):
-    text = crawl(record_script(ODD_NAMES), 25)
+    run = record_script(ODD_NAMES)
+    text = crawl(run, 25)
+    assert "…" not in "".join(map(plain, Document(run.shell.run("lt -n 前").parts, Page(80))))
     assert "\x1b" not in text
     for shown in ("[bold]a b[/].weight", r"\x1b[31mred/addmm_1", r"\x1b[2J [link=x]y[/link]"):
         assert shown in text

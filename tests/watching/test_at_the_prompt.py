@@ -5,6 +5,7 @@ import pytest
 import tdbg
 from tdbg.commands.watching import commands
 from tdbg.ui.layout import Document
+from tdbg.ui.shell import Shell
 from tdbg.ui.text import Page
 
 LARGE = "gradient_too_large max_gt=5"
@@ -76,7 +77,7 @@ def test_recheck_reaches_steps_whose_ops_are_gone(watched, hit_steps):
 def test_a_tensor_filter_serves_as_a_condition(watched):
     recording = watched().recording
     recording.add_tensor_filter("flat", lambda tensor: abs(tensor.values()).max() > 0.5)
-    (watchpoint,) = recording.run("watch flat kind=activation").data["watchpoints"]
+    (watchpoint,) = recording.run("watch flat, kind=activation").data["watchpoints"]
     assert watchpoint["hits"] >= 2
     assert watchpoint["hits"] + watchpoint["reasons"]["not_kept"] == 7
 
@@ -123,3 +124,15 @@ def test_a_recording_whose_hits_are_damaged_says_so(watched):
     next(run.folder.glob("parts/*/hits.seg")).write_bytes(b"tdbg")
     assert run.report["hits"] == []
     assert "hits.seg is damaged" in run.report["damage"][0]
+
+
+def test_in_a_job_a_check_says_which_rank_it_covers(harmed_job):
+    def ranks_that_hit(line):
+        return [hit["rank"] for hit in shell.run(line).data["hits"]]
+
+    shell = Shell(harmed_job)
+    assert ranks_that_hit("watch max > 2.5 op=full") == [2]
+    shell.run("rank 0")
+    assert "Only rank 2 was checked for watchpoint 1." in shell.run("hits").data["notes"][0]
+    assert ranks_that_hit("recheck") == []
+    assert "Only rank 0 was checked" in shell.run("hits").data["notes"][0]

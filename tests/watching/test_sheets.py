@@ -1,3 +1,5 @@
+"""The summaries of the step before, as checks get them."""
+
 import dataclasses
 
 import numpy as np

@@ -8,9 +8,10 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
-from tdbg.commands.command import Argument
+from tdbg.commands.command import Argument, Completer
 from tdbg.commands.cursor import Cursor
 from tdbg.errors import UsageError
+from tdbg.model.op import PHASES
 
 
 def regex(text: str) -> re.Pattern[str]:
@@ -42,6 +43,13 @@ def positive(text: str) -> int:
     return number
 
 
+def step_among(count: int, number: int) -> int:
+    """A negative number counts from the end."""
+    if not -count <= number < count:
+        raise UsageError(f"there is no step {number}: the run has {count} steps, from 0.")
+    return number % count
+
+
 def scope_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
     return cursor.index.scopes
 
@@ -62,6 +70,10 @@ def step_numbers(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[s
     return map(str, cursor.part.kept_steps)
 
 
+def rank_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
+    return cursor.job.roster.by_name
+
+
 def paths(cursor: Cursor, before: Sequence[str], word: str) -> Iterator[str]:
     if cursor.is_confined:
         return
@@ -72,12 +84,36 @@ def paths(cursor: Cursor, before: Sequence[str], word: str) -> Iterator[str]:
                 yield os.path.join(folder, entry.name) + os.sep * entry.is_dir()
 
 
-# The shell takes this one itself, and runs the command at that step.
-STEP = Argument(
-    "--step",
-    value="STEP",
-    parse=integer,
-    complete=step_numbers,
-    help="look at this step, and stay at the present one",
-)
+def pattern(*names: str, help: str, complete: Completer | None = None) -> Argument:
+    return Argument(*names, value="REGEX", parse=regex, complete=complete, help=help)
+
+
+def step_option(help: str) -> Argument:
+    return Argument("--step", value="STEP", parse=integer, complete=step_numbers, help=help)
+
+
+def rank_option(help: str) -> Argument:
+    return Argument("--rank", value="RANK", complete=rank_names, help=help)
+
+
+# A handler does not get these two: `calling` runs it with the cursor there.
+STEP = step_option("look at this step, without going there")
+RANK = rank_option("look at this rank, without going there")
+PLACE = STEP, RANK
+
 NODE = Argument("name", value="NODE", complete=node_names, help="a node, or one of its tensors")
+SLICED_TENSOR = Argument(
+    "name",
+    value="TENSOR[SLICE]",
+    complete=tensor_names,
+    help="a tensor, or a node for its first output, with an optional slice",
+)
+EXPRESSION = Argument(
+    "expression",
+    value="EXPRESSION",
+    count="text",
+    help="Python, with `np` for NumPy and tensors in backticks",
+)
+PHASE = Argument(
+    "-p", "--phase", value="PHASE", choices=PHASES, help=f"only one of {', '.join(PHASES)}"
+)

@@ -6,7 +6,7 @@ from tdbg.commands import live, prompt, stepping, values
 from tdbg.commands.browsing import code, filters, ir, nodes, tensors, tree, walks
 from tdbg.commands.diff.command import diff
 from tdbg.commands.help import show_help as HELP
-from tdbg.commands.navigating import ranks, steps
+from tdbg.commands.navigating import ranks, run_info, steps
 from tdbg.commands.profile.listing import list_profile
 from tdbg.commands.registry import Registry
 from tdbg.commands.reporting import overview, why
@@ -29,7 +29,7 @@ def registry() -> Registry:
             steps.goto,
             ranks.ranks,
             ranks.rank,
-            steps.run_info,
+            run_info.run_info,
             overview.reload,
         ),
         *(tensors.list_tensors, *values.COMMANDS),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,11 +20,13 @@ from tdbg.commands.views import (
     Style,
     Table,
     Text,
+    ViewPart,
     unstyled,
 )
 from tdbg.model.dumped import DumpedTensor, VagueLayout
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.layout import Layout
+from tdbg.model.op import Kind
 from tdbg.model.summary import COUNTS, MOMENTS, Health, Summary
 
 _MEASURED_ROWS = 300
@@ -35,13 +37,17 @@ def tone(tensor: Tensor) -> Style:
     return ("warn" if tensor.deliberate else "bad") if tensor.is_nonfinite else ""
 
 
+def worst_tone(tensors: Iterable[Tensor]) -> Style:
+    tones = set(map(tone, tensors))
+    return "bad" if "bad" in tones else "warn" if "warn" in tones else ""
+
+
 def tensor_link(links: Links, tensor: Tensor) -> Phrase:
     return links.tensor(tensor.name, tone(tensor))
 
 
 def node_link(links: Links, node: Node) -> Phrase:
-    tones = {tone(tensor) for tensor in node.outputs}
-    return links.node(node.name, "bad" if "bad" in tones else "warn" if "warn" in tones else "")
+    return links.node(node.name, worst_tone(node.outputs))
 
 
 def place_link(links: Links, node: Node) -> Text:
@@ -118,10 +124,25 @@ def listing(
         max(cell_len(unstyled(cell)) for cell in cells) for cells in zip(*sample, strict=True)
     ]
     fitted = [
-        replace(c, width=max(c.width, width), rank=c.rank if width or not c.rank else 99)
-        for c, width in zip(columns, widths or [0] * len(columns), strict=True)
+        replace(c, width=max(c.width, found), rank=c.rank if found or not c.rank else 99)
+        for c, found in zip(columns, widths or [0] * len(columns), strict=True)
     ]
     return Listing(fitted, rows, focus)
+
+
+def width(name: str) -> int:
+    """In a terminal's cells. It is quick for the many names that are ASCII."""
+    return len(name) if name.isascii() else cell_len(name)
+
+
+def tensor_row(links: Links, tensor: Tensor) -> list[Text]:
+    return [tensor_link(links, tensor), str(tensor.layout), content(tensor)]
+
+
+def next_steps(lines: Iterable[tuple[str, str]]) -> Section:
+    """Commands to go on with, each with its purpose."""
+    rows = [(Phrase(line, "command", line), Phrase(purpose, "faint")) for line, purpose in lines]
+    return Section("Next", [Table(rows)])
 
 
 def cut_table(title: str, rows: list[list[Text]], count: int, more: str) -> Section:
@@ -129,6 +150,19 @@ def cut_table(title: str, rows: list[list[Text]], count: int, more: str) -> Sect
     if count > len(rows):
         rows = [*rows, [Phrase(f"... {count - len(rows):,} more", "", more)]]
     return Section(title, [Table(rows) if rows else Paragraph("none")])
+
+
+def unread_note(tensors: Iterable[Tensor]) -> list[ViewPart]:
+    """Or what light mode has not looked at would pass for finite. A dump says so of each."""
+    count = sum(
+        not isinstance(tensor, DumpedTensor)
+        and tensor.summary is None
+        and tensor.node.kind is Kind.COMPUTE
+        and not tensor.layout.form
+        for tensor in tensors
+    )
+    text = f"{counted(count, 'result')} had no summary made, so a NaN or Inf there would not show."
+    return [Paragraph(Phrase(text, "warn"))] if count else []
 
 
 def heading(text: str, *links: str | Phrase) -> Paragraph:
@@ -139,6 +173,7 @@ def summary_data(summary: Summary | None) -> dict[str, Any] | None:
     if summary is None:
         return None
     data = {name: getattr(summary, name) for name in COUNTS + MOMENTS}
+    data["std"] = math.sqrt(abs(summary.variance))
     is_unknown = math.isnan(summary.mean_abs) and not math.isnan(summary.mean)
     return data | {"mean_abs": None} if is_unknown else data  # DebugNumericSummary lacks it.
 
@@ -148,4 +183,4 @@ def known_data(summary: Summary | None, health: Health | None) -> dict[str, Any]
     if summary is not None or health is None:
         return summary_data(summary)
     data = {name: getattr(health, name, None) for name in COUNTS + MOMENTS}
-    return data | {"is_nonfinite": health.is_nonfinite}
+    return data | {"std": None, "is_nonfinite": health.is_nonfinite}

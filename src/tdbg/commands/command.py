@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import functools
 import inspect
 import re
@@ -42,7 +41,7 @@ class Argument:
     ) -> None:
         self.names, self.help, self.value, self.parse = names, help, value, parse
         self.default, self.choices, self.complete, self.count = default, choices, complete, count
-        self.key = names[-1].lstrip("-").replace("-", "_")
+        self.key = names[-1].lstrip("-")
         self.is_option = names[0].startswith("-")
 
     @property
@@ -97,80 +96,65 @@ class Command:
         return any(argument.count == count for argument in self.arguments)
 
     def parse(self, words: Sequence[str]) -> dict[str, Any]:
+        """argparse would take a value that begins with a dash, as in `eval -np.pi`, for a flag."""
         if self.takes("words"):
             return {self.arguments[0].key: list(words)}
-        options, others = self._sorted(words)
-        given = vars(self._parser.parse_args(options))
-        positionals = self.positionals
-        if self.takes("text") and len(others) > len(positionals):
-            others[len(positionals) - 1 :] = [" ".join(others[len(positionals) - 1 :])]
-        if len(others) > len(positionals):
-            self.refuse(f"{others[len(positionals)]} is one argument too many")
-        for at, argument in enumerate(positionals):
-            if at >= len(others) and argument.count != "optional":
-                self.refuse(f"{argument.value} is missing")
-            given[argument.key] = argument.read(others[at]) if others[at:] else argument.default
-        return given
-
-    def refuse(self, problem: str) -> NoReturn:
-        raise UsageError(f"{problem}. Usage: {self.usage}")
-
-    def _sorted(self, words: Sequence[str]) -> tuple[list[str], list[str]]:
-        """The options, each joined to its value since that may begin with a dash, and the rest."""
-        options: list[str] = []
+        given = {each.key: each.default if each.value else False for each in self.arguments}
         others: list[str] = []
         remaining = iter(words)
         for word in remaining:
             if word == "--":
                 others += remaining
-            elif (option := self.options.get(word)) is not None and option.value:
-                if (value := next(remaining, None)) is None:
-                    self.refuse(f"{word} needs {option.value}")
-                options.append(f"{option.names[-1]}={value}")
-            elif option is not None or self._is_run_together(word):
-                options.append(word)
-            elif re.match(r"--?[a-z]", word) and not (self.takes("text") and word[1] != "-"):
+            elif options := self._options_in(word):
+                for option, text in options:
+                    if not option.value and text is not None:
+                        self.refuse(f"{option.names[-1]} takes no value")
+                    if option.value and text is None and (text := next(remaining, None)) is None:
+                        self.refuse(f"{word} needs {option.value}")
+                    given[option.key] = True if text is None else option.read(text)
+            elif re.match("--[A-Za-z]" if self.takes("text") else "--?[A-Za-z]", word):
                 self._reject(word.partition("=")[0])
             else:
                 others.append(word)
-        return options, others
+        return given | self._positionals_in(others)
 
-    def _is_run_together(self, word: str) -> bool:
-        """Such as --depth=3, -d3 or -rt."""
-        if word.startswith("--") or self.takes("text"):
-            return "=" in word and word.partition("=")[0] in self.options
-        if not word.startswith("-") or not word[1:]:
-            return False
-        for letter in word[1:]:
-            if (option := self.options.get(f"-{letter}")) is None or option.value:
-                return option is not None
-        return True
+    def refuse(self, problem: str) -> NoReturn:
+        raise UsageError(f"{problem}. Usage: {self.usage}")
+
+    def option(self, flag: str) -> Argument | None:
+        """Long names have tfdbg's underscores, for which a dash may stand, as in a shell."""
+        return self.options.get(flag[:2] + flag[2:].replace("-", "_"))
+
+    def _options_in(self, word: str) -> list[tuple[Argument, str | None]]:
+        """Each with the value that is joined to it, as in --depth=3, -d3 or -rtd3."""
+        flag, has_value, text = word.partition("=")
+        if (option := self.option(flag)) is not None:
+            return [(option, text if has_value else None)]
+        found: list[tuple[Argument, str | None]] = []
+        is_cluster = word.startswith("-") and not self.takes("text")
+        for end, letter in enumerate(word[1:] if is_cluster else "", 2):
+            if (option := self.options.get(f"-{letter}")) is None:
+                return []
+            if option.value:
+                return [*found, (option, word[end:] or None)]
+            found.append((option, None))
+        return found
+
+    def _positionals_in(self, words: list[str]) -> dict[str, Any]:
+        positionals, last = self.positionals, len(self.positionals) - 1
+        if self.takes("text") and words[last:]:
+            words = [*words[:last], " ".join(words[last:])]
+        if extra := words[last + 1 :]:
+            self.refuse(f"{extra[0]} is one argument too many")
+        for argument in positionals[len(words) :]:
+            if argument.count != "optional":
+                self.refuse(f"{argument.value} is missing")
+        return {each.key: each.read(word) for each, word in zip(positionals, words, strict=False)}
 
     def _reject(self, flag: str) -> NoReturn:
         known = [name for name in self.options if name.startswith("--") == flag.startswith("--")]
         near = hint(flag, known) if flag[2:] else ""
         raise UsageError(f"{self.name} has no option {flag}.{near or f' Usage: {self.usage}'}")
-
-    @functools.cached_property
-    def _parser(self) -> argparse.ArgumentParser:
-        parser = _Parser(self)
-        for option in dict.fromkeys(self.options.values()):
-            if option.value:
-                parser.add_argument(
-                    *option.names, dest=option.key, type=option.read, default=option.default
-                )
-            else:
-                parser.add_argument(*option.names, dest=option.key, action="store_true")
-        return parser
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, command: Command) -> None:
-        super().__init__(add_help=False, allow_abbrev=False)
-        self._command = command
-
-    def error(self, message: str) -> NoReturn:
-        self._command.refuse(message)
 
 
 def command(

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tdbg.commands import arguments, rank_option, words
+from tdbg.commands import arguments, words
 from tdbg.commands.command import Argument, Command
 from tdbg.commands.confined import vetted
 from tdbg.commands.cursor import Cursor
@@ -75,10 +76,6 @@ def _candidates(cursor: Cursor, before: list[str], word: str) -> Iterable[str]:
         return arguments.paths(cursor, before, word)
     command, given = vetted.admit(cursor, registry.find(before[0]), word), before[1:]
     options = [name for name, a in command.options.items() if vetted.allows(cursor, command, a)]
-    if rank_option.applies_to(command) and cursor.rank is not None:
-        if given[-1:] == [rank_option.FLAG]:
-            return rank_option.rank_names(cursor, given, word)
-        options, given = [*options, rank_option.FLAG], rank_option.take(command, given)[1]
     if word.startswith("-") and options:
         return options
     completers = registry.completers.get(command, [])
@@ -93,7 +90,7 @@ def _argument_after(command: Command, given: list[str]) -> Argument | None:
     for word in given:
         if pending is not None:
             pending = None
-        elif (option := command.options.get(word)) is not None:
+        elif (option := command.option(word)) is not None:
             pending = option if option.value else None
         else:
             position += 1
@@ -101,11 +98,14 @@ def _argument_after(command: Command, given: list[str]) -> Argument | None:
 
 
 def _part(cursor: Cursor, before: list[str]) -> Part | None:
-    if rank_option.FLAG not in before[:-1]:
-        return cursor.any_part
-    return cursor.job.roster.find(before[before.index(rank_option.FLAG) + 1])
+    name = _given(arguments.RANK, before)
+    return cursor.any_part if name is None else cursor.job.roster.find(name)
 
 
 def _step(before: list[str]) -> int | None:
-    flag = arguments.STEP.names[0]
-    return arguments.integer(before[before.index(flag) + 1]) if flag in before[:-1] else None
+    text = _given(arguments.STEP, before)
+    return None if text is None else arguments.integer(text)
+
+
+def _given(option: Argument, before: list[str]) -> str | None:
+    return dict(itertools.pairwise(before)).get(option.names[0])

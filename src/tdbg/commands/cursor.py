@@ -236,8 +236,9 @@ class Cursor:
             return tensor
         index = self.index
         if (node := index.nodes_by_name.get(name.rpartition(":")[0] or name)) is not None:
-            names = ", ".join(output.name for output in node.outputs) or "none"
-            raise UsageError(f"there is no tensor {name}. The outputs of {node.name}: {names}.")
+            names = ", ".join(output.name for output in node.outputs)
+            has = f"The outputs of {node.name}: {names}" if names else "That node has no output"
+            raise UsageError(f"there is no tensor {name}. {has}.")
         near = hint(name, index.tensor_names, "`lt` lists them.")
         raise UsageError(f"step {index.number} has no tensor {name!r}.{near}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -87,8 +88,13 @@ def parse(name: str, text: str) -> bool | int | str:
     word = text.strip().lower()
     if isinstance(default, bool) and word in _YES + _NO:
         return word in _YES
-    if isinstance(allowed, range) and word.isdecimal() and int(word[:20]) in allowed:
-        return int(word)
+    is_whole = re.fullmatch(r"\d{1,18}|\d{1,3}(,\d{3}){1,5}", word)  # as `accepted` writes it
+    if (
+        isinstance(allowed, range)
+        and is_whole
+        and (number := int(word.replace(",", ""))) in allowed
+    ):
+        return number
     if isinstance(default, str) and word in allowed:
         return word
     raise UsageError(f"{name} takes {accepted(name)}, not {text!r}.")

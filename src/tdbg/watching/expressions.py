@@ -28,6 +28,7 @@ _ARITHMETIC = {
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
     ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
     ast.Mod: np.mod,
     ast.Pow: np.power,
     ast.USub: np.negative,
@@ -132,7 +133,7 @@ class Expression:
                 return self._applied(_FUNCTIONS[name.lower()], argument)
         raise UsageError(
             f"an expression cannot use {self._source(node)}. It compares numbers, fields and "
-            f"{_PREVIOUS}.FIELD, and has + - * / % **, {', '.join(_FUNCTIONS)}, and, or, not. "
+            f"{_PREVIOUS}.FIELD, and has + - * / // % **, {', '.join(_FUNCTIONS)}, and, or, not. "
             f"{_CHOOSING}."
         )
 

@@ -107,7 +107,6 @@ MAX, MIN, MEAN, MEAN_ABS = (
 )
 SPAN = _of_summary("max - min", lambda rows: rows["max"] - rows["min"])
 ZEROS = _of_summary("% of zeros", lambda rows: batch.percentage(rows["zero"], rows))
-NONFINITE = _of_summary("nonfinite", batch.nonfinite)
 IN_RANGE = Measure("% in range", _in_range_bounds, _in_range)
 UPDATE_RATIO = Measure("update ratio", _update_ratio_bounds, _update_ratio, True)
 RELATIVE_CHANGE = Measure("relative change", _relative_change_bounds, _relative_change, True)

@@ -96,6 +96,16 @@ def entries_of(step: Step, buffers: Collection[str]) -> list[Entry]:
     return [entry(tensor) for block in step.blocks for tensor in block.tensors]
 
 
+def weights_of(step: Step, buffers: Collection[str]) -> set[str]:
+    """Their names. A dump may tell nothing of one but that it has a gradient."""
+    named = {name: tensor for block in step.blocks for name, tensor in block.named.items()}
+    return {
+        name
+        for name, tensor in named.items()
+        if f"{name}.grad" in named or _role(name, tensor.layout.dtype, named, buffers) == "weight"
+    }
+
+
 def _holder(own_name: str) -> str:
     return own_name.removesuffix(".grad").rpartition(".")[0]
 

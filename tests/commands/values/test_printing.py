@@ -125,7 +125,8 @@ def test_scalar_and_empty_tensors(record_script, screen, tmp_path):
         torch.optim.SGD(model.parameters(), lr=0.1).step()
     """)
     assert screen(run, "pt add_1").element() == "2.5"
-    assert run.data(f"pt add_1 -s -H -m -a -w {tmp_path}/one")["values"] == 2.5
+    data = run.data(f"pt add_1 -s -H -m -a -w {tmp_path}/one")
+    assert (data["values"], data["written"]) == (2.5, f"{tmp_path}/one.npy")
     assert np.load(tmp_path / "one.npy") == 2.5
     assert np.load(tmp_path / "one.npy").shape == ()
     assert "no elements" in run.output(f"pt addmm_1 -s -H -m -b -r [0,1] -w {tmp_path}/none.npy")

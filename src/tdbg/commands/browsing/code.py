@@ -11,7 +11,7 @@ from typing import Any
 from tdbg.analysis.profile.choosing import Choice, Pattern
 from tdbg.analysis.profile.measures import has_times
 from tdbg.commands import cells, groups, syntax
-from tdbg.commands.arguments import STEP, natural, node_names, positive, regex
+from tdbg.commands.arguments import PLACE, natural, node_names, pattern, positive
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.links import Links
@@ -44,7 +44,11 @@ def _file_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[st
             help="show this many under a line (default: 10)",
         ),
         Argument("--init_line", value="LINE", parse=natural, help="go to this line"),
-        Argument("-c", "--costs", help="show each line's op time; the options below imply it"),
+        Argument(
+            "-c",
+            "--costs",
+            help="show each line's op time; the options on costs and the filters imply it",
+        ),
         Argument(
             "--cost_type",
             value="COST",
@@ -56,13 +60,14 @@ def _file_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[st
         options.DEVICE,
         options.NAME,
         options.op_type(),
-        STEP,
+        *PLACE,
         Argument(
             "name",
             value="FILE[:LINE]",
             count="optional",
             complete=_file_names,
-            help="a path or its end, and a line to go to (default: your file with the most ops)",
+            help="a path or its end, a line to go to, or both "
+            "(default: your file with the most ops)",
         ),
     ],
     examples=[
@@ -123,6 +128,7 @@ def print_source(
     other = links.command("ps", *["-t"] * (not tensors), target=place)
     data = {
         "file": file.path,
+        "step": cursor.index.number,
         "lines": Lazy(numbers, lambda n: _line_data(n, text[n], made.get(n, []))),
     }
     menu = [Phrase("by node" if tensors else "by tensor", "", other)]
@@ -136,16 +142,14 @@ def print_source(
     "list_source",
     group=groups.SOURCE,
     arguments=[
-        Argument("-p", "--path_filter", value="REGEX", parse=regex, help="only paths with a match"),
-        Argument(
+        pattern("-p", "--path_filter", help="only paths with a match"),
+        pattern(
             "-n",
             "--node_name_filter",
-            value="REGEX",
-            parse=regex,
             complete=node_names,
             help="count only the nodes whose name has a match",
         ),
-        STEP,
+        *PLACE,
     ],
     examples=[("ls -n ^head", "the files that the module `head` ran in")],
 )
@@ -172,7 +176,8 @@ def list_source(
     parts: list[ViewPart] = [
         cells.heading(f"{cells.counted(len(files), 'file')} in step {cursor.index.number}")
     ]
-    return View({"files": files}, parts + [cells.listing(columns, rows)] * bool(rows))
+    data = {"step": cursor.index.number, "files": files}
+    return View(data, parts + [cells.listing(columns, rows)] * bool(rows))
 
 
 def _notes(
@@ -193,19 +198,24 @@ def _notes(
 
 
 def _file_and_line(cursor: Cursor, name: str | None) -> tuple[SourceFile, int | None]:
-    if name is None:
-        sites = Counter(node.site for node in cursor.index.nodes)
-        counts: Counter[str] = Counter()
-        for site, count in sites.items():
-            if frame := user_frame(site.stack + site.related):
-                counts[frame.file] += count
-        if not counts:
-            raise UsageError("no op of this step ran in a file of yours. `ls` lists the others.")
-        return cursor.source(counts.most_common(1)[0][0]), None
+    if name is None or re.fullmatch("[0-9]{1,18}", name):
+        return _busiest_file(cursor), None if name is None else int(name)
     place = re.fullmatch(r"(.+):(\d{1,18})", name, re.DOTALL)
     if place is None or name in cursor.part.sources:
         return cursor.source(name), None
     return cursor.source(place[1]), int(place[2])
+
+
+def _busiest_file(cursor: Cursor) -> SourceFile:
+    counts: Counter[str] = Counter()
+    for site, count in Counter(node.site for node in cursor.index.nodes).items():
+        if frame := user_frame(site.stack + site.related):
+            counts[frame.file] += count
+    if not cursor.part.sources:
+        raise UsageError("this recording holds no source files.")
+    if not counts:
+        raise UsageError("no op of this step ran in a file of yours. `ls` lists the others.")
+    return cursor.source(counts.most_common(1)[0][0])
 
 
 def users_first(cursor: Cursor, paths: Iterable[str]) -> list[str]:

@@ -20,6 +20,7 @@ from tdbg.model.summary import COUNTS, MOMENTS, Health
 FIELDS = {name: f"s.{name}" for name in (*COUNTS, "inf", "nonfinite", *MOMENTS)} | {
     "std": "s.variance ** 0.5",
     "max_abs": "s.magnitude",
+    "norm": "s.finite_norm",
     "count": "known(t.layout, s).count",
     "bytes": "known(t.layout).nbytes",
     "ndim": "len(known(t.layout).shape)",
@@ -117,7 +118,7 @@ class _Fields(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        if (counts := names & {"nan", "inf"}) and names & {*MOMENTS, "std", "max_abs"}:
+        if (counts := names & {"nan", "inf"}) and names & {*MOMENTS, "std", "max_abs", "norm"}:
             raise UsageError(
                 f"in a filter, {min(counts)} counts elements; statistics are of the finite ones. "
                 "Write such as `nan > 0` or `neg_inf > 0`."

@@ -7,7 +7,7 @@ from typing import Any
 
 from tdbg.analysis.signature import Listed, listed_inputs, listed_outputs, signature
 from tdbg.commands import cells, groups
-from tdbg.commands.arguments import STEP, scope_names
+from tdbg.commands.arguments import PHASE, PLACE, scope_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.links import Links
@@ -15,7 +15,6 @@ from tdbg.commands.suggest import hint
 from tdbg.commands.views import Lazy, Lines, Phrase, Text, View, unstyled
 from tdbg.errors import UsageError
 from tdbg.model.graph import Node
-from tdbg.model.op import PHASES
 
 
 def _targets(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
@@ -26,9 +25,9 @@ def _targets(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
     "ir",
     group=groups.GRAPH,
     arguments=[
-        Argument("-p", "--phase", value="PHASE", choices=PHASES, help=f"only {', '.join(PHASES)}"),
+        PHASE,
         Argument("-t", "--traceback", help="add the call stack, as the attribute op_callstack"),
-        STEP,
+        *PLACE,
         Argument(
             "name",
             value="SCOPE|NODE",

@@ -9,7 +9,7 @@ from tdbg.analysis import wording
 from tdbg.analysis.origins import places
 from tdbg.analysis.signature import signature
 from tdbg.commands import cells, groups
-from tdbg.commands.arguments import NODE, STEP
+from tdbg.commands.arguments import NODE, PLACE
 from tdbg.commands.browsing import dumps as dumped
 from tdbg.commands.browsing import ir
 from tdbg.commands.command import Argument, command
@@ -32,6 +32,7 @@ from tdbg.model.dumped import DumpedNode, DumpedTensor
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.location import Stack
 from tdbg.model.op import Kind
+from tdbg.model.summary import Health
 
 _MOST_ROWS = 40
 _KINDS = {
@@ -51,7 +52,7 @@ _KINDS = {
         Argument("-a", "--attributes", help="add the op's arguments that are not tensors"),
         Argument("-d", "--dumps", help="add its outputs' statistics, and whether values are kept"),
         Argument("-t", "--traceback", help="add the whole call stack"),
-        STEP,
+        *PLACE,
         NODE,
     ],
     examples=[("ni -a -d -t standardize/div_1", "all about that node")],
@@ -104,8 +105,7 @@ def _relatives(cursor: Cursor, node: Node) -> Iterator[ViewPart]:
 
     def tensors(title: str, listed: Sequence[tuple[str, Tensor]], more: str) -> Section:
         rows: list[list[Text]] = [
-            [Phrase(slot, "faint"), cells.tensor_link(links, t), str(t.layout), cells.content(t)]
-            for slot, t in listed[:_MOST_ROWS]
+            [Phrase(slot, "faint"), *cells.tensor_row(links, t)] for slot, t in listed[:_MOST_ROWS]
         ]
         return cells.cut_table(title, rows, len(listed), more)
 
@@ -137,13 +137,9 @@ def _dump(cursor: Cursor, tensor: Tensor) -> Iterator[ViewPart]:
     if tensor.summary is None and tensor.health is not None:
         yield Definitions([("counts", dumped.counts(tensor.health))])
     if (summary := tensor.summary) is not None:
-        counts = {"NaN": summary.nan, "-Inf": summary.neg_inf, "+Inf": summary.pos_inf}
-        counts |= {"negative": summary.negative, "zero": summary.zero, "positive": summary.positive}
         moments = {"min": summary.min, "max": summary.max, "mean": summary.mean}
         moments["std"] = summary.variance**0.5
-        rows = [
-            ("counts", ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n) or "empty")
-        ]
+        rows = [("counts", dumped.counts(Health.of(summary)) if summary.count else "empty")]
         if summary.count > summary.nonfinite:
             rows += [("finite", ", ".join(f"{k} {wording.figure(v)}" for k, v in moments.items()))]
         yield Definitions(rows)
@@ -190,7 +186,7 @@ def _data(cursor: Cursor, node: Node) -> dict[str, Any]:
         "dumps": [
             {
                 "name": t.name,
-                "values": cursor.values.source(t),
+                "availability": cursor.values.source(t),
                 "summary": cells.known_data(t.summary, t.health),
                 **dumped.data(cursor, t),
             }

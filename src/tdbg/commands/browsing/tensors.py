@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tdbg.analysis import wording
 from tdbg.commands import cells, groups
-from tdbg.commands.arguments import STEP, node_names, op_names, regex
+from tdbg.commands.arguments import PLACE, node_names, op_names, pattern
 from tdbg.commands.browsing import filters
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
@@ -65,21 +65,14 @@ _SORTS_BY_TITLE = {
     "list_tensors",
     group=groups.TENSORS,
     arguments=[
-        Argument(
+        pattern(
             "-n",
             "--node_name_filter",
-            value="REGEX",
-            parse=regex,
             complete=node_names,
             help="only those whose name, or whose node's, has a match",
         ),
-        Argument(
-            "-t",
-            "--op_type_filter",
-            value="REGEX",
-            parse=regex,
-            complete=op_names,
-            help="only those whose op has a match",
+        pattern(
+            "-t", "--op_type_filter", complete=op_names, help="only those whose op has a match"
         ),
         Argument(
             "-f",
@@ -88,20 +81,13 @@ _SORTS_BY_TITLE = {
             complete=filters.complete,
             help="only those that pass `has_inf_or_nan`, a filter of yours, or an expression",
         ),
-        Argument(
+        pattern(
             "-fenn",
             "--filter_exclude_node_names",
-            value="REGEX",
-            parse=regex,
             complete=node_names,
             help="leave out the nodes whose name has a match",
         ),
-        Argument(
-            "--tensor_dtype_filter",
-            value="REGEX",
-            parse=regex,
-            help="only those whose dtype has a match",
-        ),
+        pattern("--tensor_dtype_filter", help="only those whose dtype has a match"),
         Argument(
             "-s",
             "--sort_by",
@@ -111,7 +97,7 @@ _SORTS_BY_TITLE = {
             help=f"{', '.join(SORTINGS)}; or, for short, {', '.join(_SORTS_BY_TITLE)}",
         ),
         Argument("-r", "--reverse", help="sort in falling order"),
-        STEP,
+        *PLACE,
     ],
     examples=[
         ("lt -f has_inf_or_nan", "the non-finite ones, the earliest first"),
@@ -137,14 +123,16 @@ def list_tensors(
 
     An expression is Python arithmetic and logic, with abs, sqrt and log10, over these fields: nan,
     neg_inf, pos_inf, inf, nonfinite, negative, zero, positive and count, which count elements; min,
-    max, mean, mean_abs, max_abs, variance and std, of the finite ones; and name, op, scope, phase,
-    dtype, shape, ndim, bytes and device. It needs no replay.
+    max, mean, mean_abs, max_abs, norm, variance and std, of the finite ones; and name, op, scope,
+    phase, dtype, shape, ndim, bytes and device. It needs no replay.
     """
     index, links = cursor.index, cursor.links
     tensors = _matching(cursor, node_name_filter, op_type_filter, filter_exclude_node_names)
     if tensor_dtype_filter is not None:
         tensors = [t for t in tensors if tensor_dtype_filter.search(t.layout.dtype)]
+    unread: list[ViewPart] = []
     if tensor_filter is not None:
+        unread = cells.unread_note(tensors)
         tensors = filters.select(cursor, tensor_filter, tensors)
     sort_by = _SORTS_BY_TITLE.get(sort_by, sort_by)
     tensors = ordered(tensors, sort_by, reverse=reverse)
@@ -156,7 +144,7 @@ def list_tensors(
     options = [word for pair in given.items() for word in pair]
     share = f"{len(tensors):,} of " if given else ""
     heading = f"{share}{cells.counted(len(index.tensors), 'tensor')} in step {index.number}"
-    parts: list[ViewPart] = [cells.heading(heading)]
+    parts: list[ViewPart] = [cells.heading(heading), *unread]
     if tensors:
         titles = {name: _title(links, options, name, sort_by, reverse) for name in SORTINGS}
         parts.append(_listing(cursor, tensors, titles, sort_by if SORTINGS[sort_by].key else ""))
@@ -210,7 +198,7 @@ def _listing(
     bad_width = _BAD_IN_DUMP if is_dumped else _bad_width(tensors)
     columns = [
         Column(titles["timestamp"], len(str(len(index.tensors))), is_number=True, rank=3),
-        Column(titles["tensor_name"], max([len(tensor.name) for tensor in tensors]), narrowest=24),
+        Column(titles["tensor_name"], max([cells.width(t.name) for t in tensors]), narrowest=24),
         Column(titles["op_type"], max(len(site.op) for site in sites), rank=7, narrowest=12),
         Column(titles["dtype"], max(len(layout.dtype) for layout in layouts), rank=4),
         Column(titles["shape"], max(len(cells.shape(x)) for x in layouts), rank=1, narrowest=16),

@@ -10,7 +10,7 @@ from tdbg.analysis.figures import health
 from tdbg.analysis.figures.health import ModuleHealth
 from tdbg.analysis.index import enclosing
 from tdbg.commands import cells, groups
-from tdbg.commands.arguments import STEP, positive, scope_names
+from tdbg.commands.arguments import PLACE, positive, scope_names
 from tdbg.commands.browsing.outline import Outline
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
@@ -20,6 +20,7 @@ from tdbg.commands.views import Column, Lazy, Phrase, Text, View
 from tdbg.errors import UsageError
 from tdbg.model.dumped import DumpedTensor
 from tdbg.model.graph import Tensor
+from tdbg.watching.roster import weights_of
 
 _COLUMNS = [
     Column("module", 0, narrowest=24),
@@ -36,7 +37,7 @@ _COLUMNS = [
     group=groups.GRAPH,
     arguments=[
         Argument("-d", "--depth", value="N", parse=positive, help="go only this deep"),
-        STEP,
+        *PLACE,
         Argument(
             "scope", value="SCOPE", count="optional", complete=scope_names, help="only this module"
         ),
@@ -47,11 +48,11 @@ def tree(cursor: Cursor, depth: int | None, scope: str | None) -> View:
     """Show the modules, and in which of them values are not finite.
 
     A module's figures include those in it: its ops, forward and backward, the elements of its
-    weights and buffers, the largest magnitude in its last result, and the norm of its gradients.
-    Masks do not count as faults.
+    weights, the largest magnitude in its last result, and the norm of its gradients. Buffers and
+    the optimizer's state are no weights, and masks are no faults.
     """
     index, links = cursor.index, cursor.links
-    modules = health.modules(index)
+    modules = modules_of(cursor)
     if (root := modules.get(scope or "")) is None:
         near = hint(scope or "", modules, "`tree` lists them.")
         raise UsageError(f"step {index.number} has no module {scope!r}.{near}")
@@ -67,7 +68,12 @@ def tree(cursor: Cursor, depth: int | None, scope: str | None) -> View:
 
     rows = Lazy(range(-1, len(outline)), row)
     data = {"step": index.number, "modules": Lazy([root, *outline.items], _data)}
-    return View(data, [cells.listing(_COLUMNS, rows)])
+    return View(data, [*cells.unread_note(index.tensors), cells.listing(_COLUMNS, rows)])
+
+
+def modules_of(cursor: Cursor) -> dict[str, ModuleHealth]:
+    index = cursor.index
+    return health.modules(index, weights_of(index.step, frozenset(cursor.part.status.buffers)))
 
 
 def origin_in_step(cursor: Cursor) -> Tensor | None:
@@ -124,6 +130,6 @@ def _data(module: ModuleHealth) -> dict[str, Any]:
         "weights": module.weights,
         "output": module.output and module.output.name,
         "gradient_norm": module.gradient_norm,
-        "nonfinite": {phase: tensor.name for phase, tensor in module.first_bad.items()},
+        "first_nonfinite": {phase: tensor.name for phase, tensor in module.first_bad.items()},
         "makes": module.first_made and module.first_made.name,
     }

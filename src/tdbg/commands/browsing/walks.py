@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tdbg.commands import cells, groups
-from tdbg.commands.arguments import NODE, STEP, positive
+from tdbg.commands.arguments import NODE, PLACE, positive
 from tdbg.commands.browsing.outline import Outline
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
@@ -22,7 +22,7 @@ def _arguments(control: str) -> list[Argument]:
         Argument("-d", "--depth", value="N", parse=positive, help="go on, to this depth"),
         Argument("-t", "--op_type", help="add each one's op"),
         Argument("-c", "--control", help=control),
-        STEP,
+        *PLACE,
         NODE,
     ]
 
@@ -105,10 +105,11 @@ class _Walk:
         title = cells.heading(f"{noun.capitalize()} of ", cells.node_link(links, root), limit)
         body = cells.listing(self._columns(has_ops), Lazy(rows, row))
         parts: list[ViewPart] = [title, body if rows else Paragraph("It has none in this step.")]
-        return View({"name": root.name, noun: Lazy(rows, self._data)}, parts, links.menu(root))
+        data = {"name": root.name, "step": root.block.step, noun: Lazy(rows, self._data)}
+        return View(data, parts, links.menu(root))
 
     def _columns(self, has_ops: bool) -> list[Column]:
-        width = self._outline.width([len(edge.name) for edge in self._outline.items])
+        width = self._outline.width([cells.width(edge.name) for edge in self._outline.items])
         return [
             Column("depth", 0, is_number=True, rank=0 if self._deepest > 1 else 9),
             Column("name", width, narrowest=48),

@@ -7,49 +7,47 @@ Before adding one, see that it opens no file, and that its expressions go throug
 from __future__ import annotations
 
 import copy
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from tdbg.commands.command import Argument, Command
-from tdbg.commands.confined import patterns
 from tdbg.commands.cursor import Cursor
 from tdbg.errors import UsageError
 
 LONGEST_LINE = 8000
-_DISPLAY = "all ranges numeric_summary first_bad histogram heat_map step"
-_WALK = "name recursive depth op_type control step"
+_DISPLAY = "all ranges numeric_summary first_bad histogram heat_map step rank"
+_WALK = "name recursive depth op_type control step rank"
 _NAME_FILTERS = "node_name_filter op_type_filter tensor_dtype_filter filter_exclude_node_names"
-_PROFILE = "device_name_filter node_name_filter op_type_filter time_unit average step"
+_PROFILE = "device_name_filter node_name_filter op_type_filter time_unit average step rank"
 
 # By each command's first name, the keys of its arguments.
 ALLOWED = {
     "report": "full rank",
     "findings": "",
-    "why": "name full step",
+    "why": "name full step rank",
     "diff": "rtol atol all",
-    "steps": "",
+    "steps": "rank",
     "goto": "where rank",
     "rank": "name to",
     "ranks": "figure ranks steps all",
-    "ri": "step",
+    "ri": "step rank",
     "reload": "",
-    "lt": f"{_NAME_FILTERS} tensor_filter sort_by reverse step",
+    "lt": f"{_NAME_FILTERS} tensor_filter sort_by reverse step rank",
     "pt": f"name number {_DISPLAY}",
     "pf": f"name {_DISPLAY}",
     "eval": f"expression {_DISPLAY}",
     "compare": f"name against against_rank tolerance largest {_DISPLAY}",
-    "trend": "name statistic scale step",
-    "ni": "name attributes dumps traceback step",
+    "trend": "name statistic scale step rank",
+    "ni": "name attributes dumps traceback step rank",
     "li": _WALK,
     "lo": _WALK,
-    "ir": "name phase traceback step",
-    "tree": "scope depth step",
+    "ir": "name phase traceback step rank",
+    "tree": "scope depth step rank",
     "ps": f"name tensors line_begin max_elements_per_line init_line costs cost_type {_PROFILE}",
     "lp": "file_path_filter min_lineno max_lineno execution_time op_time start_time phase module "
     f"line by sort_by reverse {_PROFILE}",
-    "ls": "path_filter node_name_filter step",
+    "ls": "path_filter node_name_filter step rank",
     "watch": "line",
     "unwatch": "number",
     "hits": "name watchpoint step",
@@ -65,7 +63,7 @@ ALLOWED = {
     "uninject": "name",
     "restore": "",
     "exit_stepper": "",
-    "whatif": "name change step",
+    "whatif": "name change step rank",
     "run": f"times no_debug profile till_filter_pass {_NAME_FILTERS}",
     "continue": "",
     "pause": "",
@@ -123,10 +121,6 @@ def parse(cursor: Cursor, command: Command, words: Sequence[str]) -> dict[str, A
     for each in barred:
         if values[each.key] and values[each.key] != each.default:  # a switch
             _refuse(each.names[0], each.key)
-    for value in values.values():
-        if isinstance(value, re.Pattern):
-            with cursor.visiting(values.get("step")):
-                patterns.check(cursor, value)
     return values
 
 

@@ -16,6 +16,7 @@ from tdbg.analysis.diff.precision import Errors, OpError
 from tdbg.analysis.diff.runs import Comparison, RankPair, compare
 from tdbg.analysis.diff.walk import Fork
 from tdbg.analysis.job import Job
+from tdbg.commands.cells import counted
 from tdbg.commands.diff import data, sides
 from tdbg.commands.links import Links
 from tdbg.commands.progress import Progress
@@ -325,4 +326,4 @@ def _ranking(errors: Errors, excerpts: Excerpts, links: Links, is_whole: bool) -
 
 
 def _steps(count: int) -> str:
-    return f"{count:,} step{'s' * (count != 1)}"
+    return counted(count, "step")

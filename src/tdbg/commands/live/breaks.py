@@ -70,8 +70,7 @@ def set_break(cursor: Cursor, tensor_filter: str | None, place: str | None) -> V
     if place is None and tensor_filter is None:
         return _listed(steered)
     check_filter(steered, tensor_filter)
-    steered.last_number += 1
-    number = steered.last_number
+    number = steered.last_number + 1
     line = _LINE.fullmatch(place or "")
     if line is None or (not line[1] and _is_scope(steered, line[2])):
         point = Breakpoint(number, place or "", None, tensor_filter)
@@ -79,7 +78,7 @@ def set_break(cursor: Cursor, tensor_filter: str | None, place: str | None) -> V
         point = Breakpoint(
             number, _file(steered, line[1], int(line[2])), int(line[2]), tensor_filter
         )
-    steered.breakpoints[number] = point
+    steered.breakpoints[number], steered.last_number = point, number
     return _listed(steered, point, _doubt(steered, point))
 
 

@@ -7,9 +7,10 @@ import signal
 import time
 
 from tdbg.commands import groups
-from tdbg.commands.arguments import node_names, op_names, positive, regex
+from tdbg.commands.arguments import node_names, op_names, pattern, positive
 from tdbg.commands.browsing import filters
 from tdbg.commands.browsing.tensors import list_tensors
+from tdbg.commands.calling import call
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.live.cursor import LiveCursor, live
@@ -41,34 +42,19 @@ Pattern = re.Pattern[str] | None
             complete=filters.complete,
             help="run until a tensor passes this filter or expression, as `lt -f` takes them",
         ),
-        Argument(
+        pattern(
             "-fenn",
             "--filter_exclude_node_names",
-            value="REGEX",
-            parse=regex,
             complete=node_names,
             help="do not watch the nodes whose name has a match",
         ),
-        Argument(
+        pattern(
             "--node_name_filter",
-            value="REGEX",
-            parse=regex,
             complete=node_names,
             help="watch only the nodes whose name has a match",
         ),
-        Argument(
-            "--op_type_filter",
-            value="REGEX",
-            parse=regex,
-            complete=op_names,
-            help="watch only the ops that have a match",
-        ),
-        Argument(
-            "--tensor_dtype_filter",
-            value="REGEX",
-            parse=regex,
-            help="watch only the tensors whose dtype has a match",
-        ),
+        pattern("--op_type_filter", complete=op_names, help="watch only the ops that have a match"),
+        pattern("--tensor_dtype_filter", help="watch only the tensors whose dtype has a match"),
     ],
     examples=[
         ("run -t 3", "from the start, pause before step 3"),
@@ -94,8 +80,12 @@ def run(
     stops the program.
     """
     steered = live(cursor)
-    patterns = node_name_filter, op_type_filter, tensor_dtype_filter, filter_exclude_node_names
-    watch = Watch(till_filter_pass, *(p and p.pattern for p in patterns))
+    of_ops = {"-n": node_name_filter, "-t": op_type_filter}
+    patterns = of_ops | {
+        "--tensor_dtype_filter": tensor_dtype_filter,
+        "-fenn": filter_exclude_node_names,
+    }
+    watch = Watch(till_filter_pass, *(each and each.pattern for each in patterns.values()))
     if no_debug and watch != Watch():
         raise UsageError("-n records nothing, so it takes no filter.")
     if no_debug and profile:
@@ -108,11 +98,11 @@ def run(
     steered.resume(order)
     view = screen(steered)
     if profile and steered.pause is not None:
-        listed = _profiled(steered, node_name_filter, op_type_filter)
+        listed = call(steered, list_profile, _options(of_ops))
         data = view.data | {"profile": listed.data}
         return View(data, [view.parts[0], *listed.parts], [*MENU, *listed.menu])
-    if till_filter_pass is None and any(patterns) and steered.pause is not None:
-        listed = _watched(steered, patterns)
+    if till_filter_pass is None and any(patterns.values()) and steered.pause is not None:
+        listed = call(steered, list_tensors, _options(patterns))
         return View(
             view.data | {"tensors": listed.data["tensors"]}, [view.parts[0], *listed.parts], MENU
         )
@@ -148,8 +138,9 @@ def output(cursor: Cursor) -> View:
     """Show what the program has printed. The terminal UI has only its last lines in sight."""
     if (printed := live(cursor).output) is None:
         return View({"lines": []}, [Paragraph("The program prints straight to its own output.")])
-    lines = printed.last_lines(_MOST_OUTPUT) or ["It has printed nothing."]
-    return View({"lines": lines}, [Lines(lines, len(lines) - 1)], MENU)
+    lines = printed.last_lines(_MOST_OUTPUT)
+    shown = Lines(lines, len(lines) - 1) if lines else Paragraph("It has printed nothing.")
+    return View({"lines": lines}, [shown], MENU)
 
 
 @command("detach", group=groups.LIVE, examples=[("detach", "")])
@@ -198,18 +189,8 @@ def _wait_for_end(cursor: LiveCursor, deadline: float) -> None:
             program.tell("terminate")
 
 
-def _watched(cursor: LiveCursor, patterns: tuple[Pattern, ...]) -> View:
-    flags = ("-n", "-t", "--tensor_dtype_filter", "-fenn")
-    given = [word for f, p in zip(flags, patterns, strict=True) if p for word in (f, p.pattern)]
-    values = list_tensors.parse(given)
-    del values["step"]
-    return list_tensors.handler(cursor, **values)
-
-
-def _profiled(cursor: LiveCursor, name: Pattern, op: Pattern) -> View:
-    values = list_profile.parse([]) | {"node_name_filter": name, "op_type_filter": op}
-    del values["step"]
-    return list_profile.handler(cursor, **values)
+def _options(patterns: dict[str, Pattern]) -> list[str]:
+    return [f"{flag}={each.pattern}" for flag, each in patterns.items() if each]
 
 
 COMMANDS = [run, go_on, pause, where, output, terminate, detach]

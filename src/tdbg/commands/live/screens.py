@@ -10,7 +10,7 @@ from tdbg.commands.linking import with_links
 from tdbg.commands.live.cursor import LiveCursor
 from tdbg.commands.navigating import step_ends
 from tdbg.commands.reporting import overview
-from tdbg.commands.views import Headline, Paragraph, Phrase, Section, Text, View, ViewPart
+from tdbg.commands.views import Headline, Paragraph, Phrase, Section, View, ViewPart
 from tdbg.commands.watching import data as watch_data
 from tdbg.commands.watching.parts import Showing, halt_in_words
 from tdbg.control.orders import TERMINATED_STATUS, Pause
@@ -18,7 +18,6 @@ from tdbg.model.graph import Tensor
 from tdbg.model.hits import Halt
 from tdbg.recording import folder
 
-_MOST_TENSORS = 8
 _ENDINGS = {"finished": "has finished", "failed": "has failed", "interrupted": "was interrupted"}
 MENU = [
     Phrase(text, "", line)
@@ -30,11 +29,11 @@ def screen(cursor: LiveCursor) -> View:
     if (pause := cursor.pause) is not None:
         return _at_hit(cursor, pause, pause.halt) if pause.halt else _paused(cursor, pause)
     if cursor.is_steerable and not cursor.is_pausing:
-        choices = overview.suggested([("pause", "at its next op"), ("terminate", "end it")])
+        choices = cells.next_steps([("pause", "at its next op"), ("terminate", "end it")])
         return View(state(cursor), [Headline("the program is running", "good"), choices])
     if cursor.program.state == "running":
         text = "the program has not come to an op yet. It pauses at its next one"
-        wait = overview.suggested([("pause", "wait for that"), ("terminate", "end the program")])
+        wait = cells.next_steps([("pause", "wait for that"), ("terminate", "end the program")])
         return View(state(cursor), [Headline(text, "warn"), wait])
     return _ended(cursor)
 
@@ -101,14 +100,13 @@ def _paused(cursor: LiveCursor, pause: Pause) -> View:
         parts.append(cursor.excerpts.of(pause.frame, label, "warn", context))
     parts = with_links(cursor, pause.step, parts)
     parts += [_tensors(cursor, "Made", made)] if made else []
-    parts.append(overview.suggested(list(_choices(cursor, pause, next(iter(made), None)))))
+    parts.append(cells.next_steps(_choices(cursor, pause, next(iter(made), None))))
     known = cursor.expected
     feeds, fetches = (known.feeds, known.fetches) if known else (_first_inputs(cursor, pause), [])
     index = cursor.index_of(pause.step)
     if pause.is_before_step:
-        parts += step_ends.parts(cursor, index) or [_ends_of_step(cursor, feeds, fetches)]
-    names = {"feeds": [t.name for t in feeds], "fetches": [t.name for t in fetches]}
-    names |= step_ends.data(index)
+        parts += step_ends.of_graph_run(cursor, index) or [_ends_of_step(cursor, feeds, fetches)]
+    names = step_ends.data(index, feeds, fetches)
     return View(state(cursor) | names | {"filters": list(cursor.registry.filters)}, parts, MENU)
 
 
@@ -127,7 +125,7 @@ def _at_hit(cursor: LiveCursor, pause: Pause, halt: Halt) -> View:
         ("continue", "until the next hit, a breakpoint, harm or the end"),
     ]
     # No step has the weights that the last update left.
-    return View(state(cursor), [*parts, overview.suggested(choices[hit.is_final :])], MENU)
+    return View(state(cursor), [*parts, cells.next_steps(choices[hit.is_final :])], MENU)
 
 
 def made_at(cursor: LiveCursor, pause: Pause) -> list[Tensor]:
@@ -155,11 +153,7 @@ def _ends_of_step(cursor: LiveCursor, feeds: list[Tensor], fetches: list[Tensor]
 
 
 def _tensors(cursor: LiveCursor, title: str, tensors: list[Tensor]) -> Section:
-    rows: list[list[Text]] = [
-        [cells.tensor_link(cursor.links_in(t.node.block.step), t), str(t.layout), cells.content(t)]
-        for t in tensors[:_MOST_TENSORS]
-    ]
-    return cells.cut_table(title, rows, len(tensors), "lt")
+    return step_ends.table(cursor, title, tensors, "lt")
 
 
 def _choices(cursor: LiveCursor, pause: Pause, tensor: Tensor | None) -> Iterator[tuple[str, str]]:

@@ -11,14 +11,14 @@ from tdbg.analysis import wording
 from tdbg.analysis.figures import rank_map
 from tdbg.analysis.figures.rank_map import FIGURES, RankMap, Row
 from tdbg.commands import cells, groups, words
-from tdbg.commands.arguments import integer, step_numbers
+from tdbg.commands.arguments import integer, rank_names, step_among, step_numbers
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.navigating import steps
-from tdbg.commands.rank_option import rank_names
+from tdbg.commands.navigating.step_view import step_view
 from tdbg.commands.reporting.roll_call import extent
 from tdbg.commands.views import Column, Lazy, Paragraph, Phrase, Section, Text, View, ViewPart
 from tdbg.errors import UsageError
+from tdbg.model.dtypes import Array
 from tdbg.recording.part import Part
 
 _MOST_ROWS, _MOST_COLUMNS, _WIDEST_CELL = 18, 32, 3
@@ -74,14 +74,11 @@ def rank(cursor: Cursor, name: str | None, to: int | None) -> View:
 
     The step stays. If that rank has not kept its ops, it is the nearest one that is kept.
 
-    `steps`, and each command that takes `--step`, also takes `--rank RANK`, to look at a rank
-    without moving. `report --rank RANK` shows what that rank found by itself.
+    A command's own `--rank RANK` looks at a rank without going there.
     """
-    wanted = cursor.job.steps + to if to is not None and to < 0 else to
-    if wanted is not None and not 0 <= wanted <= cursor.job.steps:
-        raise UsageError(f"there is no step {to}: the run has {cursor.job.steps} steps, from 0.")
-    if wanted is None and cursor.any_part is not None and cursor.any_part.kept_steps:
-        wanted = cursor.position
+    kept = cursor.any_part.kept_steps if cursor.any_part else []
+    count = max(cursor.job.steps, max(kept, default=-1) + 1)  # A paused step is not counted yet.
+    wanted = step_among(count, to) if to is not None else cursor.position if kept else None
     if name is not None:
         cursor.switch_to(_destination(cursor, name), wanted)
     part = cursor.part
@@ -92,7 +89,7 @@ def rank(cursor: Cursor, name: str | None, to: int | None) -> View:
     if wanted is not None and wanted != cursor.position:
         notes.append(f"It has no ops of step {wanted}, so this is the nearest step that has.")
     parts += [Section("Note", [Paragraph(Phrase(text, "warn")) for text in notes])] * bool(notes)
-    step = steps.step_view(cursor)
+    step = step_view(cursor)
     names = list(cursor.job.roster.by_name)
     at = names.index(own)
     near = [
@@ -113,8 +110,12 @@ def rank(cursor: Cursor, name: str | None, to: int | None) -> View:
             count="optional",
             help="the loss (default), the gradients' norm, or the count of NaN and Inf",
         ),
-        Argument("-r", "--ranks", value="A:B", parse=span, help="only ranks A up to B"),
-        Argument("-s", "--steps", value="A:B", parse=span, help="only steps A up to B"),
+        Argument(
+            "-r", "--ranks", value="A:B", parse=span, help="only the ranks from A to before B"
+        ),
+        Argument(
+            "-s", "--steps", value="A:B", parse=span, help="only the steps from A to before B"
+        ),
         Argument("-a", "--all", help="give each rank a row, however many there are"),
     ],
     examples=[("ranks", ""), ("ranks grad -s 8:", "the gradients' norm, from step 8 on")],
@@ -134,11 +135,13 @@ def ranks(cursor: Cursor, figure: str, **options: Any) -> View:
         ranks=chosen,
         steps=options["steps"] or slice(None),
     )
-    data = map_data(found) | {
+    data = {
         "figure": figure,
-        "current": cursor.any_part and roster.name_of(cursor.any_part),
-        "world_size": roster.world_size,
-        "missing": roster.missing,
+        "spans": found.spans,
+        "rows": Lazy(found.rows, _row_data),
+        "process": cursor.any_part and roster.name_of(cursor.any_part),
+        "world_size": max(roster.world_size, len(roster.ranks)),
+        "missing_ranks": roster.missing,
         "processes": Lazy(list(roster.by_name.items()), lambda item: _process_data(*item)),
     }
     screen = _Screen(cursor, found, figure, options["steps"])
@@ -160,26 +163,31 @@ def drawn(cursor: Cursor, figure: str, **limits: Any) -> RankMap:
 
 
 def map_data(found: RankMap) -> dict[str, Any]:
-    def known(numbers: Any) -> list[float | None]:
-        return [None if math.isnan(n) else float(f"{n:.5g}") for n in numbers.tolist()]
+    """For the web page, which needs more to draw it than the command's data holds."""
 
     def row_data(row: Row) -> dict[str, Any]:
-        return {
-            "label": row.label,
-            "count": len(row.names),
-            "notes": [{"text": note.text, "tone": note.tone} for note in row.notes],
-            "values": known(row.values),
-            "gaps": known(row.gaps),
-            "broken": row.broken.tolist(),
-            "steps": row.steps.tolist(),
-            "ranks": [row.names[place] for place in row.places.tolist()],
-            "range": _range(row),
-            "ends_at": row.ends_at,
-            "is_missing": row.is_missing,
-        }
+        notes = [{"text": note.text, "tone": note.tone} for note in row.notes]
+        return _row_data(row) | {"notes": notes, "range": _range(row), "ends_at": row.ends_at}
 
     rows = Lazy(found.rows, row_data)
     return {"spans": found.spans, "rows": rows, "spike": found.spike, "origin": found.origin}
+
+
+def _row_data(row: Row) -> dict[str, Any]:
+    def known(numbers: Array) -> list[float | None]:
+        return [None if math.isnan(n) else float(f"{n:.5g}") for n in numbers.tolist()]
+
+    return {
+        "label": row.label,
+        "count": len(row.names),
+        "notes": [note.text for note in row.notes],
+        "values": known(row.values),
+        "gaps": known(row.gaps),
+        "broken": row.broken.tolist(),
+        "steps": row.steps.tolist(),
+        "ranks": [row.names[place] for place in row.places.tolist()],
+        "is_missing": row.is_missing,
+    }
 
 
 class _Screen:

@@ -10,7 +10,7 @@ from tdbg.analysis.profile.choosing import Choice, Interval, Pattern, choose, or
 from tdbg.analysis.profile.profiles import Profile, timed_steps
 from tdbg.analysis.profile.totals import GROUPINGS, Total, totals
 from tdbg.commands import cells, files, groups
-from tdbg.commands.arguments import STEP, natural, paths, regex, scope_names
+from tdbg.commands.arguments import PHASE, PLACE, natural, paths, pattern, scope_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.profile import finding, options, tables, units
@@ -18,7 +18,6 @@ from tdbg.commands.profile.tables import Asked
 from tdbg.commands.views import Lazy, Paragraph, Phrase, Section, Table, Text, View, ViewPart
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
-from tdbg.model.op import PHASES
 
 SORTINGS = ("node", "op_type", "start_time", "op_time", "total_time", "memory", "line", "device")
 
@@ -35,12 +34,8 @@ def _time_range(*names: str, of: str) -> Argument:
         options.DEVICE,
         options.NAME,
         options.op_type("-t"),
-        Argument(
-            "-f",
-            "--file_path_filter",
-            value="REGEX",
-            parse=regex,
-            help="only ops that ran under a file whose path has a match",
+        pattern(
+            "-f", "--file_path_filter", help="only ops that ran under a file whose path has a match"
         ),
         Argument("--min_lineno", value="LINE", parse=natural, help="only from this line on"),
         Argument("--max_lineno", value="LINE", parse=natural, help="only before this line"),
@@ -50,7 +45,7 @@ def _time_range(*names: str, of: str) -> Argument:
         _time_range("-e", "--execution_time", of="total time is in a range, such as >100us"),
         _time_range("-o", "--op_time", of="op time is in a range, such as [1ms,2s]"),
         _time_range("--start_time", of="start within the step is in a range"),
-        Argument("--phase", value="PHASE", choices=PHASES, help="only the ops of this phase"),
+        PHASE,
         Argument(
             "--module", value="SCOPE", complete=scope_names, help="only the ops in this module"
         ),
@@ -73,7 +68,7 @@ def _time_range(*names: str, of: str) -> Argument:
             complete=paths,
             help="write the ops in Chrome's trace format, which Perfetto opens",
         ),
-        STEP,
+        *PLACE,
     ],
     examples=[
         ("lp -s op_time -r", "the slowest ops first"),
@@ -138,7 +133,7 @@ def view_of(cursor: Cursor, profile: Profile, asked: Asked) -> View:
         "time_unit": unit,
         "duration": units.number(profile.duration, unit),
         "op_time": units.number(whole, unit),
-        "remarks": remarks,
+        "notes": remarks,
     }
     for by in ("device", "phase", "module"):
         data[f"{by}s"] = Lazy(summed(by), functools.partial(tables.total_data, by=by, unit=unit))
@@ -223,5 +218,5 @@ def _write_trace(cursor: Cursor, profile: Profile, choice: Choice, name: str) ->
     with files.writing(cursor, name) as file:
         file.writelines(finding.trace(cursor, profile, choice, left_out.append))
     text = f"Wrote {finding.title(profile)} to {name}. Perfetto or chrome://tracing opens it."
-    data = {"step": profile.step, "file": name, "left_out": left_out}
+    data = {"step": profile.step, "written": name, "left_out": left_out}
     return View(data, [Paragraph(text), *(Paragraph(Phrase(why, "warn")) for why in left_out)])

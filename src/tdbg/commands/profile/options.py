@@ -5,21 +5,14 @@ from __future__ import annotations
 import re
 
 from tdbg.analysis.profile.choosing import Choice, Interval
-from tdbg.commands.arguments import node_names, op_names, regex
+from tdbg.commands.arguments import node_names, op_names, pattern
 from tdbg.commands.command import Argument
 from tdbg.commands.profile.units import UNITS
 from tdbg.errors import UsageError
 
-DEVICE = Argument(
-    "-d", "--device_name_filter", value="REGEX", parse=regex, help="only ops on such a device"
-)
-NAME = Argument(
-    "-n",
-    "--node_name_filter",
-    value="REGEX",
-    parse=regex,
-    complete=node_names,
-    help="only nodes whose name has a match",
+DEVICE = pattern("-d", "--device_name_filter", help="only ops on such a device")
+NAME = pattern(
+    "-n", "--node_name_filter", complete=node_names, help="only nodes whose name has a match"
 )
 UNIT = Argument("--time_unit", value="UNIT", choices=[*UNITS], help="us (the default), ms or s")
 AVERAGE = Argument(
@@ -43,13 +36,8 @@ _FLAGS = {
 
 
 def op_type(*short: str) -> Argument:
-    return Argument(
-        *short,
-        "--op_type_filter",
-        value="REGEX",
-        parse=regex,
-        complete=op_names,
-        help="only ops whose type has a match",
+    return pattern(
+        *short, "--op_type_filter", complete=op_names, help="only ops whose type has a match"
     )
 
 

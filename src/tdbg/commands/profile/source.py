@@ -78,5 +78,12 @@ def with_costs(
         for other in COSTS
         if other != cost_type
     ]
-    data = {"file": file.path, "step": profile.step, "steps": profile.steps, "time_unit": unit}
-    return View(data | {"lines": Lazy(numbers, line_data)}, parts, [*menu, asked.link("ops")])
+    data = {
+        "file": file.path,
+        "step": profile.step,
+        "steps": profile.steps,
+        "time_unit": unit,
+        "notes": remarks,
+        "lines": Lazy(numbers, line_data),
+    }
+    return View(data, parts, [*menu, asked.link("ops")])

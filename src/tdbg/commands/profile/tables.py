@@ -133,7 +133,7 @@ def op_data(profile: Profile, at: int, unit: str) -> dict[str, Any]:
         "op": node.op,
         "device": profile.devices[at],
         "phase": node.phase,
-        "module": node.site.scope,
+        "scope": node.site.scope,
         "start_time": units.number(profile.start[at], unit),
         "op_time": units.number(profile.op_time[at], unit),
         "total_time": units.number(profile.total_time[at], unit),

@@ -1,4 +1,4 @@
-"""The verdict, which the prompt opens with."""
+"""`report`, `findings` and `reload`: the verdict with links, which the prompt opens with."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from tdbg.analysis.origins import failures
-from tdbg.commands import groups, rank_option
+from tdbg.commands import cells, groups
+from tdbg.commands.arguments import rank_option
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.linking import with_links
@@ -14,7 +15,7 @@ from tdbg.commands.navigating import step_ends
 from tdbg.commands.reporting.findings import finding_data, section
 from tdbg.commands.reporting.report import verdict_view
 from tdbg.commands.stepping.whatif import suggested_whatif
-from tdbg.commands.views import Paragraph, Phrase, Section, Table, View, ViewPart
+from tdbg.commands.views import Paragraph, View, ViewPart
 from tdbg.model.graph import LOSS, Node
 from tdbg.model.outcome import Finding
 
@@ -24,7 +25,7 @@ FULL = Argument("-a", "--full", help="show the whole path and stack")
 @command(
     "report",
     group=groups.RUN,
-    arguments=[FULL, rank_option.own("only what this rank found by itself")],
+    arguments=[FULL, rank_option("only what this rank found by itself")],
     examples=[("report --full", "")],
 )
 def report(cursor: Cursor, full: bool, rank: str | None = None) -> View:
@@ -51,8 +52,11 @@ def _report(cursor: Cursor, full: bool) -> View:
     # An error's links come early, since its message can fill the screen.
     at = 2 if cursor.job.status == "error" else len(parts)
     index = cursor.index_of(step)
-    parts[at:at] = [*step_ends.parts(cursor, index), suggested(list(_suggestions(cursor, node)))]
-    data = view.data | step_ends.data(index)
+    parts[at:at] = [
+        *step_ends.of_graph_run(cursor, index),
+        cells.next_steps(_suggestions(cursor, node)),
+    ]
+    data = view.data | step_ends.graph_run_data(index)
     return View(data, parts, cursor.links_in(step).menu(node) if node else [])
 
 
@@ -65,7 +69,8 @@ def findings(cursor: Cursor) -> View:
         with _where_found(cursor, finding):
             if (step := _step_showing(cursor, finding)) is not None:
                 shown = with_links(cursor, step, shown)
-                shown += [suggested(lines)] if (lines := list(_ways_into(cursor, finding))) else []
+                lines = list(_ways_into(cursor, finding))
+                shown += [cells.next_steps(lines)] if lines else []
         parts += shown
     data = {"findings": [finding_data(finding) for finding in job.findings]}
     return View(data, parts or [Paragraph("There are no findings.")])
@@ -142,8 +147,3 @@ def _ways_into(cursor: Cursor, finding: Finding) -> Iterator[tuple[str, str]]:
     yield links.command("trend", target=name), "how it went over the steps"
     if not tensor.own_name:
         yield links.command("ni", "-t", target=tensor.node.name), "the op, and its stack"
-
-
-def suggested(lines: list[tuple[str, str]]) -> ViewPart:
-    rows = [(Phrase(line, "command", line), Phrase(purpose, "faint")) for line, purpose in lines]
-    return Section("Next", [Table(rows)])

@@ -18,7 +18,7 @@ from tdbg.analysis.ranks import origin as across_ranks
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.verdict import Verdict
 from tdbg.commands import cells, groups
-from tdbg.commands.arguments import STEP, tensor_names
+from tdbg.commands.arguments import PLACE, tensor_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.linking import with_links
@@ -47,7 +47,7 @@ _SUBJECTS: dict[Offence, str] = {
     group=groups.RUN,
     arguments=[
         overview.FULL,
-        STEP,
+        *PLACE,
         Argument(
             "name",
             value="TENSOR[I,J,...]",
@@ -65,7 +65,8 @@ def why(cursor: Cursor, full: bool, name: str | None) -> View:
     """Walk from a tensor back to the op where its NaN or Inf was born, and explain it.
 
     Of a finite element it follows a 0, a sign, or a size that is unusual beside the step before,
-    as far as an input already had it. Of a finite tensor it takes the largest element.
+    as far as an input already had it. Of a finite tensor it takes the largest element. It explains
+    the recorded values, whatever the stepper has changed.
     """
     if name is None:
         if cursor.job.verdict is None:
@@ -76,8 +77,11 @@ def why(cursor: Cursor, full: bool, name: str | None) -> View:
     if isinstance(tensor, DumpedTensor):
         return _of_dumped(cursor, tensor, at, full)
     if tensor.summary is None or not tensor.summary.count:
-        raise UsageError(f"{tensor.name} has no elements that tdbg has read: {tensor.layout}.")
-    value = None if at is None else computable(np.asarray(cursor.array(tensor)[at]))
+        why_not = "was not summarised" if tensor.layout.count else "has no elements"
+        raise UsageError(
+            f"{tensor.name} ({tensor.layout}) {why_not}, so there is nothing to follow."
+        )
+    value = None if at is None else computable(np.asarray(cursor.recorded_array(tensor)[at]))
     # Its own replayer, as the walk holds many values at once.
     replayer = Replayer(cursor.part, cursor.part.status, cursor.on_replayed_op)
     cursor.progress.report(f"walking back from {tensor.name}")
@@ -164,7 +168,8 @@ def _of_finite(cursor: Cursor, chain: Chain, start: Element, offence: Offence) -
         for each, _, _ in reversed(chain.links)
     ]
     parts = with_links(cursor, cursor.index.number, parts)
-    return View({"origin": None, "path": path}, parts, cursor.links.menu(tensor.node, tensor))
+    data = {"origin": None, "path": path, "advice": []}
+    return View(data, parts, cursor.links.menu(tensor.node, tensor))
 
 
 def _chain_parts(cursor: Cursor, chain: Chain) -> Iterator[ViewPart]:

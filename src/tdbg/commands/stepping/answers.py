@@ -12,11 +12,11 @@ from tdbg.analysis.replaying.variants import Variant
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.views import (
+    Column,
     Headline,
     Paragraph,
     Phrase,
     Section,
-    Table,
     Text,
     Tone,
     View,
@@ -35,6 +35,12 @@ _HEADLINES: dict[Answer, tuple[str, Tone]] = {
     "elsewhere": ("replay cannot tell, as the harm lies in another step", "warn"),
 }
 _MOST_ROWS = 8
+_COLUMNS = [
+    Column("checked", 0, rank=1),
+    Column("tensor", 0, narrowest=24),
+    Column("recorded", 0),
+    Column("now", 0),
+]
 
 
 def answer_view(cursor: Cursor, question: str, branch: Branch, outcome: Outcome) -> View:
@@ -44,7 +50,7 @@ def answer_view(cursor: Cursor, question: str, branch: Branch, outcome: Outcome)
     parts: list[ViewPart] = [Headline(f"{question}, {text}.", tone)]
     why = _why(cursor, outcome)
     parts += [Paragraph(why)] if why else []
-    parts += [_table(cursor, outcome.places)] if outcome.places else []
+    parts += _table(cursor, outcome.places) if outcome.places else []
     parts += [Section("Note", [*map(Paragraph, outcome.notes)])] if outcome.notes else []
     data = {
         "step": cursor.index.number,
@@ -110,21 +116,21 @@ def _why(cursor: Cursor, outcome: Outcome) -> Text:
     return text
 
 
-def _table(cursor: Cursor, places: list[Place]) -> ViewPart:
+def _table(cursor: Cursor, places: list[Place]) -> list[ViewPart]:
     """The losses, and what is or was not finite, come first."""
     ranked = sorted(
         places, key=lambda p: (p.kind != "loss", not p.is_bad, not p.recorded.is_nonfinite)
     )
-    rows: list[list[Text]] = [["", "tensor", "recorded", "now"]]
+    rows: list[list[Text]] = []
     for place in ranked[:_MOST_ROWS]:
         name = cursor.links.tensor(place.recorded.name)._replace(text=place.name)
         rows.append([Phrase(place.kind, "faint"), name, cells.content(place.recorded), _now(place)])
+    parts: list[ViewPart] = [cells.listing(_COLUMNS, rows)]
     if rest := ranked[_MOST_ROWS:]:
         bad = sum(place.is_bad for place in rest)
-        rows.append(
-            [Phrase(f"... {len(rest):,} more{f', {bad:,} not finite' * bool(bad)}", "faint")]
-        )
-    return Section("Checked", [Table(rows, has_header=True)])
+        text = f"... {len(rest):,} more{f', {bad:,} not finite' * bool(bad)}"
+        parts.append(Paragraph(Phrase(text, "faint")))
+    return [Section("", parts)]
 
 
 def _now(place: Place) -> Phrase:

@@ -39,8 +39,9 @@ def list_sorted_nodes(cursor: Cursor, lower_bound: int, upper_bound: int | None)
     """List the step's nodes in order, with `-->` at the next one to run.
 
     A click on a node goes there. The labels are P for an input or a weight, U for a node that has
-    no tensor to replace, H for one that a move has stopped at, I for one that was computed on the
-    way and is still held, O for an overridden one, and D for a weight that is already updated.
+    no tensor to replace, H for one that a move has stopped at (in a running program, any that has
+    run), I for one whose values are stored or still held, O for an overridden one, and D for a
+    weight that is already updated.
     """
     if upper_bound is not None and upper_bound <= lower_bound:
         raise UsageError(f"-u {upper_bound} must be above -l {lower_bound}.")

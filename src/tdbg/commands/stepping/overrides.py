@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tdbg.commands import groups
-from tdbg.commands.arguments import tensor_names
+from tdbg.commands.arguments import EXPRESSION, tensor_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.stepping.screens import move_view
@@ -24,12 +24,7 @@ _TENSOR = Argument(
     group=groups.STEPPING,
     arguments=[
         _TENSOR,
-        Argument(
-            "expression",
-            value="EXPRESSION",
-            count="text",
-            help="Python, with `np` for NumPy and tensors in backticks",
-        ),
+        EXPRESSION,
     ],
     examples=[
         ("inject standardize/std_1:0 `standardize/std_1:0` + 1e-5", "add an epsilon"),

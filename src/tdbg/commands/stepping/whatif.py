@@ -13,7 +13,7 @@ from tdbg.analysis.index import enclosing
 from tdbg.analysis.origins import precision
 from tdbg.analysis.verdict import Verdict
 from tdbg.commands import cells, groups, words
-from tdbg.commands.arguments import STEP
+from tdbg.commands.arguments import PLACE
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.stepping.answers import answer_view
@@ -53,7 +53,7 @@ def _targets(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
             complete=lambda cursor, before, word: _WIDE_TYPES,
             help="float32, float64, or an expression as for `inject`",
         ),
-        STEP,
+        *PLACE,
     ],
     examples=[
         ("whatif standardize/std_1:0 `standardize/std_1:0` + 1e-5", "would an epsilon help?"),

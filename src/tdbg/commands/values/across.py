@@ -7,9 +7,9 @@ from dataclasses import replace
 from tdbg.analysis import wording
 from tdbg.analysis.arrays.differences import ShapesDiffer
 from tdbg.commands import cells
+from tdbg.commands.arguments import rank_names
 from tdbg.commands.command import Argument
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.rank_option import rank_names
 from tdbg.commands.values import sides
 from tdbg.commands.values.sides import Side
 from tdbg.errors import UsageError
@@ -17,7 +17,7 @@ from tdbg.model.graph import Tensor
 
 AGAINST_RANK = Argument(
     "-R",
-    "--against-rank",
+    "--against_rank",
     value="RANK",
     complete=rank_names,
     help="subtract this rank's, of the same step unless -A names another",

@@ -1,4 +1,4 @@
-"""`compare`: a tensor against itself in another step."""
+"""`compare`: a tensor against itself in another step, or on another rank."""
 
 from __future__ import annotations
 
@@ -13,7 +13,13 @@ from tdbg.analysis import wording
 from tdbg.analysis.arrays import differences, slices
 from tdbg.analysis.arrays.differences import Difference
 from tdbg.commands import cells, groups
-from tdbg.commands.arguments import STEP, integer, natural, step_numbers, tensor_names
+from tdbg.commands.arguments import (
+    PLACE,
+    SLICED_TENSOR,
+    integer,
+    natural,
+    step_numbers,
+)
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import across, changes, display, printing, sides
@@ -41,12 +47,7 @@ def _percentage(text: str) -> float:
     "compare",
     group=groups.TENSORS,
     arguments=[
-        Argument(
-            "name",
-            value="TENSOR[SLICE]",
-            complete=tensor_names,
-            help="a tensor, or a node for its first output, with an optional slice",
-        ),
+        SLICED_TENSOR,
         Argument(
             "-A",
             "--against",
@@ -74,7 +75,7 @@ def _percentage(text: str) -> float:
         ),
         across.AGAINST_RANK,
         *DISPLAY,
-        STEP,
+        *PLACE,
     ],
     examples=[
         ("compare head.weight", "what the last update did to it"),
@@ -91,8 +92,8 @@ def compare(
     It shows the statistics of both and of the difference, which is this step minus the other. Then
     come the largest differences, and the difference as `pt` would show it, with `pt`'s options.
 
-    The tolerance is MindInsight's: its bound comes from the whole tensor, whatever the slice, and
-    the difference is summarised after it. All statistics are of the slice, as in `pt`.
+    The bound of a tolerance comes from the whole tensor, whatever the slice, and the difference is
+    summarised after it. All statistics are of the slice, as in `pt`.
 
     A change to or from NaN or Inf is never tolerated. NaN in both steps is shown as NaN, and the
     same Inf in both as 0; neither counts as a change. Integers do not wrap, True counts as 1, and
@@ -221,10 +222,7 @@ class _Screen:
         for side in (current, other):
             if why := side.why_no_values:
                 yield Phrase(why[0].upper() + why[1:], "warn")
-            if side.is_rounded:
-                yield Phrase(f"In step {side.step}, it {printing.ROUNDED}", "warn")
-            if side.changed:
-                yield Phrase(f"Step {side.step}: {side.changed}", "warn")
+            yield from (Phrase(text, "warn") for text in side.warnings)
         yield from (Phrase(text, "warn") for text in sides.mismatches(current, other))
 
     def _link(self, *options: str, tolerance: float | None = None, is_whole: bool = False) -> str:
@@ -255,9 +253,13 @@ class _Screen:
 def _side_data(side: Side) -> dict[str, Any]:
     return {
         "step": side.step,
-        **({} if side.rank is None else {"rank": side.rank}),
+        **(
+            {}
+            if side.rank is None
+            else {"rank": int(side.rank.partition(".")[0]), "process": side.rank}
+        ),
         "dtype": side.tensor and side.tensor.layout.dtype,
-        "summary": side.summary and display.summary_data(side.summary),
+        "summary": cells.summary_data(side.summary),
         "values": None,
         "why_no_values": side.why_no_values or None,
         "is_rounded": side.is_rounded,

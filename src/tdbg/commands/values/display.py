@@ -32,6 +32,10 @@ from tdbg.commands.views import (
 from tdbg.model.dtypes import Array
 from tdbg.model.summary import Summary
 
+ROUNDED = (
+    "was recomputed on another kind of device, or came out only close to its recorded summary. "
+    "Its last digits may differ from the program's."
+)
 _EDGE = 3  # elements at each end of a dimension, in data that is cut
 _MOMENT_DIGITS = 7
 _MAP_ROWS, _MAP_COLUMNS = 48, 512
@@ -54,10 +58,6 @@ def reporter(cursor: Cursor, task: str) -> scans.Report:
 
 def show(cursor: Cursor, subject: Subject, options: Options, heading: list[ViewPart]) -> View:
     return _Display(cursor, subject, options).view(heading)
-
-
-def summary_data(summary: Summary) -> dict[str, Any]:
-    return (cells.summary_data(summary) or {}) | {"std": math.sqrt(summary.variance)}
 
 
 def summary_tables(summary: Summary, dtype: np.dtype[Any], tone: Tone) -> list[ViewPart]:
@@ -104,7 +104,7 @@ class _Display:
             "shape": values.shape,
             **(_edges(values, most) if values.size > most else {"values": values}),
             "is_cut": values.size > most,
-            "summary": summary_data(summary),
+            "summary": cells.summary_data(summary),
             "first_bad": None,
         }
 
@@ -134,8 +134,8 @@ class _Display:
             percent = f" ({100 * count / values.size:.4g}%)" if count else ""
             notes.append([Phrase("Highlighted", "highlight"), f": {share}{percent} in {where}."])
         if options.write_path is not None:
-            notes.append(Phrase(npy.save(self._cursor, values, options.write_path), "good"))
-            self._data["written"] = options.write_path
+            self._data["written"] = path = npy.file_name(options.write_path)
+            notes.append(Phrase(npy.save(self._cursor, values, path), "good"))
         return notes
 
     def _content(self) -> Text:

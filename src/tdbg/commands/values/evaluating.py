@@ -10,13 +10,12 @@ import numpy as np
 from tdbg.analysis import wording
 from tdbg.analysis.arrays import digits, scans, slices
 from tdbg.commands import groups
-from tdbg.commands.arguments import STEP
-from tdbg.commands.command import Argument, command
+from tdbg.commands.arguments import EXPRESSION, PLACE
+from tdbg.commands.command import command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import display, expressions
 from tdbg.commands.values.expressions import Evaluation
 from tdbg.commands.values.options import DISPLAY, Options
-from tdbg.commands.values.printing import ROUNDED
 from tdbg.commands.views import Lines, Paragraph, Phrase, Section, View, ViewPart
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
@@ -30,14 +29,9 @@ _LONGEST_TEXT = 4000
     "ev",
     group=groups.TENSORS,
     arguments=[
-        Argument(
-            "expression",
-            value="EXPRESSION",
-            count="text",
-            help="Python, with `np` for NumPy and tensors in backticks",
-        ),
+        EXPRESSION,
         *DISPLAY,
-        STEP,
+        *PLACE,
     ],
     examples=[
         ("eval np.argwhere(`standardize/std_1:0` == 0)", "the indices of its zeros"),
@@ -69,8 +63,8 @@ def evaluate(cursor: Cursor, expression: str, **options: Any) -> View:
     data: dict[str, Any] = {"expression": expression, "type": type(evaluation.result).__name__}
     data |= {"printed": evaluation.printed} if evaluation.printed else {}
     references = evaluation.references.items()
-    changed = {text: now.note for text, each in references if (now := cursor.present(each.tensor))}
-    data |= {"changed": changed} if changed else {}
+    changed = [f"{n}: {now.note}" for n, each in references if (now := cursor.present(each.tensor))]
+    data |= {"changed": " ".join(changed)} if changed else {}
     return View(data | view.data, view.parts, view.menu)
 
 
@@ -144,5 +138,5 @@ def _heading(cursor: Cursor, expression: str, evaluation: Evaluation, kind: str)
         if (present := cursor.present(reference.tensor)) is not None:
             parts.append(Paragraph(Phrase(f"{name}: {present.note}", "warn")))
         elif cursor.values.is_rounded(reference.tensor):
-            parts.append(Paragraph(Phrase(f"{name} {ROUNDED}", "warn")))
+            parts.append(Paragraph(Phrase(f"{name} {display.ROUNDED}", "warn")))
     return parts + ([Lines(evaluation.printed.splitlines())] if evaluation.printed else [])

@@ -7,12 +7,12 @@ from typing import Any
 
 from tdbg.analysis.index import StepIndex
 from tdbg.commands import cells, groups, words
-from tdbg.commands.arguments import STEP
+from tdbg.commands.arguments import PLACE
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import printing
 from tdbg.commands.values.options import DISPLAY, Options
-from tdbg.commands.views import Column, Listing, Paragraph, Phrase, Text, View, ViewPart, unstyled
+from tdbg.commands.views import Column, Paragraph, Phrase, Text, View, ViewPart
 from tdbg.errors import UsageError
 from tdbg.model.dumped import DumpedStep, known_shape
 from tdbg.model.graph import Tensor
@@ -36,7 +36,7 @@ def _feed_names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[st
             help="a feed or a view of one, with an optional slice (default: list them)",
         ),
         *DISPLAY,
-        STEP,
+        *PLACE,
     ],
     examples=[
         ("pf", "list the feeds"),
@@ -86,15 +86,14 @@ def _list(cursor: Cursor, fed: dict[Tensor, Tensor]) -> View:
     heading = Phrase(f"{cells.counted(count, 'feed')} in step {step}{views}", "strong")
     parts: list[ViewPart] = [Paragraph(heading)]
     if rows := [_row(cursor, tensor, feed) for tensor, feed in listed.items()]:
-        widths = [max(len(unstyled(cell)) for cell in column) for column in zip(*rows, strict=True)]
         columns = [
-            Column("feed", widths[0], narrowest=24),
-            Column("dtype", widths[1], rank=2),
-            Column("shape", widths[2], narrowest=16),
-            Column("values", widths[3], rank=1),
-            Column("view of" if views else "", widths[4], rank=3),
+            Column("feed", 0, narrowest=24),
+            Column("dtype", 0, rank=2),
+            Column("shape", 0, narrowest=16),
+            Column("values", 0, rank=1),
+            Column("view of" if views else "", 0, rank=3),
         ]
-        parts.append(Listing(columns, rows))
+        parts.append(cells.listing(columns, rows))
     feeds = [
         {
             "name": tensor.name,

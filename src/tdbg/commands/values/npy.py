@@ -18,12 +18,14 @@ from tdbg.commands.cursor import Cursor
 from tdbg.model.dtypes import Array
 
 
-def save(cursor: Cursor, array: Array, path: str) -> str:
-    """Returns what to tell the user. A type that only ml_dtypes has is widened.
+def file_name(given: str) -> str:
+    """A new file with no extension gets `.npy`, as from `numpy.save`."""
+    is_whole = os.path.splitext(given)[1] or os.path.exists(os.path.expanduser(given))
+    return given if is_whole or not os.path.basename(given) else f"{given}.npy"
 
-    A new file with no extension gets `.npy`, as from `numpy.save`.
-    """
-    path += "" if os.path.splitext(path)[1] or os.path.exists(path) else ".npy"
+
+def save(cursor: Cursor, array: Array, path: str) -> str:
+    """Returns what to tell the user. A type that only ml_dtypes has is widened."""
     dtype = _saved_dtype(array.dtype)
     report = functools.partial(cursor.progress.report, f"writing {path}")
     with files.writing(cursor, path) as file:

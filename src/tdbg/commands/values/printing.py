@@ -9,7 +9,7 @@ from typing import Any
 from tdbg.analysis import wording
 from tdbg.analysis.arrays import scans, slices
 from tdbg.commands import cells, groups
-from tdbg.commands.arguments import STEP, natural, tensor_names
+from tdbg.commands.arguments import PLACE, SLICED_TENSOR, natural
 from tdbg.commands.browsing import dumps
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
@@ -23,23 +23,13 @@ from tdbg.model.dumps import IDENTITY
 from tdbg.model.graph import Tensor
 from tdbg.model.op import Kind
 
-ROUNDED = (
-    "was recomputed on another kind of device, or came out only close to its recorded summary. "
-    "Its last digits may differ from the program's."
-)
-
 
 @command(
     "pt",
     "print_tensor",
     group=groups.TENSORS,
     arguments=[
-        Argument(
-            "name",
-            value="TENSOR[SLICE]",
-            complete=tensor_names,
-            help="a tensor, or a node for its first output, with an optional slice",
-        ),
+        SLICED_TENSOR,
         *DISPLAY,
         Argument(
             "-n",
@@ -48,7 +38,7 @@ ROUNDED = (
             parse=natural,
             help="which dump of the tensor, from 0, where tfdbg dumped a node many times",
         ),
-        STEP,
+        *PLACE,
     ],
     examples=[
         ("pt standardize/div_1:0 -b", "go to its first NaN"),
@@ -130,7 +120,7 @@ def tensor_view(
         cursor.links.command, command_name, target=tensor.name + slice_text
     )
     if is_rounded:
-        heading.append(Paragraph(Phrase(f"It {ROUNDED}", "warn")))
+        heading.append(Paragraph(Phrase(f"It {display.ROUNDED}", "warn")))
     if present:
         heading.append(Paragraph(Phrase(present.note, "warn")))
     subject = display.Subject(values, selection, summary, link, tone(tensor))
@@ -175,9 +165,7 @@ def _without_values(
         "shape": known_shape(layout),
         "values": None,
         "why_no_values": reason,
-        "summary": display.summary_data(tensor.summary)
-        if tensor.summary
-        else cells.known_data(tensor.summary, tensor.health),
+        "summary": cells.known_data(tensor.summary, tensor.health),
     }
     position = dumps.position_note(cursor, tensor)
     heading = Section("", [_heading(cursor, tensor, "", layout.shape), *position, why])

@@ -13,9 +13,10 @@ from tdbg.commands.browsing import dumps
 from tdbg.commands.cursor import Cursor
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
+from tdbg.model.dumps import IDENTITY
 from tdbg.model.graph import Tensor
 
-_DEBUG_OPS = ("DebugIdentity", "DebugNanCount", "DebugNumericSummary")
+_DEBUG_OPS = (IDENTITY, "DebugNanCount", "DebugNumericSummary")
 _AT_STEP = re.compile(r"(?P<rest>.+?)\s*@\s*(?P<step>-?[0-9]{1,18})", re.DOTALL)
 _DUMP = re.compile(r"(?P<rest>.+?)(:(?P<op>Debug\w+))?(\[(?P<number>[^][]*)\])?", re.DOTALL)
 _DEVICE = re.compile(
@@ -28,7 +29,7 @@ _DEVICE = re.compile(
 class Reference(NamedTuple):
     tensor: Tensor
     step: int
-    debug_op: str = "DebugIdentity"
+    debug_op: str = IDENTITY
 
 
 def resolve(cursor: Cursor, text: str) -> Reference:
@@ -48,7 +49,7 @@ def split_watch_key(cursor: Cursor, name: str) -> tuple[str, str]:
     is_key = (
         debug_op in _DEBUG_OPS and cursor.find_tensor(name) is None and cursor.find_tensor(rest)
     )
-    return (rest, debug_op) if is_key else (name, _DEBUG_OPS[0])
+    return (rest, debug_op) if is_key else (name, IDENTITY)
 
 
 def values_of(cursor: Cursor, reference: Reference) -> Array:
@@ -56,7 +57,7 @@ def values_of(cursor: Cursor, reference: Reference) -> Array:
     tensor = reference.tensor
     if tensor.layout.form == "text" and cursor.is_confined:
         raise UsageError(f"{tensor.name} holds strings, which the page shows only with `pt`.")
-    if reference.debug_op == "DebugIdentity":
+    if reference.debug_op == IDENTITY:
         return cursor.array(tensor)
     dump = None if cursor.present(tensor) else dumps.of_op(cursor, tensor, reference.debug_op)
     if dump is not None and (dumped := dump.contents().array) is not None:
@@ -79,7 +80,7 @@ def _in_step(cursor: Cursor, text: str) -> Reference:
     assert match is not None
     device = _DEVICE.fullmatch(match["rest"])
     tensor = _on_device(cursor, match["rest"]) or cursor.tensor((device or match)["rest"])
-    debug_op, number = match["op"] or _DEBUG_OPS[0], (match["number"] or "").strip()
+    debug_op, number = match["op"] or IDENTITY, (match["number"] or "").strip()
     if re.fullmatch("[0-9]{1,18}", number) and dumps.repeats(cursor, tensor)[1:]:
         tensor = dumps.numbered(cursor, tensor, int(number), debug_op)
     elif match["number"] is not None and number != "0":

@@ -11,6 +11,7 @@ from tdbg.analysis.arrays.differences import ShapesDiffer
 from tdbg.analysis.arrays.slices import Selection
 from tdbg.analysis.figures import trends
 from tdbg.commands import cells
+from tdbg.commands.arguments import step_among
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import display
 from tdbg.errors import UsageError, ValueUnavailable
@@ -32,6 +33,12 @@ class Side:
     changed: str = ""
     is_rounded: bool = False
     rank: str | None = None  # if the other side is of another
+
+    @property
+    def warnings(self) -> list[str]:
+        """In which ways its values are not those that the program had."""
+        rounded = [f"In step {self.step}, it {display.ROUNDED}"] * self.is_rounded
+        return rounded + [f"Step {self.step}: {self.changed}"] * bool(self.changed)
 
     def summarised(self, cursor: Cursor, selection: Selection) -> Side:
         """With the summary of its selected values, if it has values."""
@@ -92,9 +99,7 @@ def other_step(cursor: Cursor, against: int | None) -> int:
             raise UsageError("step 0 has no step before it. --against STEP names a later one.")
         return step - 1
     count = max(part.step_count, part.kept_steps[-1] + 1)  # A paused step is not counted yet.
-    if not -count <= against < count:
-        raise UsageError(f"there is no step {against}: the run has {count} steps, from 0.")
-    return against % count
+    return step_among(count, against)
 
 
 def side_of(cursor: Cursor, tensor: Tensor, step: int, *, as_recorded: bool) -> Side:

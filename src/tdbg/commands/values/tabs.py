@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from tdbg.analysis import wording
 from tdbg.analysis.arrays import differences, slices
 from tdbg.analysis.arrays.surveys import InMemory, Readable
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.values import changes, display, printing, sides
+from tdbg.commands.values import changes, display, sides
 from tdbg.commands.values.sides import Side
 from tdbg.commands.views import unstyled
 from tdbg.errors import ValueUnavailable
@@ -65,7 +64,7 @@ def compared(cursor: Cursor, tensor: Tensor, against: int | None, tolerance: flo
         Row(label, side.step, (side.tensor or tensor).layout.dtype, side.summary)
         for label, side in (("Current", ours), (_other_label(cursor, theirs.step), theirs))
     ]
-    warnings = [*_warnings(ours), *_warnings(theirs), *sides.mismatches(ours, theirs)]
+    warnings = [*ours.warnings, *theirs.warnings, *sides.mismatches(ours, theirs)]
     if ours.values is None or theirs.values is None:
         assert ours.summary is not None and theirs.summary is not None
         remarks = ["Only the summaries are compared."]
@@ -99,16 +98,9 @@ def _alone(cursor: Cursor, tensor: Tensor, step: int, label: str, *, as_recorded
         return Tab([row], None, side.why_no_values)
     summary = side.summarised(cursor, slices.select(side.values.shape)).summary
     row = Row(label, step, side.values.dtype.name, summary)
-    return Tab([row], InMemory(side.values), warnings=list(_warnings(side)))
+    return Tab([row], InMemory(side.values), warnings=side.warnings)
 
 
 def _other_label(cursor: Cursor, step: int) -> str:
     now = cursor.index.number
     return "Previous" if step < now else "Later" if step > now else "Recorded"
-
-
-def _warnings(side: Side) -> Iterator[str]:
-    if side.is_rounded:
-        yield f"In step {side.step}, it {printing.ROUNDED}"
-    if side.changed:
-        yield f"Step {side.step}: {side.changed}"

@@ -12,7 +12,7 @@ from tdbg.analysis.figures import trends
 from tdbg.analysis.figures.course import loss_names
 from tdbg.analysis.figures.trends import STATISTICS, Trend
 from tdbg.commands import cells, groups
-from tdbg.commands.arguments import STEP
+from tdbg.commands.arguments import PLACE
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.suggest import hint
@@ -31,10 +31,14 @@ from tdbg.commands.views import (
     unstyled,
 )
 from tdbg.errors import UsageError
-from tdbg.model.graph import LOSS, Tensor
+from tdbg.model.graph import LEARNING_RATE, LOSS, Tensor
 from tdbg.recording.part import describe_steps
 
 _LOG_RATIO = 100  # of the highest value to the lowest, from which a log scale reads better
+_NOT_IN_HISTORY = {
+    LOSS: "no tensor is known to be one. Name another, as `lt` lists them",
+    LEARNING_RATE: "no optimizer has told its learning rate",
+}
 _BESIDE = ("min", "max", "mean", "std")
 
 
@@ -75,7 +79,7 @@ def _names(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
             help=f"linear or log (default: log for positive values that span a factor of "
             f"{_LOG_RATIO})",
         ),
-        STEP,
+        *PLACE,
     ],
     examples=[
         ("trend loss", "the loss curve"),
@@ -88,7 +92,7 @@ def trend(cursor: Cursor, name: str, statistic: str | None, scale: str | None) -
 
     Weights, their gradients, `loss` and `optimizer/lr` are covered from the first step. In a long
     run the older steps are thinned, and the extremes kept. Any other tensor is covered in the steps
-    whose ops were kept. It needs no replay.
+    whose ops were kept, unless light mode did not read it. It needs no replay.
 
     Statistics are of the finite elements, and `!` marks a step with NaN or Inf. In the table, a
     step whose ops were kept is a link to that step.
@@ -131,6 +135,8 @@ def _tensor(cursor: Cursor, name: str) -> Tensor | None:
     tensor, known = cursor.find_tensor(name), cursor.part.history.names
     if name in known:
         return tensor if tensor is not None and tensor.name == name else None
+    if tensor is None and name in _NOT_IN_HISTORY:
+        raise UsageError(f"this run has no {name}: {_NOT_IN_HISTORY[name]}.")
     if tensor is None and name.rpartition(":")[0] not in cursor.index.nodes_by_name:
         near = hint(name, dict.fromkeys(_names(cursor, (), name)), "`lt` lists them.")
         raise UsageError(f"step {cursor.index.number} has no tensor {name!r}.{near}")
@@ -142,6 +148,8 @@ def _gather(cursor: Cursor, tensor: Tensor | None, name: str) -> Trend:
     found = trends.gather(cursor.part, tensor or name, (cursor.index_of(n).step for n in numbers))
     if not found.summaries:
         raise UsageError(f"{name} was not summarised in any step, so there is nothing to plot.")
+    if not any(summary.count for summary in found.summaries.values()):
+        raise UsageError(f"{name} has no elements in any step, so there is nothing to plot.")
     return found
 
 
@@ -181,7 +189,7 @@ def _notes(cursor: Cursor, found: Trend, series: _Series, plot: Plot) -> Text:
         described = describe_steps(steps)
         if len(described) > 60:
             described = f"{len(steps):,} steps from {steps[0]} to {steps[-1]}"
-        covered = f"Only {described} of {total:,}: those with this tensor whose ops were kept."
+        covered = f"Only {described} of {total:,}: the others have no summary of it."
         covered += f" The plot begins at step {plot.steps[0]}." * (plot.steps[0] != steps[0])
     notes: list[str | Phrase] = [Phrase(covered, "faint")]
     if bad := series.nonfinite_steps:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from tdbg.analysis import wording
 from tdbg.commands import arguments, groups
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
@@ -76,11 +77,6 @@ _NUMBER = Argument(
 )
 
 
-def _only_step(help: str) -> Argument:
-    complete = arguments.step_numbers
-    return Argument("--step", value="STEP", parse=arguments.integer, complete=complete, help=help)
-
-
 @command(
     "watch",
     group=groups.WATCHPOINTS,
@@ -103,8 +99,8 @@ def watch(cursor: Cursor, line: str | None) -> View:
     """Set a watchpoint, or with no argument list them.
 
     The rest of the line is read as `--watch` reads it, so it needs no quotes, and `>` compares. On
-    a recording it is checked at once. A running program checks it from this step on, and pauses at
-    a hit if it says `stop`. The name of a tensor filter serves as a condition too.
+    a recording it is checked at once, as by `recheck`. A running program checks it from this step
+    on, and pauses at a hit if it says `stop`. A tensor filter's name serves as a condition too.
     """
     desk = desk_of(cursor)
     if line is None:
@@ -137,7 +133,7 @@ def unwatch(cursor: Cursor, number: int | None) -> View:
             complete=_numbers,
             help="only those of this watchpoint",
         ),
-        _only_step("only the tensors that hit in this step"),
+        arguments.step_option("only the tensors that hit in this step"),
         Argument(
             "name",
             value="TENSOR",
@@ -173,7 +169,7 @@ def hits(cursor: Cursor, watchpoint: int | None, step: int | None, name: str | N
 @command(
     "recheck",
     group=groups.WATCHPOINTS,
-    arguments=[_only_step("only this step (default: all that are recorded)"), _NUMBER],
+    arguments=[arguments.step_option("only this step (default: all that are recorded)"), _NUMBER],
     examples=[("recheck", ""), ("recheck --step 10", "")],
 )
 def recheck(cursor: Cursor, step: int | None, number: int | None) -> View:
@@ -181,16 +177,13 @@ def recheck(cursor: Cursor, step: int | None, number: int | None) -> View:
 
     It covers the steps whose ops are kept and, for weights, gradients and the loss, the history
     too. A check that needs values has an answer only where those are kept. `hits` then shows the
-    result in place of the run's own, until `reload` or the next pause.
+    result in place of the run's own, until `reload` or the next pause. In a job it checks one rank,
+    the one that you are at.
     """
     desk = desk_of(cursor)
     numbers, notes = desk.recheck(cursor, number, _step(cursor, step))
     view = _results(cursor, [tally for tally in desk.tallies(cursor) if tally.number in numbers])
-    parts = [
-        *(Paragraph(Phrase(note, "warn")) for note in notes),
-        *view.parts * (bool(numbers) or not notes),
-    ]
-    return View(view.data | {"notes": notes}, parts, MENU)
+    return _noted(view if numbers or not notes else View(view.data), notes)
 
 
 @command("conditions", group=groups.WATCHPOINTS, examples=[("conditions", "")])
@@ -229,10 +222,7 @@ def conditions(cursor: Cursor) -> View:
 
 
 def _step(cursor: Cursor, step: int | None) -> int | None:
-    count = cursor.job.steps
-    if step is not None and not -count <= step < count:
-        raise UsageError(f"there is no step {step}: the run has {count} steps, from 0.")
-    return None if step is None else step % count
+    return None if step is None else arguments.step_among(cursor.job.steps, step)
 
 
 def _with_caveat(view: View, tallies: list[Tally], step: int | None) -> View:
@@ -246,18 +236,12 @@ def _with_caveat(view: View, tallies: list[Tally], step: int | None) -> View:
 
 def _listed(cursor: Cursor, new: list[int]) -> View:
     tallies = desk_of(cursor).active(cursor)
-    rows: list[tuple[Text, Text]] = [
-        (
-            Phrase(str(tally.number), "good" if tally.number in new else ""),
-            [
-                f"{syntax.line_of(tally.fields)}  ",
-                Phrase(telling.counts(tally), tone(tally), f"hits -w {tally.number}"),
-                "  ",
-                Phrase("delete", "", f"unwatch {tally.number}"),
-            ],
-        )
-        for tally in tallies
-    ]
+    rows: list[tuple[Text, Text]] = []
+    for tally in tallies:
+        number = Phrase(str(tally.number), "good" if tally.number in new else "")
+        counts = Phrase(telling.counts(tally), tone(tally), f"hits -w {tally.number}")
+        rows.append((number, Phrase(syntax.line_of(tally.fields), "strong")))
+        rows.append(("", [counts, "  ", Phrase("delete", "", f"unwatch {tally.number}")]))
     parts: list[ViewPart] = [Definitions(rows) if rows else Paragraph(_NONE)]
     if any(tally.number in new and tally.fields["action"] == "log" for tally in tallies):
         parts.append(Paragraph(Phrase("It only logs. One that ends in `stop` pauses.", "faint")))
@@ -272,11 +256,13 @@ def _results(cursor: Cursor, tallies: list[Tally]) -> View:
         parts.append(Section(f"Watch {tally.number}", showing.heading(tally) + first))
         parts += showing.tables(tally)
     parts += showing.without_hits(quiet)
-    return View(data.of_tallies(tallies), parts or [Paragraph(_NONE)], MENU)
+    view = View(data.of_tallies(tallies), parts or [Paragraph(_NONE)], MENU)
+    return _noted(view, _rank_notes(cursor, tallies))
 
 
 def _of_tensor(cursor: Cursor, name: str, tallies: list[Tally]) -> View:
     showing, parts = Showing(cursor.job), list[ViewPart]()
+    notes = _rank_notes(cursor, tallies)
     unsure = [tally for tally in tallies if tally.unlisted and not tally.streaks]
     tallies = [tally for tally in tallies if tally.streaks or tally.gaps]
     for tally in tallies:
@@ -288,7 +274,27 @@ def _of_tensor(cursor: Cursor, name: str, tallies: list[Tally]) -> View:
         text = f"{name} is not listed, but may have hit. {telling.unlisted(tally)}"
         parts.append(Section(f"Watch {tally.number}", [Paragraph(text)]))
     shown = data.of_tallies([*tallies, *(tally for tally in unsure if not tally.gaps)])
-    return View(shown, parts or [Paragraph(f"{name} has no hit.")], MENU)
+    return _noted(View(shown, parts or [Paragraph(f"{name} has no hit.")], MENU), notes)
+
+
+def _rank_notes(cursor: Cursor, tallies: list[Tally]) -> list[str]:
+    """Or no hit on one rank would pass for none in the job."""
+    numbers: dict[str, list[int]] = {}
+    for tally in tallies:
+        if (rank := desk_of(cursor).lone_rank(tally)) is not None:
+            numbers.setdefault(rank, []).append(tally.number)
+    texts = [
+        f"Only rank {rank} was checked for watchpoint{'s' * bool(own[1:])} "
+        f"{wording.listing(own, len(own))}."
+        for rank, own in numbers.items()
+    ]
+    return [" ".join([*texts, "For another, go there and `recheck`."])] if texts else []
+
+
+def _noted(view: View, notes: list[str]) -> View:
+    shown = [Paragraph(Phrase(note, "warn")) for note in notes]
+    every = [*view.data.get("notes", ()), *notes]
+    return View(view.data | {"notes": every}, [*view.parts, *shown], MENU)
 
 
 COMMANDS = [watch, unwatch, hits, recheck, conditions]

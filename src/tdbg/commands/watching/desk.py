@@ -7,6 +7,7 @@ checked on one lasts only as long as the prompt.
 from __future__ import annotations
 
 import functools
+import re
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,6 +29,7 @@ class Desk:
         self._own: dict[int, Tally] = {}
         self._deleted: set[int] = set()
         self._rechecked: dict[int, Tally] = {}
+        self._ranks: dict[int, str | None] = {}  # where each was last checked at the prompt
         self._checked_at: object = None  # the reading of the run that `_rechecked` is of
 
     def tallies(self, cursor: Cursor) -> list[Tally]:
@@ -36,6 +38,11 @@ class Desk:
             self._rechecked, self._checked_at = {}, _moment(cursor)
         known = [self._rechecked.get(each.number, each) for each in cursor.job.tallies]
         return [t for t in (*known, *self._own.values()) if t.number not in self._deleted]
+
+    def lone_rank(self, tally: Tally) -> str | None:
+        """The one rank of several that its latest check covered."""
+        is_ours = tally.number in self._own or tally.number in self._rechecked
+        return self._ranks[tally.number] if is_ours else None
 
     def active(self, cursor: Cursor, number: int | None = None) -> list[Tally]:
         found = [t for t in self.tallies(cursor) if not t.is_deleted and number in (None, t.number)]
@@ -56,7 +63,7 @@ class Desk:
             raise UsageError(f"there can be {MOST_WATCHPOINTS} watchpoints at most.")
         last = max([0, *self._own, *(tally.number for tally in cursor.job.tallies)])
         ledgers = [Ledger(number, each) for number, each in enumerate(new, last + 1)]
-        _run(cursor, ledgers, None)
+        self._check(cursor, ledgers, None)
         self._own |= {ledger.tally.number: ledger.tally for ledger in ledgers}
         wanted = [each.fields for each in watchpoints]
         return [tally.number for tally in self.active(cursor) if tally.fields in wanted]
@@ -80,13 +87,23 @@ class Desk:
                 ledgers.append(Ledger(tally.number, self._watchpoint(cursor, tally.fields)))
             except UsageError as error:
                 notes.append(f"Watchpoint {tally.number} was not checked again: {error}")
-        _run(cursor, ledgers, step)
+        self._check(cursor, ledgers, step)
         for tally in (ledger.tally for ledger in ledgers):
             (self._own if tally.number in self._own else self._rechecked)[tally.number] = tally
         return [ledger.tally.number for ledger in ledgers], notes
 
+    def _check(self, cursor: Cursor, ledgers: Sequence[Ledger], step: int | None) -> None:
+        if not ledgers:
+            return
+        part, track = cursor.part, functools.partial(cursor.progress.track, "checking steps")
+        Recheck(part, cursor.values, has_ended=_has_ended(cursor)).run(ledgers, step, track)
+        for tally in (ledger.tally for ledger in ledgers):
+            self._ranks[tally.number] = cursor.rank
+            for streak in tally.streaks.values():
+                streak.rank = part.status.rank
+
     def _read(self, cursor: Cursor, line: str) -> list[Watchpoint]:
-        if line.partition(" ")[0] not in cursor.registry.filters:
+        if re.split(r"[\s,;]", line)[0] not in cursor.registry.filters:
             return given.read_line(line) if cursor.is_confined else given.read(line)
         fields = syntax.fields_of(line)
         return [self._watchpoint(cursor, {"function": fields.pop("condition"), **fields})]
@@ -125,12 +142,6 @@ def narrowed(tally: Tally, tensor: str | None, step: int | None) -> Tally:
         if tensor in (None, name) and (step is None or gap.first_step <= step <= gap.last_step)
     }
     return replace(tally, streaks=streaks, gaps=gaps)
-
-
-def _run(cursor: Cursor, ledgers: Sequence[Ledger], step: int | None) -> None:
-    track = functools.partial(cursor.progress.track, "checking steps")
-    if ledgers:
-        Recheck(cursor.part, cursor.values, has_ended=_has_ended(cursor)).run(ledgers, step, track)
 
 
 def _has_ended(cursor: Cursor) -> bool:

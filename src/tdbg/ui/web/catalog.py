@@ -11,11 +11,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from tdbg.analysis.figures import health
 from tdbg.analysis.figures.health import ModuleHealth
 from tdbg.analysis.index import StepIndex, enclosing
 from tdbg.commands.browsing import filters
 from tdbg.commands.browsing.tensors import SORTINGS, ordered
+from tdbg.commands.browsing.tree import modules_of
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.suggest import hint
 from tdbg.commands.watching.desk import desk_of
@@ -49,8 +49,9 @@ class Branch(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, index: StepIndex, buffers: Collection[str]) -> None:
-        self.number, self.modules = index.number, health.modules(index)
+    def __init__(self, cursor: Cursor) -> None:
+        index, buffers = cursor.index, frozenset(cursor.part.status.buffers)
+        self.number, self.modules = index.number, modules_of(cursor)
         made = (tensor for block in index.step.blocks for tensor in block.tensors)
         self._entries = dict(zip(made, roster.entries_of(index.step, buffers), strict=True))
         self._listed = index.tensors
@@ -144,7 +145,7 @@ _catalogs: weakref.WeakKeyDictionary[StepIndex, Catalog] = weakref.WeakKeyDictio
 
 def catalog_of(cursor: Cursor) -> Catalog:
     if (index := cursor.index) not in _catalogs:
-        _catalogs[index] = Catalog(index, frozenset(cursor.part.status.buffers))
+        _catalogs[index] = Catalog(cursor)
     return _catalogs[index]
 
 

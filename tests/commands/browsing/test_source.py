@@ -30,6 +30,7 @@ def test_a_line_with_many_ops_is_cut_with_a_link_to_all(demo, links_of):
 
 def test_it_begins_at_a_line(demo, error_of):
     assert demo.data("ps -b 19")["lines"][0]["text"].strip() == "return centered / spread"
+    assert demo.output("ps 19") == demo.output("ps demo_model.py:19") != demo.output("ps")
     assert "there is no line 999" in error_of(demo, "ps -b 999")
     assert "there is no line 999" in error_of(demo, "ps demo_model.py:999")
 

@@ -1,80 +1,8 @@
-"""`report`, `why`, `steps`, `goto`, `ri` and `reload`."""
+"""`steps`, `goto` and `ri`."""
 
 import math
 
 import pytest
-import torch
-
-import tdbg
-from tdbg.ui.shell import Shell
-
-
-def test_it_opens_at_the_origin_or_else_at_the_last_step(demo, healthy):
-    assert demo.data("lt")["step"] == demo.origin.step
-    assert healthy.data("lt")["step"] == 5
-
-
-def test_names_and_lines_in_the_report_are_links(demo, links_of):
-    links = links_of(demo, "report")
-    assert links["standardize/div_1"] == "ni standardize/div_1"
-    assert links["standardize/std_1:0"] == "pt standardize/std_1:0"
-    assert links["demo_model.py:56"] == "ps demo_model.py:56"
-    demo.shell.run("goto 3")
-    assert all(" --step 10" in line for line in links_of(demo, "report").values())
-
-
-def test_after_an_error_it_names_the_op_and_offers_three_links(record_script, links_of):
-    run = record_script("""
-        import torch
-        model = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Linear(5, 1))
-        model(torch.ones(2, 4))
-    """)
-    text, links = run.output("report"), links_of(run, "report")
-    assert "addmm raised RuntimeError" in text
-    assert "cannot be multiplied" in text
-    assert {"ni -a -d -t 1/addmm_1", "li -r 1/addmm_1", "lt"} <= set(links.values())
-    assert run.data("ni -a -d -t 1/addmm_1")["outputs"] == []
-    assert "0.weight" in run.output("li -r 1/addmm_1")
-
-
-def test_why_walks_from_any_tensor_to_its_own_origin(record_script):
-    run = record_script("""
-        import torch
-        w = torch.nn.Parameter(torch.ones(3))
-        x = torch.tensor([0.0, -1.0, 2.0])
-        harmless = x.sqrt()  # sqrt
-        both = torch.cat([harmless, 0 / x])  # div
-        (w * x.log()).sum().backward()  # log
-        torch.optim.SGD([w], lr=0.1).step()
-    """)
-    assert run.data("why")["origin"] == run.report["origin"]
-    assert run.data("why")["origin"]["line"] == run.line_marked("log")
-    assert run.data("why cat_1")["origin"]["line"] == run.line_marked("sqrt")
-    assert run.data("why cat_1:0[3]")["origin"]["line"] == run.line_marked("div")
-    assert [hop["tensor"] for hop in run.data("why cat_1[1]")["path"]] == ["sqrt_1:0", "cat_1:0"]
-    assert "Harm" in run.output("why")
-    assert "harm" not in run.output("why cat_1").replace("harmless", "").lower()
-
-
-def test_why_follows_a_finite_zero_to_where_it_was_made(record_script):
-    run = record_script("""
-        import torch
-        x = torch.tensor([3.0, -1.0])
-        y = x.relu()  # here
-        z = (y * 5).sqrt().flip(0)
-    """)
-    path = run.data("why flip_1[0]")["path"]
-    assert (path[0]["tensor"], path[0]["index"]) == ("relu_1:0", [1])
-    assert f"{run.script.name}:{run.line_marked('here')}" in run.output("why flip_1[0]")
-    assert "is finite" in run.output("why flip_1")
-
-
-def test_why_says_that_a_mask_is_deliberate_and_what_it_lacks(healthy, error_of):
-    assert "deliberate" in healthy.output("why 0/masked_fill_1")
-    assert healthy.data("why 0/masked_fill_1")["origin"]["line"] == healthy.line_marked("mask")
-    assert "did no harm" in error_of(healthy, "why")
-    assert "takes 2 whole numbers" in error_of(healthy, "why slice_1[0]")
-    assert "[9, 0] is outside float32[4, 4]" in error_of(healthy, "why slice_1[9, 0]")
 
 
 def test_steps_have_the_programs_loss_and_gradient_norm(healthy):
@@ -141,7 +69,7 @@ def test_a_value_lost_to_the_memory_budget_names_that_option(record_script, erro
         max_memory="8MB",
     )
     assert "--max-memory" in error_of(run, "pt 0.bias")
-    assert run.data("ni input/tensor_40")["dumps"][0]["values"] == "not kept"
+    assert run.data("ni input/tensor_40")["dumps"][0]["availability"] == "not kept"
 
 
 def test_goto_moves_and_a_step_option_does_not(demo, error_of, links_of):
@@ -159,7 +87,8 @@ def test_goto_moves_and_a_step_option_does_not(demo, error_of, links_of):
     assert "is the last" in error_of(demo, "goto next")
     assert "there is no step 11" in error_of(demo, "goto 11")
     assert "takes a step's number" in error_of(demo, "goto soon")
-    assert demo.shell.step == 10
+    assert "there is no step 11" in error_of(demo, "rank 0 11")
+    assert demo.shell.step == demo.data("steps")["step"] == 10
 
 
 def test_run_info_has_the_feeds_fetches_and_filters(demo):
@@ -190,11 +119,19 @@ def test_the_feeds_are_the_batch_however_it_is_made(record_script, loop):
     assert sorted(fed, key=str) == sorted([run.variables[n].tolist() for n in "xy"], key=str)
 
 
-def test_reload_catches_up_with_a_running_program(tmp_path):
-    with tdbg.record(tmp_path / "live"):
-        shell = Shell(tmp_path / "live")
-        torch.nn.Linear(2, 2)(torch.ones(2))
-    with pytest.raises(tdbg.UsageError, match="holds no ops"):
-        shell.run("lt")
-    assert shell.run("reload").data["status"] == "ok"
-    assert len(shell.run("lt").data["tensors"]) > 2
+def test_run_info_tells_of_a_run_that_has_no_ops(record_script):
+    run = record_script("answer = 42")
+    data = run.data("ri")
+    assert (data["status"], data["steps"]) == ("incomplete", 0)
+    assert data["cwd"] in run.output("ri")
+
+
+def test_an_empty_cache_is_no_feed_and_has_nothing_to_plot(record_script, error_of):
+    run = record_script("""
+        import torch
+        torch.cat([torch.tensor([]), torch.tensor([1.0, 2.0])])
+    """)
+    assert run.data("ri")["feeds"] == ["lift_fresh_2:0"]
+    assert "has no elements" in error_of(run, "trend lift_fresh_1")
+    assert "has no elements" in error_of(run, "why lift_fresh_1")
+    assert "this run has no loss" in error_of(run, "trend loss")

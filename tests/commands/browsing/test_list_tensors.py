@@ -1,11 +1,20 @@
+"""`lt`."""
+
+import math
+
 import pytest
 
+from tdbg.commands import cells
 from tdbg.ui.layout import Document
 from tdbg.ui.text import Page, plain, width
 
 
 def names(run, line):
     return [tensor["name"] for tensor in run.data(line)["tensors"]]
+
+
+def finite(tensor):
+    return tensor.summary.count - tensor.summary.nonfinite
 
 
 def test_tensors_are_listed_in_the_order_they_were_made(demo):
@@ -16,6 +25,7 @@ def test_tensors_are_listed_in_the_order_they_were_made(demo):
     assert len(set(order)) == len(order)
     divided = listed[order.index("standardize/div_1:0")]
     assert (divided["op"], divided["dtype"], divided["shape"]) == ("div", "float32", [16, 3, 32])
+    assert divided["summary"] == demo.data("pt standardize/div_1")["summary"]
     assert demo.data("list_tensors") == demo.data("lt")
 
 
@@ -41,6 +51,7 @@ def test_filters_by_name_op_and_content_add_up(demo):
         ("'shape[2] == 32'", lambda t: t.shape[2:] == (32,)),
         ("'0.5 < std < 2 ** 0.5'", lambda t: 0.5 < t.summary.std < 2**0.5),
         ("'1 / zero < 0.1'", lambda t: t.summary.zero > 10),
+        ("'norm > 9'", lambda t: math.hypot(t.summary.mean, t.summary.std) ** 2 * finite(t) > 81),
         ("'abs(min) > 3'", lambda t: abs(t.summary.min) > 3),
     ],
 )
@@ -135,8 +146,6 @@ def test_a_mask_is_not_shown_as_a_fault(healthy):
 
 
 def test_only_the_rows_in_sight_are_made(record_script, monkeypatch):
-    from tdbg.commands import cells
-
     run = record_script("import torch\nx = torch.ones(2)\nfor _ in range(3000): x = x * 1")
     made, link = [], cells.tensor_link
     monkeypatch.setattr(cells, "tensor_link", lambda *given: (made.append(1), link(*given))[1])
@@ -144,3 +153,18 @@ def test_only_the_rows_in_sight_are_made(record_script, monkeypatch):
     assert len(document) > 3000
     assert "mul_2000:0" in plain(document[2003])
     assert len(made) == 1
+
+
+def test_what_light_mode_has_not_read_does_not_pass_for_finite(record_script):
+    source = """
+        import torch
+        model = torch.nn.Linear(2, 30)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for step in range(8):
+            model(torch.randn(30, 2)).tanh().mean().backward()
+            optimizer.step()
+    """
+    run = record_script(source, light=True, silence="all")
+    for line in ("lt -f has_inf_or_nan", "tree", "ri"):
+        assert "had no summary made" in run.output(f"{line} --step 5")
+        assert "had no summary made" not in run.output(f"{line} --step 0")

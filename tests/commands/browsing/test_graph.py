@@ -27,7 +27,7 @@ def test_flags_add_attributes_dumps_and_the_stack(demo, links_of):
 
 def test_dumps_say_where_values_come_from(demo):
     def source(line):
-        return demo.data(line)["dumps"][0]["values"]
+        return demo.data(line)["dumps"][0]["availability"]
 
     assert source("ni head.weight") == "stored"
     assert source("ni gradients/head/mm_1") == "by replay"
@@ -149,6 +149,25 @@ def test_a_tied_weight_has_each_name_and_counts_once(record_script):
     assert run.data("pt 1.weight.grad")["name"] == "0.weight.grad"
     weights = {module["scope"]: module["weights"] for module in run.data("tree")["modules"]}
     assert weights == {"": 4, "0": 4, "1": 4}
+
+
+def test_buffers_are_no_weights_but_their_nan_shows_in_the_tree(record_script):
+    run = record_script(
+        """
+        import torch
+        model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2))
+        optimizer = torch.optim.Adam(model.parameters())
+        for step in range(3):
+            model[1].running_mean.div_(0 if step == 1 else 1)
+            model(torch.randn(4, 2)).sum().backward()
+            optimizer.step()
+    """,
+        keep_going=True,
+    )
+    modules = {module["scope"]: module for module in run.data("tree")["modules"]}
+    assert {scope: each["weights"] for scope, each in modules.items()} == {"": 10, "0": 6, "1": 4}
+    assert modules["1"]["first_nonfinite"]["state"] == "1.running_mean"
+    assert "state" not in modules["0"]["first_nonfinite"]
 
 
 def test_a_mistyped_name_gets_the_nearest(demo, error_of):
