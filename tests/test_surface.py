@@ -101,7 +101,9 @@ def of_json():
     for name in ("harmed", "failed", "job"):
         yield from keys("json report", tdbg.open(RECORDINGS / name).run("report").data)
     recording = tdbg.open(RECORDINGS / "harmed")
-    for line in ("lt", "pt sqrt_1:0", "ni sqrt_1"):
+    lines = """lt, pt sqrt_1:0, ni sqrt_1, li sqrt_1, lo sqrt_1, ir, tree, ps, ls, lp, why, steps,
+        ri, rank, ranks, trend loss, compare sqrt_1:0, lsn, conditions"""
+    for line in map(str.strip, lines.split(",")):
         yield from keys(f"json {line.split()[0]}", recording.run(line).data)
     yield from keys("json diff", tdbg.diff(RECORDINGS / "harmed", RECORDINGS / "failed").data)
 

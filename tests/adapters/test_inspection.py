@@ -42,6 +42,9 @@ def test_the_last_step_of_a_healthy_run_has_its_ops_and_values(record_script, st
     gradient = run.recording.tensor(weight_of(run) + ".grad")
     np.testing.assert_allclose(gradient, x.T @ (1 / (x @ w)) / 24, rtol=1e-4)
     assert f"{float(loss):.3g}"[:4] in run.output("trend loss")
+    assert run.data("tree")["modules"][0]["weights"] == 4 * 3  # and none of the optimizer's state
+    hits = run.data("watch count > 0 kind=weight")["hits"]
+    assert [hit["tensor"] for hit in hits] == [weight_of(run)]
 
 
 def test_a_fault_is_inspected(faulted):

@@ -23,7 +23,7 @@ def test_a_product_takes_its_kernels_time_and_not_its_launchs(record_script, eng
     data = run.data("lp -d cuda")
     nodes = {node["name"]: node for node in data["nodes"]}
     assert (data["step"], data["timed_steps"]) == (16, [0, 1, 2, 16])
-    assert "steps 0 to 2 and 16" in " ".join(data["remarks"])
+    assert "steps 0 to 2 and 16" in " ".join(data["notes"])
     assert nodes["addmm_1"]["device"] == "cuda:0"
     assert nodes["addmm_1"]["op_time"] > 20 * nodes["neg_1"]["op_time"] > 0
     assert nodes["ones_1"]["op_time"] > 0 == nodes["t_1"]["op_time"]

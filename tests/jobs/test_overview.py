@@ -11,7 +11,7 @@ from tdbg.ui.text import Page
 
 
 def notes(data):
-    return {row["label"]: row["notes"][0]["text"] for row in data["rows"] if row["notes"]}
+    return {row["label"]: row["notes"][0] for row in data["rows"] if row["notes"]}
 
 
 def test_the_ranks_that_stand_out_are_named_and_a_cell_leads_there(opened, harmed_job):

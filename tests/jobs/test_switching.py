@@ -78,7 +78,7 @@ def test_a_tensor_is_compared_between_ranks(opened, harmed_job):
     run = opened(harmed_job)
     data = run.data(f"compare {BATCH} -R 0")
     assert data["difference"]["values"] == [[2.0] * 4] * 2
-    assert (data["current"]["rank"], data["other"]["rank"]) == ("2", "0")
+    assert (data["current"]["rank"], data["other"]["rank"]) == (2, 0)
     assert "rank 2 minus rank 0" in run.output(f"compare {BATCH} -R 0")
     for link in links(run.shell.output.view):
         run.shell.execute(link)

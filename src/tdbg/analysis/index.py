@@ -206,6 +206,6 @@ class StepIndex:
         is_drawn = node.site.traits & Trait.RANDOM and not (node.inputs or node.site.scope)
         if tensor.own_name or not (is_early or is_drawn or node.is_from_outside):
             return False
-        if node.meaning in families.IMPORTS and not tensor.layout.shape:
-            return False  # a number in the code
+        if node.meaning in families.IMPORTS and not (tensor.layout.shape and tensor.layout.count):
+            return False  # a number in the code, or an empty cache
         return any(taker.meaning not in families.IMPORTS for taker in self._takers(tensor))

@@ -16,8 +16,8 @@ FeedType = Literal["override", "handle", "dumped_intermediate", "client"]
 LABELS = {
     "P": "input or weight",
     "U": "cannot be fed",
-    "H": "already computed",
-    "I": "stored",
+    "H": "reached",
+    "I": "values at hand",
     "O": "overridden",
     "D": "weight already updated",
 }

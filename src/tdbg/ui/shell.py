@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tdbg.commands import arguments, builtin, completion, files, rank_option, words
+from tdbg.commands import builtin, calling, completion, files, words
 from tdbg.commands.completion import Completions
 from tdbg.commands.confined import vetted
 from tdbg.commands.cursor import Cursor
@@ -170,12 +170,7 @@ class Shell:
         given = [word.text for word in rest]
         if given in (["-h"], ["--help"]) and not command.takes("words"):
             command, given = builtin.HELP, [typed[0].text]
-        rank, given = rank_option.take(command, given)
-        with cursor.looking_at(cursor.any_part if rank is None else cursor.job.roster.find(rank)):
-            values = vetted.parse(cursor, command, given)
-            step = values.pop(arguments.STEP.key) if arguments.STEP in command.arguments else None
-            with cursor.visiting(step):
-                view = command.handler(cursor, **values)
+        view = calling.call(cursor, command, given)
         if target is None:
             return view
         if view.request is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from tdbg.analysis.index import StepIndex, enclosing
@@ -23,7 +24,7 @@ class ModuleHealth:
     scope: str
     children: list[ModuleHealth] = field(default_factory=list)
     ops: int = 0
-    weights: int = 0  # elements, of buffers too
+    weights: int = 0  # elements
     output: Tensor | None = None  # the last that its forward pass computed
     gradient_norm: float | None = None
     first_bad: dict[str, Tensor] = field(default_factory=dict)
@@ -31,11 +32,12 @@ class ModuleHealth:
     is_known: bool = True  # False if a dump tells of no result in it whether that is finite
 
 
-def modules(index: StepIndex) -> dict[str, ModuleHealth]:
+def modules(index: StepIndex, weight_names: Collection[str] = ()) -> dict[str, ModuleHealth]:
     """By scope, each before those in it. The scope of the whole step is empty."""
     named = {name: t for block in index.step.blocks for name, t in block.named.items()}
     # A gradient, or optimizer state, is named after its weight.
-    weights = {name: t for name, t in named.items() if name.rpartition(".")[0] not in named}
+    held = {name: t for name, t in named.items() if name.rpartition(".")[0] not in named}
+    weights = {name: t for name, t in held.items() if name in weight_names}
     found = {"": ModuleHealth("")}
     for scope in (*index.scopes, *(name.rpartition(".")[0] for name in weights)):
         for outer in reversed(enclosing(scope)):
@@ -56,6 +58,10 @@ def modules(index: StepIndex) -> dict[str, ModuleHealth]:
         holders.setdefault(weight, {}).update(dict.fromkeys(chains[name.rpartition(".")[0]]))
     for weight, holding in holders.items():
         _add_weight([*holding], weight, named.get(f"{weight.name}.grad"))
+    for name, state in held.items():
+        if name not in weights and state.is_suspect:
+            for scope in found.keys() & enclosing(name.rpartition(".")[0]):
+                found[scope].first_bad.setdefault("state", state)
     return found
 
 

@@ -192,8 +192,7 @@ class Training:
         paths = call.program.names(call.arguments) if pairs else []
         names = {at: self.lasting.name_of(call.arguments[at]) or paths[at] for at in pairs.values()}
         self._recorder.see([(kind, names[at], old) for at in names if (old := call.inputs[at])])
-        if kind == "buffer":
-            self._recorder.buffers.update(names.values())
+        self._recorder.buffers.update(names.values())  # State is not named after its weight.
         return [(kind, names[at], call.results[out]) for out, at in pairs.items()]
 
     def _buffers(self, call: Call) -> dict[int, int]:
