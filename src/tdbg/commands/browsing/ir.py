@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tdbg.analysis.signature import Listed, listed_inputs, listed_outputs, signature
-from tdbg.commands import cells
-from tdbg.commands.arguments import STEP, scope_names
+from tdbg.commands import cells, groups
+from tdbg.commands.arguments import PHASE, PLACE, scope_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.links import Links
@@ -15,9 +15,6 @@ from tdbg.commands.suggest import hint
 from tdbg.commands.views import Lazy, Lines, Phrase, Text, View, unstyled
 from tdbg.errors import UsageError
 from tdbg.model.graph import Node
-from tdbg.model.op import PHASES
-
-GROUP = "Graph"
 
 
 def _targets(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
@@ -26,11 +23,11 @@ def _targets(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
 
 @command(
     "ir",
-    group=GROUP,
+    group=groups.GRAPH,
     arguments=[
-        Argument("-p", "--phase", value="PHASE", choices=PHASES, help=f"only {', '.join(PHASES)}"),
+        PHASE,
         Argument("-t", "--traceback", help="add the call stack, as the attribute op_callstack"),
-        STEP,
+        *PLACE,
         Argument(
             "name",
             value="SCOPE|NODE",

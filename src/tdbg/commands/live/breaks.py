@@ -7,12 +7,13 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
+from tdbg.commands import groups
 from tdbg.commands.arguments import positive
 from tdbg.commands.browsing import filters
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.live.cursor import LiveCursor, live
-from tdbg.commands.live.running import GROUP, check_filter
+from tdbg.commands.live.running import check_filter
 from tdbg.commands.live.screens import MENU
 from tdbg.commands.suggest import hint
 from tdbg.commands.views import Paragraph, Phrase, Table, Text, View, ViewPart
@@ -35,7 +36,7 @@ def _numbers(cursor: Cursor, before: Sequence[str], word: str) -> Iterable[str]:
 @command(
     "break",
     "b",
-    group=GROUP,
+    group=groups.LIVE,
     arguments=[
         Argument(
             "-f",
@@ -69,8 +70,7 @@ def set_break(cursor: Cursor, tensor_filter: str | None, place: str | None) -> V
     if place is None and tensor_filter is None:
         return _listed(steered)
     check_filter(steered, tensor_filter)
-    steered.last_number += 1
-    number = steered.last_number
+    number = steered.last_number + 1
     line = _LINE.fullmatch(place or "")
     if line is None or (not line[1] and _is_scope(steered, line[2])):
         point = Breakpoint(number, place or "", None, tensor_filter)
@@ -78,14 +78,14 @@ def set_break(cursor: Cursor, tensor_filter: str | None, place: str | None) -> V
         point = Breakpoint(
             number, _file(steered, line[1], int(line[2])), int(line[2]), tensor_filter
         )
-    steered.breakpoints[number] = point
+    steered.breakpoints[number], steered.last_number = point, number
     return _listed(steered, point, _doubt(steered, point))
 
 
 @command(
     "delete",
     "d",
-    group=GROUP,
+    group=groups.LIVE,
     arguments=[
         Argument(
             "number",

@@ -6,9 +6,11 @@ import re
 import signal
 import time
 
-from tdbg.commands.arguments import node_names, op_names, positive, regex
+from tdbg.commands import groups
+from tdbg.commands.arguments import node_names, op_names, pattern, positive
 from tdbg.commands.browsing import filters
 from tdbg.commands.browsing.tensors import list_tensors
+from tdbg.commands.calling import call
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.live.cursor import LiveCursor, live
@@ -18,7 +20,6 @@ from tdbg.commands.views import Lines, Paragraph, Request, View
 from tdbg.control.orders import Order, Watch
 from tdbg.errors import UsageError
 
-GROUP = "A running program"
 _GRACE = 10.0  # seconds to end, before the next and firmer way is tried
 _TICK = 0.05  # seconds
 _MOST_OUTPUT = 4 * 10**6  # bytes
@@ -29,7 +30,7 @@ Pattern = re.Pattern[str] | None
 @command(
     "run",
     "r",
-    group=GROUP,
+    group=groups.LIVE,
     arguments=[
         Argument("-t", "--times", value="T", parse=positive, help="run this many steps"),
         Argument("-n", "--no_debug", help="leave the steps' ops out of the recording"),
@@ -41,34 +42,19 @@ Pattern = re.Pattern[str] | None
             complete=filters.complete,
             help="run until a tensor passes this filter or expression, as `lt -f` takes them",
         ),
-        Argument(
+        pattern(
             "-fenn",
             "--filter_exclude_node_names",
-            value="REGEX",
-            parse=regex,
             complete=node_names,
             help="do not watch the nodes whose name has a match",
         ),
-        Argument(
+        pattern(
             "--node_name_filter",
-            value="REGEX",
-            parse=regex,
             complete=node_names,
             help="watch only the nodes whose name has a match",
         ),
-        Argument(
-            "--op_type_filter",
-            value="REGEX",
-            parse=regex,
-            complete=op_names,
-            help="watch only the ops that have a match",
-        ),
-        Argument(
-            "--tensor_dtype_filter",
-            value="REGEX",
-            parse=regex,
-            help="watch only the tensors whose dtype has a match",
-        ),
+        pattern("--op_type_filter", complete=op_names, help="watch only the ops that have a match"),
+        pattern("--tensor_dtype_filter", help="watch only the tensors whose dtype has a match"),
     ],
     examples=[
         ("run -t 3", "from the start, pause before step 3"),
@@ -94,8 +80,12 @@ def run(
     stops the program.
     """
     steered = live(cursor)
-    patterns = node_name_filter, op_type_filter, tensor_dtype_filter, filter_exclude_node_names
-    watch = Watch(till_filter_pass, *(p and p.pattern for p in patterns))
+    of_ops = {"-n": node_name_filter, "-t": op_type_filter}
+    patterns = of_ops | {
+        "--tensor_dtype_filter": tensor_dtype_filter,
+        "-fenn": filter_exclude_node_names,
+    }
+    watch = Watch(till_filter_pass, *(each and each.pattern for each in patterns.values()))
     if no_debug and watch != Watch():
         raise UsageError("-n records nothing, so it takes no filter.")
     if no_debug and profile:
@@ -108,25 +98,25 @@ def run(
     steered.resume(order)
     view = screen(steered)
     if profile and steered.pause is not None:
-        listed = _profiled(steered, node_name_filter, op_type_filter)
+        listed = call(steered, list_profile, _options(of_ops))
         data = view.data | {"profile": listed.data}
         return View(data, [view.parts[0], *listed.parts], [*MENU, *listed.menu])
-    if till_filter_pass is None and any(patterns) and steered.pause is not None:
-        listed = _watched(steered, patterns)
+    if till_filter_pass is None and any(patterns.values()) and steered.pause is not None:
+        listed = call(steered, list_tensors, _options(patterns))
         return View(
             view.data | {"tensors": listed.data["tensors"]}, [view.parts[0], *listed.parts], MENU
         )
     return view
 
 
-@command("continue", group=GROUP, examples=[("continue", "")])
+@command("continue", group=groups.LIVE, examples=[("continue", "")])
 def go_on(cursor: Cursor) -> View:
     """Run until a breakpoint, harm or the end. Ctrl-C pauses."""
     live(cursor).resume(Order())
     return screen(live(cursor))
 
 
-@command("where", group=GROUP, examples=[("where", "")])
+@command("where", group=groups.LIVE, examples=[("where", "")])
 def where(cursor: Cursor) -> View:
     """Show where the program is paused, and wait for that if it is still on its way."""
     steered = live(cursor)
@@ -136,23 +126,24 @@ def where(cursor: Cursor) -> View:
     return screen(steered)
 
 
-@command("pause", group=GROUP, examples=[("pause", "")])
+@command("pause", group=groups.LIVE, examples=[("pause", "")])
 def pause(cursor: Cursor) -> View:
     """Pause the program at its next op, and show where that is."""
     live(cursor).ask_to_pause()
     return where.handler(cursor)
 
 
-@command("output", group=GROUP, examples=[("output", "")])
+@command("output", group=groups.LIVE, examples=[("output", "")])
 def output(cursor: Cursor) -> View:
     """Show what the program has printed. The terminal UI has only its last lines in sight."""
     if (printed := live(cursor).output) is None:
         return View({"lines": []}, [Paragraph("The program prints straight to its own output.")])
-    lines = printed.last_lines(_MOST_OUTPUT) or ["It has printed nothing."]
-    return View({"lines": lines}, [Lines(lines, len(lines) - 1)], MENU)
+    lines = printed.last_lines(_MOST_OUTPUT)
+    shown = Lines(lines, len(lines) - 1) if lines else Paragraph("It has printed nothing.")
+    return View({"lines": lines}, [shown], MENU)
 
 
-@command("detach", group=GROUP, examples=[("detach", "")])
+@command("detach", group=groups.LIVE, examples=[("detach", "")])
 def detach(cursor: Cursor) -> View:
     """Let the program run on by itself, and leave the prompt. So does `exit`."""
     live(cursor).program.detach()
@@ -160,7 +151,7 @@ def detach(cursor: Cursor) -> View:
     return View({"state": live(cursor).program.state}, request=request)
 
 
-@command("terminate", "kill", group=GROUP, examples=[("terminate", "")])
+@command("terminate", "kill", group=groups.LIVE, examples=[("terminate", "")])
 def terminate(cursor: Cursor) -> View:
     """End the program, and stay at the prompt with its recording.
 
@@ -198,18 +189,8 @@ def _wait_for_end(cursor: LiveCursor, deadline: float) -> None:
             program.tell("terminate")
 
 
-def _watched(cursor: LiveCursor, patterns: tuple[Pattern, ...]) -> View:
-    flags = ("-n", "-t", "--tensor_dtype_filter", "-fenn")
-    given = [word for f, p in zip(flags, patterns, strict=True) if p for word in (f, p.pattern)]
-    values = list_tensors.parse(given)
-    del values["step"]
-    return list_tensors.handler(cursor, **values)
-
-
-def _profiled(cursor: LiveCursor, name: Pattern, op: Pattern) -> View:
-    values = list_profile.parse([]) | {"node_name_filter": name, "op_type_filter": op}
-    del values["step"]
-    return list_profile.handler(cursor, **values)
+def _options(patterns: dict[str, Pattern]) -> list[str]:
+    return [f"{flag}={each.pattern}" for flag, each in patterns.items() if each]
 
 
 COMMANDS = [run, go_on, pause, where, output, terminate, detach]

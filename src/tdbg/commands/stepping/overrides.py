@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from tdbg.commands.arguments import tensor_names
+from tdbg.commands import groups
+from tdbg.commands.arguments import EXPRESSION, tensor_names
 from tdbg.commands.command import Argument, command
 from tdbg.commands.cursor import Cursor
-from tdbg.commands.stepping.screens import GROUP, move_view
+from tdbg.commands.stepping.screens import move_view
 from tdbg.commands.values import expressions
 from tdbg.commands.views import View
 from tdbg.model import injection
@@ -20,15 +21,10 @@ _TENSOR = Argument(
     "inject_value",
     "override",
     "override_value",
-    group=GROUP,
+    group=groups.STEPPING,
     arguments=[
         _TENSOR,
-        Argument(
-            "expression",
-            value="EXPRESSION",
-            count="text",
-            help="Python, with `np` for NumPy and tensors in backticks",
-        ),
+        EXPRESSION,
     ],
     examples=[
         ("inject standardize/std_1:0 `standardize/std_1:0` + 1e-5", "add an epsilon"),
@@ -53,7 +49,7 @@ def inject(cursor: Cursor, name: str, expression: str) -> View:
 @command(
     "uninject",
     "remove_override",
-    group=GROUP,
+    group=groups.STEPPING,
     arguments=[_TENSOR],
     examples=[("uninject head.bias", "")],
 )
