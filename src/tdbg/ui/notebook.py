@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from html import escape
 
 from tdbg.commands.views import Phrase, View
@@ -11,6 +12,7 @@ from tdbg.ui.text import Page, stripped
 
 _PAGE = Page(110, is_screen=False)
 _MOST_LINES = 1000
+_BRAILLE = re.compile("[\u2800-\u28ff]")
 _BOX = (
     "margin:0;max-height:40em;overflow:auto;white-space:pre;line-height:1.2;font-family:monospace"
 )
@@ -46,6 +48,8 @@ def _left_out(count: int) -> list[str]:
 
 def _span(phrase: Phrase) -> str:
     rules = [_STYLES.get(phrase.style, ""), f"color:{phrase.color}" if phrase.color else ""]
+    if _BRAILLE.fullmatch(phrase.text):  # Its font is another, and a plot would drift off its axis.
+        rules.append("display:inline-block;width:1ch")
     attributes = {"style": ";".join(filter(None, rules)), "title": _PAGE.visible(phrase.command)}
     given = "".join(f' {name}="{escape(value)}"' for name, value in attributes.items() if value)
     return f"<span{given}>{escape(phrase.text)}</span>" if given else escape(phrase.text)

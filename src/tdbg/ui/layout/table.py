@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tdbg.commands.views import Table
+from tdbg.commands.views import Phrase, Table
 from tdbg.ui.layout.document import Laid, lay_out
 from tdbg.ui.text import Line, Page, plain, spaces, width
 
@@ -18,17 +18,32 @@ def _table(table: Table, page: Page) -> Laid:
     rows = [[page.line(cell) for cell in row] for row in table.rows]
     body = [row for row in rows[table.has_header :] if len(row) > 1]
     used = [at for at, cells in enumerate(zip(*body, strict=False)) if any(map(plain, cells))]
-    widths = [max(width(row[at]) for row in rows if len(row) > 1) for at in used]
-    starts, lines = _starts(widths, page.width), []
+    asides = {number for number, row in enumerate(rows) if len(row) < 2}
+    grid = [[row[at] for at in used] for row in rows if len(row) > 1]
+    if table.has_header and grid and page.is_screen:
+        _title_overflow(grid, page.width)
+    starts, cells, lines = _starts(grid, page.width), iter(grid), []
     for number, row in enumerate(rows):
-        is_faint = len(row) < 2 or (table.has_header and not number)
-        for line in _row([row[at] for at in used], starts) if len(row) > 1 else row:
+        is_faint = number in asides or (table.has_header and not number)
+        for line in row if number in asides else _row(next(cells), starts):
             lines.append([phrase._replace(style="faint") for phrase in line] if is_faint else line)
     return Laid(lines)
 
 
-def _starts(widths: list[int], room: int) -> list[int]:
+def _title_overflow(grid: list[list[Line]], room: int) -> None:
+    """A cell on a second line would stand under another's title, so its own goes before it."""
+    starts, (header, *body) = _starts(grid, room), grid
+    fitting = next((at for at in range(1, len(starts)) if starts[at] <= starts[at - 1]), None)
+    for at in range(fitting or len(starts), len(starts)):
+        title, header[at] = plain(header[at]), []
+        for row in body:
+            if title and plain(row[at]):
+                row[at] = [Phrase(f"{title}: ", "faint"), *row[at]]
+
+
+def _starts(grid: list[list[Line]], room: int) -> list[int]:
     """Squeezes the widest column if that is enough. Otherwise later columns go on a second line."""
+    widths = [max(map(width, column)) for column in zip(*grid, strict=True)]
     excess = sum(widths) + _GAP * (len(widths) - 1) - room
     if excess > 0 and max(widths[:-1], default=0) - excess >= _NARROWEST:
         widths[widths.index(max(widths[:-1]))] -= excess

@@ -86,6 +86,11 @@ def test_lines_fit_the_terminal_and_names_stay_whole(shown, columns):
     assert f"{name}/addmm_1:0" in text
 
 
+def test_a_column_that_goes_on_a_second_line_takes_its_title_along(shown):
+    text = shown("    y = x / 0", name="a_module_with_a_long_name", columns=80)
+    assert re.search(r"Operands +tensor +type\n.*addmm_1:0 .*\n +for \[0, 0\]: \S+ +range: ", text)
+
+
 def test_colour_changes_no_text(shown):
     def body(text):
         return re.sub(r"program\d", "", text.partition("\nNext")[0])
