@@ -13,27 +13,24 @@ from starlette.responses import HTMLResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from tdbg.errors import UsageError
-from tdbg.ui.web import routes
+from tdbg.ui.web import encoding, routes, static_files
 from tdbg.ui.web.desk import Desk
-from tdbg.ui.web.static_files import STATIC, TYPES, static_files
 
 _MOST_BODY_BYTES = 10**6
 
 
 def application(desk: Desk, token: str) -> Starlette:
     """Every path may have any prefix, for a proxy that leaves its own in place."""
-    known, files = routes.all_routes(), static_files()
-    styles = sorted((name for name in files if name.endswith(".css")), key=lambda n: n.count("/"))
-    links = "\n".join(f'<link rel="stylesheet" href="$static/{name}">' for name in styles)
-    page = (STATIC / "index.html").read_text("utf-8").replace("$styles", links)
+    known, files = routes.all_routes(), static_files.served()
+    page = (static_files.STATIC / "index.html").read_text("utf-8")
 
     async def index(request: Request) -> Response:
         return HTMLResponse(page.replace("$static", f"static/{token}"))
 
     async def static(request: Request) -> Response:
-        if (path := files.get(request.path_params["name"])) is None:
+        if (file := files.get(request.path_params["name"])) is None:
             return Response("There is no such file.", 404)
-        return Response(path.read_bytes(), media_type=TYPES[path.suffix])
+        return Response(file[0], media_type=file[1])
 
     async def api(request: Request) -> Response:
         route = known.get(request.path_params["name"])
@@ -75,7 +72,7 @@ async def _fields(request: Request) -> dict[str, Any]:
 
 def _response(answer: Any, headers: dict[str, str] | None = None) -> Response:
     if not isinstance(answer, routes.Binary):
-        return Response(json.dumps(answer, allow_nan=False), 200, headers, "application/json")
+        return Response(encoding.for_page(answer), 200, headers, "application/json")
     if answer.file_name is not None:
         name = quote(answer.file_name, safe="", errors="replace")
         headers = {"content-disposition": f"attachment; filename*=UTF-8''{name}"}

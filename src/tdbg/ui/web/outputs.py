@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
 import functools
 import itertools
@@ -9,6 +10,7 @@ import re
 from typing import Any
 
 from tdbg.commands import views
+from tdbg.commands.progress import Progress
 from tdbg.commands.views import Phrase, Text, View, ViewPart
 from tdbg.errors import UsageError
 from tdbg.model.layout import Index
@@ -22,6 +24,7 @@ _MOST_OUTPUTS = 50
 _MOST_TABLE_ROWS = 300
 _FIRST_LINES = 120
 _TEXT = Page(100)
+visible = _TEXT.visible
 
 
 def text(given: Text, step: int | None = None) -> list[str | Json]:
@@ -59,13 +62,17 @@ class Output:
             self._text(list(stripped(document[n]))) for n in range(start, min(stop, len(document)))
         ]
 
-    def search(self, pattern: re.Pattern[str], after: tuple[int, int]) -> tuple[int, int] | None:
+    def search(
+        self, pattern: re.Pattern[str], after: tuple[int, int], progress: Progress
+    ) -> tuple[int, int] | None:
         """The part and the line of the next match, from the top again after the last."""
-        places = [(part, n) for part, each in enumerate(self._documents) for n in range(len(each))]
-        later = [place for place in places if place > after]
-        for part, number in itertools.chain(later, places[: len(places) - len(later)]):
-            if pattern.search(plain(self._documents[part][number])):
-                return part, number
+        starts = [0, *itertools.accumulate(map(len, self._documents))]
+        first, count = sum(map(len, self._documents[: after[0]])) + after[1] + 1, starts[-1]
+        for done in range(count):
+            progress.report("searching", done, count)
+            part = bisect.bisect_right(starts, at := (first + done) % count) - 1
+            if pattern.search(plain(self._documents[part][at - starts[part]])):
+                return part, at - starts[part]
         return None
 
     def locate(self, index: Index) -> tuple[int, int]:
@@ -150,14 +157,14 @@ def _source(source: views.Source, step: int | None) -> Json:
         for start, stop in itertools.pairwise(bounds):
             over = [mark for mark in marks if mark.start <= start < mark.stop]
             tone = min(over, key=lambda mark: mark.stop - mark.start).tone if over else None
-            pieces.append({"text": _TEXT.visible(code[start:stop]), "tone": tone})
+            pieces.append({"text": visible(code[start:stop]), "tone": tone})
         lines.append({"number": number, "pieces": pieces})
     code = dict(source.lines).get(source.marked, "")
     labels = [
         {
             "text": text(mark.label, step),
             "tone": mark.tone,
-            "column": len(_TEXT.visible(code[: mark.start])),
+            "column": len(visible(code[: mark.start])),
         }
         for mark in source.marks
         if views.unstyled(mark.label)

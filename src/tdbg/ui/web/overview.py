@@ -53,7 +53,7 @@ def data(cursor: Cursor, output_of: Callable[[View], Output]) -> Json:
         "events": _events(cursor),
         "kept_steps": shown.kept_steps if shown else [],
         "steps": job.steps,
-        "command": [_shortened(word) for word in job.manifest["command"][1:]],
+        "command": _as_typed(job.manifest["command"]),
         "created": job.manifest["created"],
     }
 
@@ -85,8 +85,13 @@ def path_tensors(cursor: Cursor) -> list[Tensor]:
     return [tensor for tensor in found if tensor is not None]
 
 
-def _shortened(word: str) -> str:
-    return os.path.basename(word) if os.path.isabs(word) and word.endswith(".py") else word
+def _as_typed(command: list[str]) -> list[str]:
+    """Without Python, and without the folders of a launcher or a script."""
+    words = [
+        os.path.basename(word) if os.path.isabs(word) and (not at or word.endswith(".py")) else word
+        for at, word in enumerate(command)
+    ]
+    return words[1:] if words and words[0].startswith("python") else words
 
 
 def _hops(cursor: Cursor) -> Sequence[Hop | int]:

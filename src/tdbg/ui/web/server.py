@@ -43,7 +43,7 @@ class Listener:
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}/?token={self.token}"
 
 
-class _Server(uvicorn.Server):
+class Server(uvicorn.Server):
     def __init__(self, desk: Desk, listener: Listener) -> None:
         app = Guard(application(desk, listener.token), listener.token, listener.names)
         config = uvicorn.Config(
@@ -61,22 +61,24 @@ class _Server(uvicorn.Server):
 def serve(shell: Shell, listener: Listener, *, opens_browser: bool, stream: TextIO) -> None:
     """Prints the URL on `stream`, and returns after SIGINT or SIGTERM."""
     desk = Desk(shell)
-    server = _Server(desk, listener)
+    server = Server(desk, listener)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     if not listener.is_local:
         say("other machines can reach this page, and it is not encrypted. An SSH tunnel is safer.")
     say(f"serving {shell.title} until Ctrl-C, at")
     print(listener.url, file=stream, flush=True)
-    # With no display, Python would start a text browser in this terminal.
-    has_display = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {
-        *os.environ
-    }
-    if opens_browser and has_display:
+    if opens_browser and _has_display():
         threading.Thread(target=webbrowser.open, args=[listener.url], daemon=True).start()
     threading.Thread(target=desk.read_ahead, daemon=True).start()
     with contextlib.closing(desk):
         server.run([listener.socket])
+
+
+def _has_display() -> bool:
+    """With none, Python would start a text browser in this terminal."""
+    variables = "DISPLAY", "WAYLAND_DISPLAY", "BROWSER"
+    return sys.platform == "darwin" or any(map(os.environ.get, variables))
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

@@ -23,9 +23,9 @@ from tdbg.model.graph import Tensor
 from tdbg.recording import folder
 from tdbg.ui import plain
 from tdbg.ui.json import strict
-from tdbg.ui.web import overview
-from tdbg.ui.web.outputs import Json, Output
-from tdbg.ui.web.static_files import STATIC
+from tdbg.ui.web import encoding, overview
+from tdbg.ui.web.outputs import Json, Output, visible
+from tdbg.ui.web.static_files import STATIC, styles
 
 _ENTRY = "single_file.js"
 _STYLES = (
@@ -61,7 +61,7 @@ script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:">
 
 def page(cursor: Cursor) -> str:
     """Where scripts do not run, as in a mail's preview, it shows the report as text."""
-    title, text = folder.shown(cursor.job.path), io.StringIO()
+    title, text = visible(folder.shown(cursor.job.path)), io.StringIO()
     plain.show(verdict_view(cursor.job, full=False), text)
     step = cursor.first_step if cursor.job.part and cursor.job.part.kept_steps else None
     subjects = () if step is None else ("gradient", "weight")
@@ -78,9 +78,9 @@ def page(cursor: Cursor) -> str:
     }
     return _PAGE.format(
         title=html.escape(f"{title} · tdbg report"),
-        styles="".join((STATIC / name).read_text("utf-8") for name in _STYLES),
+        styles=styles(_STYLES),
         modules=json.dumps({"imports": _modules(_ENTRY, {})}),
-        data=json.dumps(strict(data), separators=(",", ":")).replace("<", "\\u003c"),
+        data=encoding.for_page(strict(data)).replace("<", "\\u003c"),
         entry=_ENTRY,
         text=html.escape(text.getvalue()),
     )

@@ -16,6 +16,7 @@ from tdbg.model.op import Kind
 from tdbg.ui.web.graph import geometry, layout
 from tdbg.ui.web.graph.folded import Folded
 from tdbg.ui.web.graph.marks import Marks, nonfinite_kind
+from tdbg.ui.web.outputs import visible
 
 # In pixels, as static/graph/shapes.js draws them.
 _LETTER, _SMALL_LETTER, _PILL_MARGIN, _BOX_MARGIN, _SIGN, _GAP = 7.3, 6.1, 14, 24, 14, 6
@@ -73,7 +74,7 @@ class Drawing:
             badges[_MOST_BADGES - 1 :] = [f"+{len(badges) - _MOST_BADGES + 1}"]
         box = {
             **(_group_facts(item) if isinstance(item, Group) else _node_facts(item)),
-            "label": _shortened(self._tree.label(item)),
+            "label": _shortened(visible(self._tree.label(item))),
             "parent": holder and self._numbers[holder],
             "open": is_open,
             "nonfinite": nonfinite_kind([t for node in suspects for t in node.outputs]),
@@ -86,7 +87,9 @@ class Drawing:
 
     def _edges(self) -> list[Data]:
         ends, hops = self._ends, set(itertools.pairwise(self._path))
-        wires = {(ends[w.source], ends[w.target]): w for w in self._wires(self._starts)}
+        wires = {
+            (ends[w.source], ends[w.target]): w for w in self._graph.wiring.between(self._starts)
+        }
         for source, target in sorted(hops):  # A hop from block to block of a step is no input.
             wires.setdefault((source, target), Wire(source, target, 1, True))
         return [
@@ -105,12 +108,9 @@ class Drawing:
         """How many tensors each phase gives to the next."""
         return [
             {"source": firsts[wire.source], "target": firsts[wire.target], "count": wire.tensors}
-            for wire in self._wires([phase.start for phase in self._tree.phases])
+            for wire in self._graph.wiring.between([phase.start for phase in self._tree.phases])
             if wire.target == wire.source + 1
         ]
-
-    def _wires(self, starts: list[int]) -> list[Wire]:
-        return self._graph.wiring.between(starts)
 
 
 def _group_facts(group: Group) -> Data:

@@ -1,7 +1,8 @@
-"""The API of the page, which is no public one. Each module of this package adds its routes."""
+"""The page's own API, which is private. Each module of this package adds its routes."""
 
 from __future__ import annotations
 
+import functools
 import importlib
 import math
 import pkgutil
@@ -13,6 +14,7 @@ from tdbg.errors import UsageError
 from tdbg.recording.part import Part
 from tdbg.ui import json
 from tdbg.ui.web.desk import Desk
+from tdbg.ui.web.encoding import from_page
 
 _T = TypeVar("_T")
 _V = TypeVar("_V")
@@ -45,6 +47,10 @@ class Query:
         """That of the rank which the page shows."""
         return self.desk.part_named(self.text("rank", None))
 
+    def columns(self) -> int:
+        """How many characters fit across the page."""
+        return min(max(self.integer("columns", 120), 40), 400)
+
     def flag(self, name: str) -> bool:
         return str(self._fields.get(name, "")).lower() in ("1", "true")
 
@@ -60,7 +66,7 @@ class Query:
                 raise UsageError(f"{name} is missing.")
             return default
         try:
-            return parse(str(given))
+            return parse(from_page(str(given)))
         except ValueError:
             raise UsageError(f"{name} must be {what}, not {str(given)[:40]!r}.") from None
 
@@ -111,6 +117,7 @@ def route(path: str, method: str = "GET", *, waits: bool = True) -> Callable[[Ha
     return add
 
 
+@functools.cache
 def all_routes() -> dict[str, Route]:
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}")

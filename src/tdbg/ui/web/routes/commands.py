@@ -12,37 +12,11 @@ from tdbg.errors import UsageError
 from tdbg.ui.web.routes import Query, route
 
 # Only these run again when their URL is opened. Any other might move a program or a stepper.
-_ONLY_LOOK = frozenset(
-    [
-        "report",
-        "findings",
-        "why",
-        "diff",
-        "steps",
-        "ranks",
-        "ri",
-        "lt",
-        "pt",
-        "pf",
-        "eval",
-        "compare",
-        "trend",
-        "ni",
-        "li",
-        "lo",
-        "ir",
-        "tree",
-        "ps",
-        "ls",
-        "hits",
-        "conditions",
-        "whatif",
-        "where",
-        "output",
-        "help",
-        "version",
-    ]
-)
+_ONLY_LOOK = {
+    *("report", "findings", "why", "diff", "steps", "ranks", "ri", "hits", "conditions"),
+    *("lt", "pt", "pf", "eval", "compare", "trend", "whatif", "ni", "li", "lo", "ir", "tree"),
+    *("ps", "ls", "lp", "where", "output", "help", "version"),
+}
 _NOTICES = {"exit": "Close the tab to leave, and press Ctrl-C where `tdbg web` runs."}
 
 
@@ -128,8 +102,7 @@ def _answer(query: Query, line: str, step: int | None) -> dict[str, Any]:
         answer["data"] = view.data
     if view.request is not None:
         return answer | {"line": line, "parts": [], "menu": []} | _request(query, view.request)
-    columns = min(max(query.integer("columns", 120), 40), 400)
-    return answer | desk.outputs.add(line, view, columns, desk.shell.step).json
+    return answer | desk.outputs.add(line, view, query.columns(), desk.shell.step).json
 
 
 def _request(query: Query, request: Request) -> dict[str, Any]:
@@ -145,6 +118,6 @@ def _request(query: Query, request: Request) -> dict[str, Any]:
         raise UsageError("type a pattern after the /.")
     shown.pattern = pattern
     after = query.integer("part", 0), query.integer("row", -1)
-    if (found := shown.search(pattern, after)) is None:
+    if (found := shown.search(pattern, after, query.desk.shell.cursor.progress)) is None:
         raise UsageError(f"no line of a listing here matches {pattern.pattern}.")
     return {"reveal": found}

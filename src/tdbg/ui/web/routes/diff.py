@@ -20,10 +20,9 @@ def comparison(cursor: Cursor, query: Query) -> dict[str, Any]:
     tolerance = query.number("rtol", 0.0), query.number("atol", 0.0)
     view = diff.handler(cursor, None, *tolerance, query.flag("all"))
     shown = dataclasses.replace(view, parts=[part for part in view.parts if not _is_plot(part)])
-    columns = min(max(query.integer("columns", 120), 40), 400)
     errors = view.data["errors"]
     return {
-        "parts": query.desk.outputs.add("diff", shown, columns).json["parts"],
+        "parts": query.desk.outputs.add("diff", shown, query.columns()).json["parts"],
         "errors": errors
         and {"step": errors["step"], "rank": errors["part"], "points": errors["by_depth"]},
     }

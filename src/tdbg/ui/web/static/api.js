@@ -62,15 +62,6 @@ export async function get(route, params = {}, signal) {
  * @param {string} route
  * @param {Params} [params]
  * @param {AbortSignal} [signal]
- */
-export async function bytes(route, params = {}, signal) {
-  return (await ask(`api/${route}?${query(onRank(params))}`, { signal })).arrayBuffer();
-}
-
-/**
- * @param {string} route
- * @param {Params} [params]
- * @param {AbortSignal} [signal]
  * @returns {Promise<any>}
  */
 export async function post(route, params = {}, signal) {

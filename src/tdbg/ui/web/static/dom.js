@@ -44,12 +44,18 @@ export function put(element, ...children) {
 export function problem(error) {
   if (error instanceof DOMException && error.name === "AbortError") return null;
   const text = error instanceof Error ? error.message : String(error);
+  return h("p", { class: "problem", role: "alert" }, sentence(text));
+}
+
+/**
+ * One of the server's messages, which begin in lower case.
+ * @param {string} text
+ */
+export function sentence(text) {
   // Any other first word may be a name of the user's, whose case matters.
-  const sentence = text.replace(
-    /^(there|the|this|that|no|an?|another|its?|only|cannot|type|step|watchpoint)(?= )/,
-    capital,
-  );
-  return h("p", { class: "problem", role: "alert" }, withCode(sentence));
+  const usual =
+    /^(there|the|this|that|no|an?|another|its?|only|cannot|type|step|rank|watchpoint)(?= )/;
+  return withCode(text.replace(usual, capital));
 }
 
 /**
@@ -109,5 +115,16 @@ function nodes(children) {
   return children
     .flat(2)
     .flatMap((child) => (child === false || child == null ? [] : [child]))
-    .map((child) => (child instanceof Node ? child : String(child)));
+    .map((child) => (child instanceof Node ? child : visible(String(child))));
+}
+
+/**
+ * As in the terminal: a control character would be a blank box, or turn the text around.
+ * @param {string} text
+ */
+function visible(text) {
+  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (character) => {
+    const digits = Number(character.codePointAt(0)).toString(16);
+    return digits.length > 2 ? `\\u${digits.padStart(4, "0")}` : `\\x${digits.padStart(2, "0")}`;
+  });
 }

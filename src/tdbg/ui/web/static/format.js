@@ -44,3 +44,12 @@ export function counted(count, noun) {
   const digits = count.toLocaleString("en-US");
   return noun ? `${digits} ${noun}${count === 1 ? "" : "s"}` : digits;
 }
+
+/**
+ * The distance between an axis's ticks: 1, 2 or 5 times a power of ten, and at least this.
+ * @param {number} least
+ */
+export function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * ([1, 2, 5].find((factor) => power * factor >= least) ?? 10);
+}

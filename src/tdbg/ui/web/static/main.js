@@ -1,7 +1,9 @@
 // Puts the frame together, and shows the page that the URL names.
 
+import { Lost } from "./api.js";
 import { h, problem, put } from "./dom.js";
 import { header, TABS } from "./header.js";
+import { onKeys } from "./keys.js";
 import { liveBar } from "./live.js";
 import { carryOver } from "./live/carry.js";
 import { prompt } from "./prompt.js";
@@ -28,10 +30,11 @@ const PAGES = {
 const top = header(step);
 const box = prompt(step);
 const lost = h("p", { class: "lost", role: "alert", hidden: true });
-const main = h("main", { tabindex: -1 });
+const main = h("main");
 let leaving = new AbortController();
 /** @type {(() => void) | null} */
 let onChange = null;
+let hasLostModule = false;
 
 function step() {
   const given = here().params.step;
@@ -41,7 +44,7 @@ function step() {
 /** @param {{isAgain?: boolean}} [options] A page that is shown again stays until its successor is ready. */
 async function show({ isAgain = false } = {}) {
   const { name, params } = here();
-  const root = h("div", { class: "page", "data-page": name });
+  const root = h("div", { class: "page", "data-page": name, tabindex: -1 });
   const old = main.firstElementChild;
   leaving.abort();
   [leaving, onChange] = [new AbortController(), null];
@@ -69,7 +72,7 @@ async function show({ isAgain = false } = {}) {
   try {
     if (!Object.hasOwn(PAGES, name)) throw new Error(`there is no page called ${name}.`);
     if (params.step && !/^-?\d+$/.test(params.step)) throw new Error(`${params.step} is no step.`);
-    const module = await PAGES[name]();
+    const module = await moduleOf(name);
     if (!page.signal.aborted) await module.show(root, page);
   } catch (error) {
     put(root, problem(error));
@@ -78,22 +81,22 @@ async function show({ isAgain = false } = {}) {
   root.classList.remove("coming");
   if (isAgain) carryOver(old, root);
   old?.remove();
+  // The keys that scroll then act on it, and Tab goes into it.
+  if (document.activeElement === document.body) root.focus({ preventScroll: true });
   main.ariaBusy = "false";
 }
 
-/** @param {KeyboardEvent} event */
-function onKey(event) {
-  const isTyping =
-    event.target instanceof Element && event.target.closest("input, select, textarea");
-  if (isTyping || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
-  const tab = /^[1-9]$/.test(event.key) ? Object.keys(TABS)[Number(event.key) - 1] : undefined;
-  if (tab) go(tab);
-  else if (event.key === ":") box.focus();
-  else if (event.key === "[" || event.key === "]") top.move(event.key === "[" ? -1 : 1);
-  else if (event.key === "{" || event.key === "}") top.moveRank(event.key === "{" ? -1 : 1);
-  else if (event.key === "?") box.run("help");
-  else return;
-  event.preventDefault();
+/**
+ * A browser never asks twice for a module that it could not fetch, until the page is loaded again.
+ * @param {string} name
+ */
+async function moduleOf(name) {
+  if (hasLostModule && !state.lost) location.reload();
+  return PAGES[name]().catch((error) => {
+    if (!(error instanceof TypeError)) throw error;
+    hasLostModule = true;
+    throw new Lost();
+  });
 }
 
 /** @param {MouseEvent} event */
@@ -114,7 +117,15 @@ addEventListener("hashchange", async () => {
   }
   show();
 });
-addEventListener("keydown", onKey);
+onKeys({
+  ...Object.fromEntries(Object.keys(TABS).map((tab, at) => [at + 1, () => go(tab)])),
+  ":": box.focus,
+  "?": () => box.run("help"),
+  "[": () => top.move(-1),
+  "]": () => top.move(1),
+  "{": () => top.moveRank(-1),
+  "}": () => top.moveRank(1),
+});
 addEventListener("click", onClick);
 onState((now, before) => {
   lost.hidden = !now.lost;

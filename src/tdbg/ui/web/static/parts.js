@@ -45,6 +45,7 @@ import { rows } from "./rows.js";
  */
 
 const LINE_HEIGHT = 19;
+const BRAILLE = /^[\u2800-\u28ff]$/;
 
 /** @type {WeakMap<Element, (line: number) => void>} */
 const revealers = new WeakMap();
@@ -62,7 +63,8 @@ export function text(given) {
   return given.map((phrase) => {
     if (typeof phrase === "string") return phrase;
     const { command, page, params, color, step } = phrase;
-    const props = { class: phrase.style && `is-${phrase.style}`, style: color ? { color } : null };
+    const classes = [phrase.style && `is-${phrase.style}`, BRAILLE.test(phrase.text) && "dots"];
+    const props = { class: classes.filter(Boolean).join(" ") || null, style: color && { color } };
     if (!command) return h("span", props, phrase.text);
     const link = page ? href(page, { step, ...params }) : href("command", { line: command, step });
     return h(
@@ -74,7 +76,7 @@ export function text(given) {
 }
 
 /** @param {Text} given */
-export function plain(given) {
+function plain(given) {
   return given.map((phrase) => (typeof phrase === "string" ? phrase : phrase.text)).join("");
 }
 
@@ -94,7 +96,7 @@ export function reveal(root, number, line) {
  * @param {Part} given
  * @returns {HTMLElement}
  */
-export function part(given) {
+function part(given) {
   switch (given.kind) {
     case "headline": {
       const words = plain(given.text);
@@ -146,7 +148,7 @@ export function part(given) {
  * What stands in backticks is code, also where it is in several phrases or holds a link.
  * @param {Text} given
  */
-export function prose(given) {
+function prose(given) {
   const pieces = text(given).flatMap(
     (piece) =>
       /** @type {(string | Node)[]} */ (typeof piece === "string" ? piece.split(/(`)/) : [piece]),

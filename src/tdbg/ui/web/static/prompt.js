@@ -160,13 +160,18 @@ export function prompt(step) {
     input.value = typed[recalled] ?? "";
   }
 
+  function leave() {
+    put(message);
+    /** @type {HTMLElement | null} */ (document.querySelector(".page"))?.focus();
+  }
+
   /** @param {KeyboardEvent} event */
   function onKey(event) {
     const { key } = event;
     if (key === "Enter" && chosen >= 0) offer([]);
     else if (key === "Enter") (offer([]), submit());
     else if (key === "Escape" && offered.length) offer([]);
-    else if (key === "Escape") (put(message), document.querySelector("main")?.focus());
+    else if (key === "Escape") leave();
     else if (key === "ArrowUp" || key === "ArrowDown") move(key === "ArrowUp" ? -1 : 1);
     else if (key === "Tab" && offered.length) move(event.shiftKey ? -1 : 1);
     // In an empty box, Tab moves the focus as it does anywhere else.

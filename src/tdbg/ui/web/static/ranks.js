@@ -13,7 +13,7 @@ import { state } from "./state.js";
  * @param {string} rank
  * @param {number | null} step
  */
-export async function goToRank(page, params, rank, step) {
+async function goToRank(page, params, rank, step) {
   // If the rank cannot be read, the page says why.
   const { kept_steps: kept = [] } = await get("rank", { rank }).catch(() => ({}));
   const off = (/** @type {number} */ each) => Math.abs(each - (step ?? 0));

@@ -1,6 +1,6 @@
 // The report in one file, whose data stands in the page itself.
 
-import { capital, h, put } from "./dom.js";
+import { h, put, sentence } from "./dom.js";
 import { COUNTS, counted, figure, toNumber } from "./format.js";
 import { overview } from "./overview/draw.js";
 import { rankMap } from "./overview/rank_map.js";
@@ -64,7 +64,7 @@ function tensorCard(tensor, at) {
     ),
     h("dl", null, facts),
     tensor.reason
-      ? h("p", { class: "notice" }, capital(tensor.reason))
+      ? h("p", { class: "notice" }, sentence(tensor.reason))
       : h("div", { class: "scrolls" }, grid(tensor)),
   );
 }

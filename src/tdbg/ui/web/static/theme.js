@@ -5,17 +5,18 @@ import { h } from "./dom.js";
 const KEY = "tdbg-theme";
 const system = matchMedia("(prefers-color-scheme: dark)");
 
-/** A canvas that has read the theme's colours listens for `themechange` on the window. */
 export function themeButton() {
-  const button = h("button", { class: "quiet", type: "button", onclick: () => choose(other()) });
+  const button = h(
+    "button",
+    { class: "quiet", type: "button", onclick: () => choose(other()) },
+    "◐",
+  );
   const other = () => (document.documentElement.dataset.theme === "dark" ? "light" : "dark");
 
   /** @param {string | null} theme */
   function apply(theme) {
     document.documentElement.dataset.theme = theme ?? (system.matches ? "dark" : "light");
-    button.textContent = "◐";
     button.title = button.ariaLabel = `Use the ${other()} theme`;
-    dispatchEvent(new Event("themechange"));
   }
 
   /** @param {string} theme */
@@ -35,7 +36,7 @@ export function themeButton() {
  * @template T
  * @param {(storage: Storage) => T} action
  */
-export function withStorage(action) {
+function withStorage(action) {
   try {
     return action(localStorage);
   } catch {

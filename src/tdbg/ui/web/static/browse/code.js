@@ -1,8 +1,8 @@
 // A file's lines, with the number of ops of each, and what the report says about them.
 
-import { h } from "../dom.js";
+import { h, withCode } from "../dom.js";
 import { counted } from "../format.js";
-import { prose, text } from "../parts.js";
+import { text } from "../parts.js";
 
 /** @typedef {{ops?: number, suspect?: number, only_calls?: boolean}} Counts */
 /** @typedef {{line: number, tone: string, title: string, text: string}} Remark */
@@ -48,7 +48,7 @@ export function codeView(file, onLine) {
           "p",
           { class: `source-remark tone-${tone}` },
           h("strong", null, title, words && ": "),
-          prose([words]),
+          withCode(words),
         ),
       ),
     ];

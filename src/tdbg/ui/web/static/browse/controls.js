@@ -55,22 +55,6 @@ export function searchBox(label, value, onChange) {
 }
 
 /**
- * The key / leads to a page's search box.
- * @param {HTMLInputElement} box
- * @param {AbortSignal} signal
- */
-export function focusOnSlash(box, signal) {
-  const onKey = (/** @type {KeyboardEvent} */ event) => {
-    const isTyping = event.target instanceof Element && event.target.closest("input, select");
-    if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
-    event.preventDefault();
-    box.select();
-    box.focus();
-  };
-  addEventListener("keydown", onKey, { signal });
-}
-
-/**
  * @param {string} label
  * @param {Record<string, string>} choices their texts, by value
  * @param {string} value

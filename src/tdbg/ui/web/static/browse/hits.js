@@ -1,9 +1,8 @@
 // The hit list: what hit a watchpoint, and what could not be checked.
 
 import { get } from "../api.js";
-import { chooser, h, put } from "../dom.js";
+import { chooser, h, put, withCode } from "../dom.js";
 import { counted } from "../format.js";
-import { prose } from "../parts.js";
 import { href } from "../router.js";
 import { state } from "../state.js";
 import { searchBox, segments, stepOf, tail } from "./controls.js";
@@ -200,7 +199,7 @@ function entry(given, at, final) {
     heading,
     reasons && h("p", null, h("strong", null, "Cannot be checked. "), why),
     checks?.map((each) => check(each, final)),
-    advice ? h("p", { class: "watch-advice" }, prose([advice])) : null,
+    advice ? h("p", { class: "watch-advice" }, withCode(advice)) : null,
   );
 }
 

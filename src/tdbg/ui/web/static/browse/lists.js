@@ -2,6 +2,7 @@
 
 import { get } from "../api.js";
 import { h, problem, put } from "../dom.js";
+import { arrowOf, isBrowsers } from "../keys.js";
 import { rows } from "../rows.js";
 
 const CONTROLS = "a, button, input:enabled";
@@ -72,9 +73,8 @@ function walk(event) {
   const list = /** @type {HTMLElement} */ (event.currentTarget);
   const target = /** @type {HTMLElement} */ (event.target);
   const row = target.closest("[data-row]");
-  const down = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  const right = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
-  if (event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey) return;
+  const [right, down] = arrowOf(event) ?? [];
+  if (event.defaultPrevented || isBrowsers(event)) return;
   /** @type {Element | null | undefined} */
   let next;
   if (down) {

@@ -2,6 +2,7 @@
 
 import { h, put } from "../dom.js";
 import { counted, figure } from "../format.js";
+import { isBrowsers } from "../keys.js";
 import { href } from "../router.js";
 import { marks, tail } from "./controls.js";
 import { filler, nothing, remoteList } from "./lists.js";
@@ -102,7 +103,7 @@ export function nodeTree(page, { params, onScope, checkbox }) {
         !("name" in row) &&
         row.can_open &&
         event.key === (row.is_open ? "ArrowLeft" : "ArrowRight");
-      if (event.altKey) return;
+      if (isBrowsers(event)) return;
       if (isFolding) flip(row.scope);
       else if (event.key === " " && box && event.target !== box) box.click();
       else if (event.key !== "ArrowLeft" && event.key !== "ArrowRight") return;

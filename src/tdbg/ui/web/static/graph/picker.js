@@ -1,6 +1,6 @@
 // Selects one shape of a drawing at a time, by click or by arrow key.
 
-import { ARROWS } from "./viewport.js";
+import { arrowOf, isBrowsers } from "../keys.js";
 
 /** @typedef {import("./viewport.js").Rectangle} Rectangle */
 /**
@@ -68,9 +68,9 @@ export class Picker {
 
   /** @param {KeyboardEvent} event */
   #key(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.shiftKey) return;
+    if (isBrowsers(event) || event.shiftKey) return;
     const { selected, targets } = this;
-    const arrow = ARROWS[event.key];
+    const arrow = arrowOf(event);
     if (arrow) this.#pick(selected ? nearest(selected, targets, arrow) : targets[0], true);
     else if (event.key === "Enter" && selected) this.onActivate(selected.item, true);
     else if (event.key === "Escape" && selected) this.onPick(undefined, true);

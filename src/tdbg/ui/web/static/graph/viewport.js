@@ -1,6 +1,7 @@
 // A drawing that can be dragged and zoomed, by pointer and by keyboard.
 
 import { h, svg } from "../dom.js";
+import { arrowOf, isBrowsers } from "../keys.js";
 
 /** @typedef {{x: number, y: number, width: number, height: number}} Rectangle */
 /** @typedef {{x: number, y: number, scale: number}} View The drawing's origin, in the frame. */
@@ -14,14 +15,6 @@ const MARGIN = 20;
 const DRAG_THRESHOLD = 4;
 const KEY_PAN = 80;
 const NEARLY = 0.15;
-
-/** @type {Record<string, [number, number]>} */
-export const ARROWS = {
-  ArrowLeft: [-1, 0],
-  ArrowRight: [1, 0],
-  ArrowUp: [0, -1],
-  ArrowDown: [0, 1],
-};
 
 /** @type {(value: number, low: number, high: number) => number} */
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -151,8 +144,8 @@ export class Viewport {
 
   /** @param {KeyboardEvent} event */
   #key(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const arrow = ARROWS[event.key];
+    if (isBrowsers(event)) return;
+    const arrow = arrowOf(event);
     if (arrow && event.shiftKey) {
       const { x, y, scale } = this.view;
       this.moveTo({ x: x - arrow[0] * KEY_PAN, y: y - arrow[1] * KEY_PAN, scale });

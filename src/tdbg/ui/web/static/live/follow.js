@@ -1,6 +1,7 @@
 // Brings in a running program's new steps, at moments when that disturbs nobody.
 
 import { post } from "../api.js";
+import { isTextBox } from "../keys.js";
 import { go, here, update } from "../router.js";
 import { onState, refresh, state } from "../state.js";
 
@@ -50,9 +51,7 @@ export function follow() {
 
   function isInUse() {
     const focused = document.activeElement;
-    const isTyping =
-      isInPage(focused) &&
-      focused?.matches("input:not([type=checkbox], [type=radio], [type=range]), textarea");
+    const isTyping = isInPage(focused) && isTextBox(focused);
     const isChoosing = CSS.supports("selector(:open)") && document.querySelector("select:open");
     return (
       isTyping ||

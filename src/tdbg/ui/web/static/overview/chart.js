@@ -1,7 +1,8 @@
 // One figure over the steps.
 
 import { h, put, svg } from "../dom.js";
-import { figure, toNumber } from "../format.js";
+import { figure, roundStep, toNumber } from "../format.js";
+import { isBrowsers } from "../keys.js";
 
 /** @typedef {{step: number, label: string, tone: string}} Event */
 /** @typedef {{step: number, value: number}} Point */
@@ -50,7 +51,7 @@ export function chart(title, given, events, kept, goTo) {
       const isJoined = at > 0 && Number.isFinite(points[at - 1].value);
       return Number.isFinite(value) ? `${isJoined ? "L" : "M"}${x(step)},${y(value)}h0` : "";
     });
-    const stride = Math.max(niceStep((last - first) / Math.max(width / 80, 1)), 1);
+    const stride = Math.max(roundStep((last - first) / Math.max(width / 80, 1)), 1);
     put(
       picture,
       scale.ticks.map((tick) => [
@@ -118,6 +119,7 @@ export function chart(title, given, events, kept, goTo) {
 
   /** @param {KeyboardEvent} event */
   function onKey(event) {
+    if (isBrowsers(event)) return;
     const end = points.length - 1;
     const from = chosen < 0 ? end : chosen;
     const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: end }[event.key];
@@ -145,22 +147,13 @@ function scaleOf(values) {
   const place = isLog ? Math.log10 : (/** @type {number} */ value) => value;
   const pad = (place(most) - place(least)) * 0.04 || Math.abs(most) * 0.1 || 1;
   const [low, high] = [place(least) - pad, place(most) + pad];
-  const stride = niceStep((high - low) / 4);
+  const stride = roundStep((high - low) / 4);
   const ticks = multiples(low, high, isLog ? Math.ceil(stride) : stride);
   return {
     isLog,
     ticks: isLog ? ticks.map((tick) => 10 ** tick) : ticks,
     share: (/** @type {number} */ value) => (place(value) - low) / (high - low),
   };
-}
-
-/**
- * The smallest of 1, 2 and 5 times a power of ten that is at least this.
- * @param {number} least
- */
-function niceStep(least) {
-  const power = 10 ** Math.floor(Math.log10(least));
-  return power * ([1, 2, 5].find((factor) => power * factor >= least) ?? 10);
 }
 
 /**

@@ -2,6 +2,7 @@
 
 import { chooser, h, problem, put } from "../dom.js";
 import { figure } from "../format.js";
+import { arrowOf } from "../keys.js";
 
 /**
  * @typedef {object} Cells
@@ -132,9 +133,12 @@ function picture(cells, kept, goTo) {
     const step = cells.steps[row][column];
     const value = cells.broken[row][column] ? "NaN or Inf" : figure(cells.values[row][column]);
     const isThinned = goTo && !kept.includes(step);
-    readout.textContent = name
-      ? `${name}: ${value} in step ${step}${isThinned ? " (ops not kept)" : ""}`
-      : `${cells.layers[row]}: nothing in step ${cells.spans[column][0]}`;
+    put(
+      readout,
+      name
+        ? `${name}: ${value} in step ${step}${isThinned ? " (ops not kept)" : ""}`
+        : `${cells.layers[row]}: nothing in step ${cells.spans[column][0]}`,
+    );
     const box = {
       top: `${row * rowHeight}px`,
       height: `${rowHeight}px`,
@@ -152,10 +156,8 @@ function picture(cells, kept, goTo) {
 
   /** @param {KeyboardEvent} event */
   function onKey(event) {
-    const by = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[
-      event.key
-    ];
-    if (by) choose(row + by[0], column + by[1]);
+    const by = arrowOf(event);
+    if (by) choose(row + by[1], column + by[0]);
     else if (event.key === "Enter") open();
     else return;
     event.preventDefault();

@@ -2,6 +2,7 @@
 
 import { chooser, h, problem, put } from "../dom.js";
 import { counted, figure } from "../format.js";
+import { arrowOf } from "../keys.js";
 
 /**
  * One process, or a run of them. Each list has an entry for each column.
@@ -120,11 +121,9 @@ function picture(cells, isCount, { current, goTo, link }) {
 
   /** @param {KeyboardEvent} event */
   function onkeydown(event) {
-    const by = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[
-      event.key
-    ];
+    const by = arrowOf(event);
     if (event.target !== event.currentTarget) return;
-    if (by) choose(row + by[0], column + by[1]);
+    if (by) choose(row + by[1], column + by[0]);
     else if (event.key === "Enter") open();
     else return;
     event.preventDefault();

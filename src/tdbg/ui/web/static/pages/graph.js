@@ -9,6 +9,7 @@ import { Picker } from "../graph/picker.js";
 import { searchBox } from "../graph/search.js";
 import { legend } from "../graph/shapes.js";
 import { Viewport } from "../graph/viewport.js";
+import { focusOnSlash } from "../keys.js";
 
 /** @typedef {import("../graph/boxes.js").Box} Box */
 /** @typedef {import("../api.js").Params} Params */
@@ -113,13 +114,7 @@ class GraphView {
       );
     };
     this.panel.addEventListener("click", (event) => this.followLink(event));
-    /** @param {KeyboardEvent} event */
-    const onKey = (event) => {
-      if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
-      event.preventDefault();
-      search.input.select();
-    };
-    addEventListener("keydown", onKey, { signal: page.signal });
+    focusOnSlash(search.input, page.signal);
     this.draw(graph, page.params);
     this.restoreView();
   }

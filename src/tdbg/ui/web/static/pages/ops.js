@@ -1,10 +1,11 @@
 // A step's ops as readable code.
 
-import { focusOnSlash, marks, phaseChooser, searchBox, tail } from "../browse/controls.js";
+import { marks, phaseChooser, searchBox, tail } from "../browse/controls.js";
 import { filler, nothing, remoteList } from "../browse/lists.js";
 import { nodeTree, scopeName } from "../browse/tree.js";
 import { h, put } from "../dom.js";
 import { counted } from "../format.js";
+import { focusOnSlash } from "../keys.js";
 import { text } from "../parts.js";
 import { href } from "../router.js";
 
@@ -138,7 +139,7 @@ export async function show(root, page) {
       ),
       h(
         "section",
-        { class: "card pane ops-list" },
+        { class: "card pane principal ops-list" },
         h(
           "header",
           null,

@@ -1,10 +1,11 @@
 // Where the time of a step went: a timeline over a table, which its zoom narrows.
 
 import { get, url } from "../api.js";
-import { focusOnSlash, phaseChooser, searchBox, segments } from "../browse/controls.js";
+import { phaseChooser, searchBox, segments } from "../browse/controls.js";
 import { filler } from "../browse/lists.js";
-import { capital, chooser, h, put, withCode } from "../dom.js";
+import { capital, chooser, h, put, sentence } from "../dom.js";
 import { counted } from "../format.js";
+import { focusOnSlash } from "../keys.js";
 import { duration, UNITS } from "../profile/costs.js";
 import { source, table } from "../profile/tables.js";
 import { timeline } from "../profile/timeline.js";
@@ -31,7 +32,7 @@ export async function show(root, page) {
   const { average } = page.params;
   const summary = await get("profile/summary", { step: page.step, average }, signal);
   if (summary.missing) {
-    put(root, h("p", { class: "card empty" }, withCode(capital(summary.missing))));
+    put(root, h("p", { class: "card empty" }, sentence(summary.missing)));
     return;
   }
   /** @returns {Params} */

@@ -2,12 +2,12 @@
 
 import { get } from "../api.js";
 import { codeView, opCount } from "../browse/code.js";
-import { focusOnSlash, searchBox, tail } from "../browse/controls.js";
+import { searchBox, tail } from "../browse/controls.js";
 import { linePanes } from "../browse/line.js";
 import { filler, nothing, remoteList } from "../browse/lists.js";
-
 import { h, put } from "../dom.js";
 import { counted } from "../format.js";
+import { focusOnSlash } from "../keys.js";
 import { href } from "../router.js";
 
 /** @typedef {import("../browse/stack.js").Frame} Frame */
@@ -220,7 +220,7 @@ export async function show(root, page) {
         pane("source-listed", h("header", null, h("h2", null, "Files")), fileList),
         pane("source-places", h("header", null, search), places),
       ),
-      pane("source-file", codeHeading, code),
+      pane("principal source-file", codeHeading, code),
       h("div", { class: "panes-column" }, made.elements),
     ),
   );

@@ -1,9 +1,9 @@
 // One tensor: its statistics, its hits, its values in two steps, and its neighbours.
 
 import { get, url } from "../api.js";
-import { capital, h, problem, put } from "../dom.js";
+import { h, problem, put, sentence, withCode } from "../dom.js";
 import { showRelations } from "../graph/relations.js";
-import { prose } from "../parts.js";
+import { onKeys } from "../keys.js";
 import { href } from "../router.js";
 import { againstBox, tabList, toleranceSlider } from "./tensor/controls.js";
 import { Explorer } from "./tensor/explorer.js";
@@ -93,7 +93,10 @@ class TensorView {
       h("section", { class: "card tensor-values" }, bar, this.#panel),
       this.#figures,
     );
-    addEventListener("keydown", (event) => this.#onKey(event), { signal: page.signal });
+    onKeys(
+      { n: () => this.#explorer?.jump(false), p: () => this.#explorer?.jump(true) },
+      page.signal,
+    );
   }
 
   /** What names the values, in each request. */
@@ -143,12 +146,12 @@ class TensorView {
     put(this.#statistics, statistics(tab.rows));
     this.#download.disabled = !layout;
     const notes = [
-      ...tab.warnings.map((text) => h("p", { class: "notice" }, prose([text]))),
+      ...tab.warnings.map((text) => h("p", { class: "notice" }, withCode(text))),
       this.#remarks(tab),
     ];
     if (!layout?.rows || !summary) {
-      const why = layout ? "It has no elements." : capital(tab.why_no_values);
-      this.#fill(null, [...notes, h("p", { class: "empty" }, prose([why]))]);
+      const why = layout ? "It has no elements." : tab.why_no_values;
+      this.#fill(null, [...notes, h("p", { class: "empty" }, sentence(why))]);
       return;
     }
     const operands = tab.rows.map((row) => row.label.toLowerCase());
@@ -198,13 +201,5 @@ class TensorView {
     } catch (error) {
       put(this.#message, problem(error));
     }
-  }
-
-  /** @param {KeyboardEvent} event */
-  #onKey(event) {
-    const isTyping =
-      event.target instanceof Element && event.target.closest("input, select, textarea");
-    if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key === "n" || event.key === "p") this.#explorer?.jump(event.key === "p");
   }
 }

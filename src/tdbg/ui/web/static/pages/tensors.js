@@ -1,17 +1,11 @@
 // The node tree beside the list of a step's tensors.
 
-import {
-  focusOnSlash,
-  marks,
-  phaseChooser,
-  searchBox,
-  segments,
-  tail,
-} from "../browse/controls.js";
+import { marks, phaseChooser, searchBox, segments, tail } from "../browse/controls.js";
 import { filler, nothing, remoteList } from "../browse/lists.js";
 import { figures, health, nodeTree, scopeName } from "../browse/tree.js";
 import { h, put } from "../dom.js";
 import { counted, figure } from "../format.js";
+import { focusOnSlash } from "../keys.js";
 import { href } from "../router.js";
 
 /**
@@ -210,7 +204,7 @@ export async function show(root, page) {
       ),
       h(
         "section",
-        { class: "card pane tensors-list", "aria-label": "Tensor list" },
+        { class: "card pane principal tensors-list", "aria-label": "Tensor list" },
         toolbar,
         heading,
         body,

@@ -1,15 +1,15 @@
 // Watchpoints and their hits. They go through the prompt's commands, so a paused program obeys.
 
 import { command, get } from "../api.js";
-import { focusOnSlash, searchBox, stepOf } from "../browse/controls.js";
+import { searchBox, stepOf } from "../browse/controls.js";
 import { hitList, numbered, stepsInWords } from "../browse/hits.js";
 import { filler, nothing } from "../browse/lists.js";
 import { checkbox, parsePicks } from "../browse/picking.js";
 import { nodeTree } from "../browse/tree.js";
 import { watchForm } from "../browse/watch-form.js";
-import { capital, h, problem, put } from "../dom.js";
+import { capital, h, problem, put, withCode } from "../dom.js";
 import { counted } from "../format.js";
-import { prose } from "../parts.js";
+import { focusOnSlash } from "../keys.js";
 import { onState, refresh, state } from "../state.js";
 
 /** @typedef {import("../browse/hits.js").Watchpoint} Watchpoint */
@@ -180,20 +180,20 @@ export async function show(root, page) {
         counts,
       ),
       [...notes, ...(unlisted ? [beyond] : [])].map((note) =>
-        h("p", { class: "watch-note" }, prose([note])),
+        h("p", { class: "watch-note" }, withCode(note)),
       ),
     );
   }
 
   const heading = (/** @type {string} */ title, /** @type {HTMLElement} */ rest) =>
     h("header", null, h("h2", null, title), rest);
-  const pane = { class: "card pane" };
+  const principal = { class: "card pane principal" };
   const tools = h("span", { class: "toolbar pushed" }, recommend, recheck, deleteAll);
   const panes = [
-    h("section", pane, form.header, form.element),
+    h("section", principal, form.header, form.element),
     h(
       "section",
-      pane,
+      { class: "card pane" },
       heading("Its nodes", h("span", { class: "is-faint" }, "None means all")),
       h("header", null, find, clear),
       tree.element,
@@ -209,7 +209,7 @@ export async function show(root, page) {
         message,
         list,
       ),
-      h("section", { ...pane, "aria-label": "Hit list" }, hits.elements),
+      h("section", { ...principal, "aria-label": "Hit list" }, hits.elements),
     ),
   ];
   put(root, h("div", { class: "panes watch-panes" }, panes));

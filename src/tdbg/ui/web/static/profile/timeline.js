@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { filler } from "../browse/lists.js";
 import { h, put } from "../dom.js";
-import { counted } from "../format.js";
+import { counted, roundStep } from "../format.js";
 import { duration } from "./costs.js";
 
 /**
@@ -173,9 +173,7 @@ function described({ name, start, end, count, op }) {
  * @param {number} end
  */
 function axis(start, end) {
-  const rough = Math.max(end - start, 1) / 8;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const gap = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
+  const gap = roundStep(Math.max(end - start, 1) / 8);
   const [size, sign] = end >= 1e9 ? [1e9, "s"] : end >= 1e6 ? [1e6, "ms"] : [1e3, "µs"];
   const ticks = [];
   for (let time = Math.ceil(start / gap) * gap; time < end - gap / 3; time += gap) {

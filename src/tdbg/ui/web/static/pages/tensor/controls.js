@@ -1,11 +1,12 @@
 // The controls around the grid.
 
 import { chooser, h, problem, put } from "../../dom.js";
+import { arrowOf } from "../../keys.js";
 import { MOST_DIGITS, NOTATIONS, realText } from "./numbers.js";
 
 /** @typedef {import("./numbers.js").Format} Format */
 
-export const TABS = { current: "Current", previous: "Previous", compare: "Compare" };
+const TABS = { current: "Current", previous: "Previous", compare: "Compare" };
 
 /** @param {string} chosen @param {(tab: string) => void} onChoose */
 export function tabList(chosen, onChoose) {
@@ -41,8 +42,8 @@ export function tabList(chosen, onChoose) {
 
   /** @param {KeyboardEvent} event */
   function onKey(event) {
-    const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (by && !event.altKey) choose(at + by);
+    const by = arrowOf(event)?.[0];
+    if (by) choose(at + by);
   }
 
   mark();

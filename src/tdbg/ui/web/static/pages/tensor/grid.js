@@ -14,7 +14,7 @@ import { Track } from "./track.js";
  * @property {boolean} isWhole whether the elements are integers
  * @property {Format} format
  * @property {(row: number, column: number) => Promise<import("./tiles.js").Tile>} fetch
- * @property {(index: number[]) => void} onSelect
+ * @property {() => void} onSelect
  * @property {() => void} onDraw
  */
 
@@ -115,7 +115,7 @@ export class Grid {
   #choose(cell) {
     this.element.focus({ preventScroll: true });
     this.select(cell);
-    this.options.onSelect(this.matrix.indexAt(cell));
+    this.options.onSelect();
   }
 
   /** @param {KeyboardEvent} event */

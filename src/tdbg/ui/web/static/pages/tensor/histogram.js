@@ -2,6 +2,7 @@
 
 import { h } from "../../dom.js";
 import { counted } from "../../format.js";
+import { arrowOf } from "../../keys.js";
 
 /**
  * From `low` up to `high`, or only that value if they are equal.
@@ -53,8 +54,8 @@ export function histogram(bins, isBoolean, isLog) {
 
   /** @param {KeyboardEvent} event */
   function onKey(event) {
-    const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (!by || event.altKey) return;
+    const by = arrowOf(event)?.[0];
+    if (!by) return;
     event.preventDefault();
     point(at + by);
   }

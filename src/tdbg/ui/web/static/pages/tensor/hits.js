@@ -1,8 +1,7 @@
 // The panel of what watchpoints and findings say about the tensor.
 
-import { capital, h } from "../../dom.js";
+import { capital, h, withCode } from "../../dom.js";
 import { counted } from "../../format.js";
-import { prose } from "../../parts.js";
 import { href } from "../../router.js";
 import { realText } from "./numbers.js";
 
@@ -111,14 +110,14 @@ function explanation({ value, cause, advice }) {
     "article",
     null,
     h("h3", { class: "is-bad" }, `The ${value} was born here`),
-    h("p", null, prose([cause])),
+    h("p", null, withCode(cause)),
     advice.map(adviceOf),
   );
 }
 
 /** @param {string} text */
 function adviceOf(text) {
-  return h("p", { class: "tensor-advice" }, prose([text]));
+  return h("p", { class: "tensor-advice" }, withCode(text));
 }
 
 /** @param {Finding} found */
@@ -132,7 +131,7 @@ function finding({ kind, severity, step, message, advice }) {
     "article",
     null,
     h("h3", null, badge, h("span", { class: "mono" }, kind)),
-    h("p", null, `From step ${step}. `, prose([message])),
+    h("p", null, `From step ${step}. `, withCode(message)),
     adviceOf(advice),
   );
 }

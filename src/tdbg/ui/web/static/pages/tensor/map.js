@@ -2,6 +2,7 @@
 
 import { h, svg } from "../../dom.js";
 import { counted } from "../../format.js";
+import { arrowOf } from "../../keys.js";
 import { heat } from "./numbers.js";
 
 /**
@@ -71,12 +72,10 @@ export function tensorMap({ peaks, height, width, rows, columns }, scale, onPick
     pick(nearest ?? [Math.floor(y), Math.floor(x)]);
   });
   element.addEventListener("keydown", (event) => {
-    const by = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[
-      event.key
-    ];
-    if (!by || event.altKey) return;
+    const by = arrowOf(event);
+    if (!by) return;
     event.preventDefault();
-    pick([at[0] + by[0], at[1] + by[1]]);
+    pick([at[0] + by[1], at[1] + by[0]]);
   });
 
   /** @param {number[]} tile */
