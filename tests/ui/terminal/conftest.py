@@ -117,7 +117,7 @@ class Ui:
 
     async def until(self, text):
         while text not in self.text:
-            await self.pilot.pause(0.01)
+            await self.pilot.pause(0.05)
 
     async def until_left(self):
         while self.app.is_running:

@@ -16,14 +16,18 @@ from tdbg.options import Options
 from tdbg.ui.shell import Shell
 
 PROGRAM = """
-import sys, torch
+import itertools, os, sys, time, torch
 model = torch.nn.Linear(2, 1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0)
-for step in range(int(sys.argv[1])):
+for step in itertools.count():
     loss = (model(torch.ones(1, 2)) * 0 + 7).sum()
     loss.backward()
     optimizer.step()
     print(f"\\x1b[31mstep {step} [bold]loss {loss.item()}")
+    if os.path.exists(sys.argv[0] + ".finish"):
+        break
+    time.sleep(0.02)
+print("to its end")
 """
 
 
@@ -35,7 +39,7 @@ def script(tmp_path):
 
 @pytest.fixture
 def shell(script, tmp_path):
-    program, output = programs.script(str(script), [str(10**9)]), Output()
+    program, output = programs.script(str(script), []), Output()
     with launcher.prepared(program, str(tmp_path / "rec"), Options()) as (path, environment):
         listener = Listener(path, 0)
         child = Child(program.command, environment, shares_input=False, output=output)
@@ -76,7 +80,7 @@ async def test_ctrl_c_pauses_a_running_program(open_ui):
 
 @pytest.mark.parametrize("options", [[], ["--plain"]])
 def test_on_a_terminal_ctrl_c_pauses_and_leaving_lets_it_finish(on_terminal, script, options):
-    arguments = ["debug", *options, "--out", str(script.with_name("rec")), str(script), "1500"]
+    arguments = ["debug", *options, "--out", str(script.with_name("rec")), str(script)]
     terminal = on_terminal(program=f"import os; os.execv({sys.executable!r}, "
                            f"{[sys.executable, '-m', 'tdbg', *arguments]!r})")  # fmt: skip
     terminal.expect("paused before step 0")
@@ -84,6 +88,7 @@ def test_on_a_terminal_ctrl_c_pauses_and_leaving_lets_it_finish(on_terminal, scr
     terminal.expect("loss 7.0")
     terminal.send("\x03")
     terminal.expect("as you asked")
+    script.with_suffix(".py.finish").touch()
     terminal.send("exit\r")
-    terminal.expect("step 1499 [bold]loss 7.0")
+    terminal.expect("to its end")
     assert terminal.exit_code() == os.EX_OK

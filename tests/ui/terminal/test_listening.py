@@ -1,5 +1,7 @@
 """The terminal UI on a recording that `tdbg listen` is writing."""
 
+import time
+
 import pytest
 
 from tdbg.ui.shell import Shell
@@ -25,6 +27,7 @@ def test_a_prompt_reads_on_before_each_command_and_stays_at_a_chosen_step(stream
     def wait_for(steps):
         while shell.run("report").data["steps"] < steps:
             assert streamed[0].process.poll() is None
+            time.sleep(0.05)
 
     streamed[1](1, 1, 1)
     wait_for(2)

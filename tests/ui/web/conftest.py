@@ -1,19 +1,25 @@
 """A real `tdbg web`, and a real Chromium on its page."""
 
 import contextlib
-import os
+import runpy
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import tdbg
+from tdbg.ui.shell import Shell
+from tdbg.ui.web.desk import Desk
+from tdbg.ui.web.server import Listener, Server
+
 _PATIENCE_MS = 30_000
 
 
 @dataclass
-class Server:
+class Process:
     process: subprocess.Popen
     url: str
 
@@ -24,13 +30,10 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(folder, *options, settings):
+def in_process(folder, *options):
     command = [sys.executable, "-m", "tdbg", "web", folder, "--no-browser", "--port", "0", *options]
-    environment = os.environ | {"TDBG_DEBUG": "1", "TDBG_CONFIG_DIR": str(settings)}
-    process = subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment
-    )
-    server = Server(process, process.stdout.readline().strip())
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    server = Process(process, process.stdout.readline().strip())
     try:
         assert server.url.startswith("http://"), process.stderr.read()
         yield server
@@ -39,21 +42,62 @@ def serving(folder, *options, settings):
     assert "Traceback" not in errors, errors
 
 
+@contextlib.contextmanager
+def on_thread(folder):
+    """The same server, spared the seconds that importing tdbg and PyTorch takes."""
+    listener = Listener("127.0.0.1", 0, [])
+    with listener.socket, contextlib.closing(Desk(Shell(folder))) as desk:
+        server = Server(desk, listener)
+        thread = threading.Thread(target=server.run, args=([listener.socket],), daemon=True)
+        thread.start()
+        try:
+            yield listener
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(autouse=True)
+def bugs_are_not_caught(monkeypatch):
+    """The server then answers with an error that the browser logs, which fails the test."""
+    monkeypatch.setenv("TDBG_DEBUG", "1")
+
+
 @pytest.fixture
-def serve(tmp_path):
+def tdbg_web():
     """Starts `tdbg web FOLDER [options]`, until the test ends."""
     with contextlib.ExitStack() as stack:
-        yield lambda folder, *options: stack.enter_context(
-            serving(folder, *options, settings=tmp_path / "settings")
-        )
+        yield lambda folder, *options: stack.enter_context(in_process(folder, *options))
+
+
+@pytest.fixture
+def serve():
+    """Serves a folder, until the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda folder: stack.enter_context(on_thread(folder))
 
 
 @pytest.fixture(scope="module")
-def serve_for_module(tmp_path_factory):
+def serve_for_module():
     """As `serve`, for tests that change nothing in the server and so can share it."""
-    settings = tmp_path_factory.mktemp("settings")
     with contextlib.ExitStack() as stack:
-        yield lambda folder: stack.enter_context(serving(folder, settings=settings))
+        yield lambda folder: stack.enter_context(on_thread(folder))
+
+
+@pytest.fixture(scope="module")
+def record_for_module(tmp_path_factory):
+    """Records a healthy program, as train.py, in this process. The folder lies beside that."""
+
+    def record(source, **options):
+        script = tmp_path_factory.mktemp("program") / "train.py"
+        script.write_text(source)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(script.parent)
+            with tdbg.record(script.with_name("rec"), **options):
+                runpy.run_path(str(script))
+        return script.with_name("rec")
+
+    return record
 
 
 @pytest.fixture(scope="module")
@@ -80,12 +124,12 @@ def console_errors():
 
 
 @pytest.fixture
-def visit(browser, serve, console_errors):
+def visit(browser, serve, tdbg_web, console_errors):
     """Opens a server's page at a hash such as "#/graph", and waits until it is shown.
 
-    It depends on `serve`, so that the page is closed before its server.
+    It depends on the servers' fixtures, so that the page is closed before them.
     """
-    context = browser.new_context(viewport={"width": 1280, "height": 720})
+    context = browser.new_context(viewport={"width": 1280, "height": 720}, reduced_motion="reduce")
     context.set_default_timeout(_PATIENCE_MS)
 
     def note(message):

@@ -153,9 +153,9 @@ def test_a_long_list_draws_what_is_in_sight_and_back_returns_to_the_row(visit, s
     expect(last).to_be_in_viewport()
 
 
-@pytest.mark.parametrize(
-    ("place", "message"),
-    [
+def test_bad_input_gets_a_message_in_place(visit, server):
+    page = visit(server, "#/diff")
+    for place, message in [
         ("tensors?filter=maxx>1", "no tensor filter or field maxx"),
         ("tensors?filter=open('f')", "filter can call only"),
         ("tensors?scope=secnd", "no module 'secnd'. Did you mean second"),
@@ -169,10 +169,9 @@ def test_a_long_list_draws_what_is_in_sight_and_back_returns_to_the_row(visit, s
         ("source?file=/etc/passwd", "no source file '/etc/passwd'"),
         ("source?file=<i>train.py&line=99", "no line 99: it has 24"),
         ("source?file=<i>train.py&line=10&node=none", "no node 'none'"),
-    ],
-)
-def test_bad_input_gets_a_message_in_place(visit, server, place, message):
-    expect(visit(server, f"#/{place}").get_by_role("alert").last).to_contain_text(message)
+    ]:
+        page.goto(f"{server.url}#/{place}")
+        expect(page.get_by_role("alert").last).to_contain_text(message)
 
 
 def test_source_opens_at_the_origin_with_its_stack(visit, demo_server):

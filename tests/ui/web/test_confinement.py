@@ -4,6 +4,7 @@ Paths and code go into each parameter of each route, and each argument of each c
 processes note each use of a file whose name has "canary" in it, which is all that the code does.
 """
 
+import functools
 import http.client
 import inspect
 import json
@@ -13,7 +14,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -37,12 +37,14 @@ sys.addaudithook(note)
 os.stat, os.lstat = noting(os.stat), noting(os.lstat)
 """
 PROGRAM = """
-import spy, os, torch
+import os, time, torch
+import spy
 model = torch.nn.Sequential()
 model.add_module("head", torch.nn.Linear(3, 2))
 try:
     while True:
         model(torch.ones(4, 3)).sum().backward()
+        time.sleep(0.02)
 finally:
     os.path.exists("canary.end")
 """
@@ -58,7 +60,8 @@ PATIENCE = 120  # seconds; only a failing test waits that long
 
 class Client:
     def __init__(self, url):
-        self._host, self.token = urlsplit(url).netloc, url.rpartition("token=")[2]
+        self.connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=PATIENCE)
+        self.token, self._used = url.rpartition("token=")[2], 0.0
 
     def ask(self, name, fields=()):
         """An answer that is neither a result nor a refusal fails the test."""
@@ -69,13 +72,12 @@ class Client:
         return json.loads(content) if content.startswith(b'{"') else {}
 
     def request(self, method, path, body=None):
-        connection = http.client.HTTPConnection(self._host, timeout=PATIENCE)
-        try:
-            connection.request(method, path, body)
-            response = connection.getresponse()
-            return response.status, response.read()
-        finally:
-            connection.close()
+        if time.monotonic() - self._used > 1:  # The server closes one that is idle for long.
+            self.connection.close()
+        self._used = time.monotonic()
+        self.connection.request(method, path, body)
+        response = self.connection.getresponse()
+        return response.status, response.read()
 
     def command(self, line):
         return self.ask("command", {"line": line, "with_data": True})
@@ -111,6 +113,7 @@ def client(folder):
         yield client
     finally:
         client.ask("live/terminate")
+        client.connection.close()
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=PATIENCE)
     assert "Traceback" not in (folder / "errors").read_text()
@@ -139,23 +142,35 @@ def lines(text):
     yield from (f"eval `{text}`", f"lt >>{words.quote(text)}")
 
 
-def parameters(route):
-    """Those that its module reads, which takes in any that is added later."""
-    source = Path(inspect.getfile(route.handler)).read_text()
-    return sorted({*re.findall(r'query(?:\.\w+\(|, )"(\w+)"', source), "step"})
+@functools.cache
+def parameters(function):
+    """Those that it reads, itself or through others, which takes in any that is added later."""
+    found = {
+        "step",
+        *re.findall(r'query(?:\.\w+\(|, )"(\w+)"', source := inspect.getsource(function)),
+    }
+    for name in set(re.findall(r"\b(_\w+)\(", source)) - {function.__name__}:
+        if inspect.isfunction(helper := function.__globals__.get(name)):
+            found |= parameters(helper)
+    return found
 
 
-def try_everything(client, folder):
+def try_everything(client, folder, *, is_live):
+    def attempt(name, fields):
+        answer = client.ask(name, fields)
+        assert "secret" not in str(answer)
+        if is_live and routes.all_routes()[name].method == "POST" and "error" not in answer:
+            client.settle()  # It may have let the program run.
+
     for text in texts(folder):
         for line in lines(text):
-            assert "secret" not in str(client.command(line))
-            client.settle()
-        client.ask("output", {"line": f"eval {text}"})
-        client.ask("output", {"line": f"lt > {words.quote(text)}"})
+            attempt("command", {"line": line, "with_data": True})
+        attempt("output", {"line": f"eval {text}"})
+        attempt("output", {"line": f"lt > {words.quote(text)}"})
         for name, route in routes.all_routes().items():
-            for key in parameters(route) if name.removeprefix("live/") not in PARTING else ():
-                assert "secret" not in str(client.ask(name, USUAL | {key: text}))
-                client.settle()
+            if name.removeprefix("live/") not in PARTING:
+                for key in sorted(parameters(route.handler)):
+                    attempt(name, USUAL | {key: text})
     for start in ("watch ", "break ", "ps ", "lt > ", f"pt {TENSOR} -w "):
         assert client.ask("complete", {"line": f"{start}{folder}/can"})["candidates"] == []
 
@@ -168,7 +183,7 @@ def test_a_request_runs_no_python_and_touches_no_file_that_it_names(client, fold
     client.settle()
     client.command("run -t 2")
     assert client.settle() == "paused"
-    try_everything(client, folder)
+    try_everything(client, folder, is_live=True)
 
     # What was taken as a name or a pattern has reached the program, and does nothing there.
     assert "canary" in str(client.command("break")["data"])
@@ -181,7 +196,7 @@ def test_a_request_runs_no_python_and_touches_no_file_that_it_names(client, fold
     assert noted(folder) == ["os.stat canary.end"]
 
     # A recording has another stepper, and checks watchpoints itself.
-    try_everything(client, folder)
+    try_everything(client, folder, is_live=False)
     for path in ("../" * 20 + f"{folder}/canary.py", f"{folder}/canary.py", "..%2F..%2Fcanary.py"):
         assert client.request("GET", f"/static/{client.token}/{path}")[0] == 404
     assert noted(folder) == ["os.stat canary.end"]

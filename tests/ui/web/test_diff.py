@@ -16,9 +16,9 @@ SOURCE = """
 """
 
 
-def test_both_lines_the_plot_and_a_tolerance(record_script, serve, visit):
+def test_both_lines_the_plot_and_a_tolerance(record_script, tdbg_web, visit):
     a, b = record_script(SOURCE), record_script(SOURCE.replace("False", "True"))
-    page = visit(serve(b.folder, "--against", a.folder), "#/diff")
+    page = visit(tdbg_web(b.folder, "--against", a.folder), "#/diff")
     expect(page.locator(".headline")).to_contain_text("a dtype differs")
     left, right = (each.bounding_box() for each in page.locator(".diff-sides .excerpt").all())
     assert left["y"] == right["y"] and left["x"] < right["x"]

@@ -91,6 +91,35 @@ def test_keys_change_the_page_and_the_step(visit, demo_server):
     expect(page.locator(".output")).to_contain_text("whatif")
     page.keyboard.press(":")
     expect(page.get_by_role("combobox", name="Command")).to_be_focused()
+    page.keyboard.press("Escape")
+    page.keyboard.press("End")
+    expect(page.locator(".output").get_by_role("link", name="version")).to_be_in_viewport()
+    page.keyboard.press("Control+Alt+]")  # AltGr, which many keyboards need for it
+    expect(step).to_have_value("4")
+    page.keyboard.press("1")
+    expect(page.locator(".page[data-page=overview]")).to_be_focused()
+
+
+def test_each_page_shows_what_it_is_about_in_a_narrow_window(visit, demo_server):
+    page = visit(demo_server, "#/watchpoints")
+    whole = page.get_by_role("button", name="Whole step")
+    assert whole.evaluate("name => name.scrollWidth - name.clientWidth") == 0
+    page.set_viewport_size({"width": 800, "height": 720})
+    assert page.get_by_role("banner").bounding_box()["height"] < 90
+    for name, subject in {
+        "tensors": ".row.tensors-row",
+        "source": ".source-line[aria-current]",
+        "ops": ".ops-row.marked",
+        "profile": "[data-column=line]",
+    }.items():
+        page.goto(f"{demo_server.url}#/{name}")
+        expect(page.locator(subject).first).to_be_in_viewport(ratio=0.3)
+
+
+def test_a_plot_keeps_to_its_axis(visit, demo_server):
+    marks = visit(demo_server, "#/command?line=trend loss").locator(".lines .is-bad", has_text="!")
+    lefts = marks.evaluate_all("all => all.map(mark => mark.getBoundingClientRect().left)")
+    assert len(lefts) > 5 and max(lefts) - min(lefts) < 3
 
 
 def test_the_theme_follows_the_system_until_one_is_chosen(visit, demo_server):
@@ -102,17 +131,16 @@ def test_the_theme_follows_the_system_until_one_is_chosen(visit, demo_server):
     expect(page.locator("body")).to_have_css("background-color", "rgb(244, 245, 248)")
 
 
-@pytest.mark.parametrize(
-    ("place", "words"),
-    [
+def test_a_bad_url_gets_a_message_in_place(visit, demo_server):
+    page = visit(demo_server, "#/diff")
+    for place, words in [
         ("#/nowhere", "no page called nowhere"),
         ("#/constructor", "no page called constructor"),
         ("#/ops?step=ten", "is no step"),
         ("#/ops?step=999", "999"),
-    ],
-)
-def test_a_bad_url_gets_a_message_in_place(visit, demo_server, place, words):
-    expect(visit(demo_server, place).locator("main .problem").first).to_contain_text(words)
+    ]:
+        page.goto(demo_server.url + place)
+        expect(page.locator("main .problem").first).to_contain_text(words)
 
 
 def test_a_command_has_a_url_and_its_names_are_links(visit, demo_server):
@@ -157,7 +185,9 @@ def test_a_long_output_is_searched_and_fetched_as_it_scrolls(visit, demo_server)
 
 
 def test_a_link_does_not_run_a_command_that_changes_something(visit, serve, demo_recording):
-    page = visit(serve(demo_recording), "#/command?line=goto%203")
+    page = visit(server := serve(demo_recording), "#/command?line=lp")
+    expect(page.locator(".output")).to_contain_text("standardize/div_1")
+    page.goto(f"{server.url}#/command?line=goto%203")
     expect(page.locator(".output")).to_contain_text("a link does not run it")
     page.get_by_role("link", name="Run it").click()
     expect(page.get_by_role("banner").get_by_label("Step", exact=True)).to_have_value("3")
@@ -180,7 +210,10 @@ def test_a_lost_server_is_shown_and_found_again(visit, demo_server, console_erro
         expect(page.locator(".lost")).to_contain_text("The server is lost")
         run(page, "steps")
         expect(page.locator("footer .problem")).to_contain_text("cannot be reached")
+        page.get_by_role("link", name="Ops", exact=True).click()  # Its code is yet to be fetched.
+        expect(page.locator("main .problem")).to_contain_text("cannot be reached")
         is_down.clear()
+        expect(page.locator(".ops-row.marked")).to_be_visible()
         expect(page.locator(".lost")).to_be_hidden()
         run(page, "steps")
         expect(page.locator(".output h2")).to_have_text("steps")

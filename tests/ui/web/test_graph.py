@@ -1,18 +1,10 @@
-"""The graph of a step and the relation graph of a tensor, control by control."""
+"""The graph of a step, control by control."""
 
 import re
-import subprocess
-import sys
 from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
-from packaging.requirements import Requirement
 from playwright.sync_api import expect
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 MARKUP = "<img src=x onerror=alert(1)>"
 PROGRAM = f"""
@@ -47,19 +39,9 @@ ORIGIN = "standardize/div_1"
 
 
 @pytest.fixture(scope="module")
-def recording(tmp_path_factory):
+def server(serve_for_module, record_for_module):
     """A healthy run, in which a watchpoint hits add_1:0 alone."""
-    folder = tmp_path_factory.mktemp("graph")
-    (folder / "train.py").write_text(PROGRAM)
-    options = ["--out", "run", "--watch", "tensor_too_large max_gt=900"]
-    command = [sys.executable, "-m", "tdbg", "run", *options, "train.py"]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return folder / "run"
-
-
-@pytest.fixture(scope="module")
-def server(serve_for_module, recording):
-    return serve_for_module(recording)
+    return serve_for_module(record_for_module(PROGRAM, watch=["tensor_too_large max_gt=900"]))
 
 
 def box(page, name):
@@ -220,19 +202,17 @@ def test_a_node_shows_its_tensors_and_lights_its_edges(visit, server):
     expect_selection(page, "blocks.0/sin_1")
 
 
-@pytest.mark.parametrize(
-    ("place", "link", "target", "text"),
-    [
+def test_the_details_lead_to_other_pages(visit, server):
+    page = visit(server, "#/diff")
+    for place, link, target, text in [
         ("node=blocks.0/sin_1", "blocks.0/sin_1:0", "tensor", "float32"),
         ("node=blocks.0/sin_1", "Compare blocks.0/sin_1:0", "tensor", "Difference"),
         ("node=blocks.0/sin_1", "train.py:11", "source", "self.fc(x).sin()"),
         ("group=forward/blocks.1", "Its ops as text", "ops", "blocks.1/sin_1"),
-    ],
-)
-def test_the_details_lead_to_other_pages(visit, server, place, link, target, text):
-    page = visit(server, f"#/graph?{place}")
-    details(page).get_by_role("link", name=link, exact=True).click()
-    expect(page.locator(f'.page[data-page="{target}"]')).to_contain_text(text)
+    ]:
+        page.goto(f"{server.url}#/graph?{place}")
+        details(page).get_by_role("link", name=link, exact=True).click()
+        expect(page.locator(f'.page[data-page="{target}"]')).to_contain_text(text)
 
 
 def test_a_hit_shows_on_its_node_and_on_what_folds_it(visit, server):
@@ -354,99 +334,16 @@ def test_a_name_stays_text(visit, server):
     expect_selection(page, f"{MARKUP}/sin_1")
     expect(page.locator(".graph .scene")).to_contain_text(MARKUP)
     details(page).get_by_role("link", name=f"{MARKUP}/sin_1:0", exact=True).click()
-    expect(related(page, f"op {MARKUP}/sin_1")).to_be_attached()
+    expect(page.get_by_role("option", name=f"op {MARKUP}/sin_1", exact=True)).to_be_attached()
     expect(page.locator("main img")).to_have_count(0)
 
 
 def test_without_the_layout_library_the_boxes_are_stacked(
-    visit, serve, demo_recording, tmp_path, monkeypatch
+    visit, tdbg_web, demo_recording, tmp_path, monkeypatch
 ):
     (tmp_path / "graphlay.py").write_text("raise ModuleNotFoundError('graphlay')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-    page = visit(serve(demo_recording), "#/graph")
+    page = visit(tdbg_web(demo_recording), "#/graph")
     expect(page.get_by_text("the layout library graphlay is not installed")).to_be_visible()
     box(page, ORIGIN).click()
     expect_selection(page, ORIGIN)
-
-
-@pytest.mark.parametrize(
-    ("system", "machine", "python", "has_wheel"),
-    [
-        ("linux", "x86_64", "CPython", True),
-        ("darwin", "arm64", "CPython", True),
-        ("linux", "ppc64le", "CPython", False),
-        ("win32", "ARM64", "CPython", False),
-        ("linux", "x86_64", "PyPy", False),
-    ],
-)
-def test_the_layout_library_is_required_only_where_it_has_a_wheel(
-    pytestconfig, system, machine, python, has_wheel
-):
-    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
-    (marker,) = [
-        r.marker for r in map(Requirement, project["dependencies"]) if r.name == "graphlay"
-    ]
-    platform = {"sys_platform": system, "platform_machine": machine}
-    assert marker.evaluate(platform | {"platform_python_implementation": python}) == has_wheel
-
-
-def related(page, label):
-    return page.get_by_label("Relation graph").get_by_role("option", name=label, exact=True)
-
-
-def test_the_relation_graph_has_producers_above_and_consumers_below(visit, demo_server):
-    page = visit(demo_server, f"#/tensor?name={ORIGIN}:0")
-    rows = ["standardize/sub_1", "standardize/std_1", ORIGIN, "filters/convolution_1"]
-    tops = [related(page, f"op {name}").bounding_box()["y"] for name in rows]
-    assert tops[0] == pytest.approx(tops[1]) and tops[1] < tops[2] < tops[3]
-    expect(selected(page)).to_have_attribute("aria-label", f"tensor {ORIGIN}:0, NaN")
-    expect(related(page, f"op {ORIGIN}").locator(".pill")).to_have_text("origin")
-    expect(page.locator(".edge.harm")).to_have_count(1)
-    expect(details(page)).to_contain_text("NaN in 416 of 1,536")
-    expect(page.locator(".graph-legend")).to_contain_text("this tensor")
-
-
-def test_a_click_shows_details_and_a_double_click_moves_there(visit, demo_server):
-    page = visit(demo_server, f"#/tensor?name={ORIGIN}:0&tab=previous")
-    related(page, f"op {ORIGIN}").click()
-    expect(details(page)).to_contain_text("return centered / spread")
-    expect(page.locator(".edge.lit")).to_have_count(4)
-    spread = related(page, "tensor standardize/std_1:0")
-    spread.click()
-    expect(details(page)).to_contain_text("zero13")
-    expect(page.locator(".edge.lit")).to_have_count(1)
-    assert parameters(page)["name"] == f"{ORIGIN}:0"
-    page.reload()
-    expect(spread).to_have_attribute("aria-selected", "true")
-
-    spread.dblclick()
-    expect(page.locator(".shape.viewed")).to_have_attribute("aria-label", re.compile("std_1:0"))
-    assert parameters(page)["name"] == "standardize/std_1:0"
-    expect(page.get_by_role("tab", name="Current")).to_have_attribute("aria-selected", "true")
-    page.go_back()
-    expect(page.locator(".shape.viewed")).to_have_attribute("aria-label", re.compile("div_1:0"))
-    details(page).get_by_role("link", name="Show in the graph").click()
-    expect_selection(page, "standardize/std_1")
-
-
-def test_the_keyboard_walks_upstream_hop_by_hop(visit, server):
-    page = visit(server, "#/tensor?name=cos_9:0")
-    canvas(page).focus()
-    for number in (8, 7):
-        for key in ("ArrowUp", "ArrowUp", "Enter"):
-            page.keyboard.press(key)
-        viewed = page.locator(".shape.viewed")
-        expect(viewed).to_have_attribute("aria-label", f"tensor cos_{number}:0")
-        expect(canvas(page)).to_be_focused()
-        expect(viewed).to_be_in_viewport()
-
-
-def test_slots_have_numbers_and_badges_and_an_edge_counts_its_tensors(visit, server):
-    page = visit(server, "#/tensor?name=mul_1:0")
-    expect(related(page, "tensor split_1:1").locator("text")).to_have_text("slot 1")
-    expect(page.locator(".edge text")).to_have_text([re.compile("^2")])
-    related(page, "tensor add_1:0, TL").click()
-    expect(details(page)).to_contain_text("Watch 1: tensor_too_large max_gt=900")
-    details(page).get_by_role("link", name="add_1:0").click()
-    expect(page.get_by_label("Relation graph")).to_contain_text("and 98 more")
-    expect(page.locator(".graph .shape.op")).to_have_count(1 + 1 + 12)

@@ -52,8 +52,7 @@ def start(tmp_path):
     def start_tdbg(*arguments):
         command = [sys.executable, "-m", "tdbg", *arguments, "--out", "rec", "<i>train.py"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        environment = os.environ | {"TDBG_DEBUG": "1"}
-        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes))
+        started.append(subprocess.Popen(command, cwd=tmp_path, **pipes))
         return started[-1]
 
     yield start_tdbg
@@ -76,11 +75,11 @@ def debug(start, visit):
 
 
 @pytest.fixture
-def follow(start, serve, visit, tmp_path):
+def follow(start, tdbg_web, visit, tmp_path):
     def open_page():
         process = start("run")
         until((tmp_path / "rec" / "recording.json").exists)
-        server = serve(tmp_path / "rec")
+        server = tdbg_web(tmp_path / "rec")
         bar = Bar(visit(server))
         expect(bar.state).to_have_text("Running", timeout=PATIENCE * 1000)
         return process, server, bar
@@ -234,9 +233,10 @@ def test_a_recording_is_followed_until_harm_ends_it(follow, tmp_path):
     expect(bar.button("Detach")).to_be_disabled()
 
     bar.page.get_by_role("navigation", name="Pages").get_by_role("link", name="Tensors").click()
-    rows = bar.page.locator("main .page:not(.coming) .rows").last
+    rows = bar.page.locator("main .page:not(.coming) .tensors-list .rows")
     expect(rows).to_contain_text("randn_1:0")
-    rows.evaluate("rows => { rows.scrollTop = 100; rows.dataset.old = true }")
+    # `evaluate` finds its element in a call of its own, after which the page may be made anew.
+    rows.evaluate_all("([rows]) => { rows.scrollTop = 100; rows.dataset.old = true }")
     expect(rows).not_to_have_attribute("data-old", "true")
     expect(rows).to_have_js_property("scrollTop", 100)
 
@@ -343,11 +343,6 @@ def test_a_later_process_with_the_same_id_is_not_the_program(demo_recording, tmp
     assert writers.look(recording).is_over
     with pytest.raises(UsageError, match="has ended"):
         Attached(recording, 0)
-
-
-def test_a_finished_recording_has_no_bar(demo_server, visit):
-    bar = Bar(visit(demo_server))
-    expect(bar.root).to_be_hidden()
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,21 @@
 """The first page, and the report in one file."""
 
+import os
 import re
-import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from tdbg.cli.main import main
+
 SILENT = Path(__file__).parents[2] / "programs" / "silent"
 MARKUP = """
     import torch
     from torch import nn
 
-    name = "<img src=x onerror=alert(1)>"
+    name = "<img src=x onerror=alert(1)>" + chr(27) + chr(0x202E)
     model = nn.ModuleDict({name: nn.Linear(2, 2)})
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     for step in range(3):
@@ -44,8 +45,7 @@ def card(page, name):
 
 
 def write_report(folder, path):
-    command = [sys.executable, "-m", "tdbg", "report", folder, "--html", path]
-    return subprocess.run(command, capture_output=True, text=True)
+    return main(["report", str(folder), "--html", str(path)])
 
 
 def test_it_starts_from_the_verdict(visit, demo_server):
@@ -56,8 +56,14 @@ def test_it_starts_from_the_verdict(visit, demo_server):
     )
     expect(verdict.locator("mark").first).to_have_text("centered / spread")
     expect(verdict).to_contain_text("0 / 0 is NaN")
+    expect(verdict.locator(".verdict-top p")).to_contain_text(
+        re.compile("^demo_model.py · 11 steps")
+    )
     clipped = verdict.locator(".scrolls:has(table)")
     assert clipped.evaluate_all("all => all.map(e => e.scrollWidth - e.clientWidth)") == [0]
+    # One process, which has ended.
+    for absent in (card(page, "Program"), card(page, "Ranks by step"), page.get_by_label("Rank")):
+        expect(absent).to_be_hidden()
 
 
 def test_the_path_leads_to_tensors_the_source_and_the_graph(visit, demo_server):
@@ -130,18 +136,22 @@ def test_a_run_with_no_ops_has_every_page(visit, serve, record_script):
 
 
 def test_names_and_source_stay_text(visit, serve, record_script, tmp_path):
-    run = record_script(MARKUP)
-    assert write_report(run.folder, tmp_path / "report.html").returncode == 0
-    for place in (serve(run.folder), (tmp_path / "report.html").as_uri()):
+    script = tmp_path / os.fsdecode(b"caf\xe9 \xc3\xa9.py")  # The first accent is not UTF-8.
+    script.write_text(textwrap.dedent(MARKUP))
+    run = record_script(script)
+    assert write_report(run.folder, tmp_path / "report.html") == 0
+    for place in ((tmp_path / "report.html").as_uri(), serve(run.folder)):
         page = visit(place)
         expect(card(page, "Verdict")).to_contain_text("</script><img src=x onerror=alert(2)>")
-        expect(card(page, "Layers by step")).to_contain_text("<img src=x onerror=alert(1)>")
+        expect(card(page, "Layers by step")).to_contain_text(r"onerror=alert(1)>\x1b\u202e")
         expect(page.locator("img")).to_have_count(0)
+    card(page, "From origin to harm").get_by_role("link", name="é.py:").first.click()
+    expect(page.locator(".source-line[aria-current]")).to_contain_text("</script><img")
 
 
 def test_the_report_in_one_file_needs_nothing_else(visit, demo_recording, tmp_path):
     path = tmp_path / "report.html"
-    assert write_report(demo_recording, path).returncode == 0
+    assert write_report(demo_recording, path) == 0
     page, requests = visit(path.as_uri()), []
     page.on("request", lambda request: requests.append(request.url))
     page.reload()
@@ -158,10 +168,9 @@ def test_the_report_in_one_file_needs_nothing_else(visit, demo_recording, tmp_pa
     )
 
 
-def test_a_report_that_cannot_be_written_says_why(demo_recording, tmp_path):
-    done = write_report(demo_recording, tmp_path / "missing" / "report.html")
-    assert (done.returncode, "missing" in done.stderr) == (2, True)
-    assert "Traceback" not in done.stderr
+def test_a_report_that_cannot_be_written_says_why(demo_recording, tmp_path, capfd):
+    assert write_report(demo_recording, tmp_path / "missing" / "report.html") == 2
+    assert "missing" in capfd.readouterr().err
 
 
 def test_code_and_names_are_shown_whole(visit, serve, record_script, tmp_path):

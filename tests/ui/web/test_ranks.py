@@ -81,19 +81,13 @@ def test_the_overview_names_ranks_and_leads_to_the_origins(visit, server):
     expect(page.locator("main")).to_contain_text("ank 5 is missing")
 
 
-def test_a_single_process_has_no_ranks_on_its_page(visit, demo_server):
-    page = visit(demo_server)
-    expect(chooser(page, "Rank")).to_be_hidden()
-    expect(page.get_by_role("region", name="Ranks by step")).to_have_count(0)
-
-
 def test_the_report_in_one_file_has_the_ranks(visit, harmed_job, tmp_path):
     assert main(["report", str(harmed_job), "--html", str(tmp_path / "job.html")]) == 0
     card = visit((tmp_path / "job.html").as_uri()).get_by_role("region", name="Ranks by step")
     expect(card).to_contain_text("stopped after step 2")
 
 
-def test_a_running_job_is_followed_and_the_rank_that_is_shown_is_paused(visit, serve, tmp_path):
+def test_a_running_job_is_followed_and_the_rank_that_is_shown_is_paused(visit, tdbg_web, tmp_path):
     (tmp_path / "train.py").write_text(_RUNNING)
     command = [sys.executable, "-m", "tdbg", "run", "--out", "job", "train.py"]
     ranks = [
@@ -107,7 +101,7 @@ def test_a_running_job_is_followed_and_the_rank_that_is_shown_is_paused(visit, s
         ):
             assert time.monotonic() < deadline
             time.sleep(0.1)
-        page = visit(serve(tmp_path / "job", "--rank", "1"), "#/ranks")
+        page = visit(tdbg_web(tmp_path / "job", "--rank", "1"), "#/ranks")
         expect(chooser(page, "Rank")).to_have_value("1")
         axis = page.locator(".ranks-axis")
         expect(axis).not_to_have_text(axis.text_content())

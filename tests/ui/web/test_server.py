@@ -35,8 +35,8 @@ def refusal_of(folder, *options):
     return done.stderr
 
 
-def test_it_listens_on_loopback_and_ends_well_when_told_to(serve, demo_recording):
-    server = serve(demo_recording)
+def test_it_listens_on_loopback_and_ends_well_when_told_to(tdbg_web, demo_recording):
+    server = tdbg_web(demo_recording)
     assert urlsplit(server.url).hostname == "127.0.0.1"
     assert json.loads(ask(server, "/api/state").text)["status"] == "nonfinite"
     assert "other machines" not in server.stop()
@@ -70,8 +70,8 @@ def test_a_tunnel_may_have_another_port(demo_server):
     assert ask(demo_server, "/api/state", **headers).status == 200
 
 
-def test_a_name_can_be_allowed(serve, demo_recording):
-    server = serve(demo_recording, "--allow-host", "Lab.example")
+def test_a_name_can_be_allowed(tdbg_web, demo_recording):
+    server = tdbg_web(demo_recording, "--allow-host", "Lab.example")
     assert ask(server, "/api/state", Host="lab.example:443").status == 200
     assert ask(server, "/api/state", Origin="https://lab.example").status == 200
     assert ask(server, "/api/state", Host="other.example").status == 403

@@ -53,13 +53,8 @@ WATCHES = [
 
 
 @pytest.fixture(scope="module")
-def recording(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tensors")
-    (folder / "program.py").write_text(PROGRAM)
-    options = [word for watch in WATCHES for word in ("--watch", watch)]
-    command = [sys.executable, "-m", "tdbg", "run", "--out", "recording", *options, "program.py"]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return folder / "recording"
+def recording(record_for_module):
+    return record_for_module(PROGRAM, watch=WATCHES)
 
 
 @pytest.fixture(scope="module")
@@ -471,7 +466,7 @@ def test_an_injection_shows_and_compares_with_the_recording(visit, serve, record
 
 def test_the_view_follows_a_paused_program(visit, recording, tmp_path):
     command = [sys.executable, "-m", "tdbg", "debug", "--web", "--no-browser", "--port", "0"]
-    command += ["--out", tmp_path / "live", recording.parent / "program.py"]
+    command += ["--out", tmp_path / "live", recording.parent / "train.py"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             shown = View(visit(process.stdout.readline().strip()))
@@ -493,7 +488,7 @@ def test_the_view_follows_a_paused_program(visit, recording, tmp_path):
 def test_the_heading_leads_to_the_other_pages(view):
     shown = view("mul_1:0", step=2)
     for link, name, text in [
-        ("program.py:", "source", "model(torch.ones(2))"),
+        ("train.py:", "source", "model(torch.ones(2))"),
         ("Trend over steps", "command", "mul_1:0"),
         ("Why", "command", "mul_1:0"),
         ("In the graph", "graph", "mul_1"),

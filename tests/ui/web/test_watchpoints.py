@@ -1,6 +1,5 @@
 """The page of watchpoints, on a recording and on a paused program."""
 
-import os
 import re
 import subprocess
 import sys
@@ -50,17 +49,8 @@ class Watching:
 
 
 @pytest.fixture(scope="module")
-def script(tmp_path_factory):
-    path = tmp_path_factory.mktemp("watchpoints") / "train.py"
-    path.write_text(PROGRAM)
-    return path
-
-
-@pytest.fixture(scope="module")
-def recording(script):
-    command = [*TDBG, "run", "--out", "rec", script]
-    subprocess.run(command, cwd=script.parent, check=True, capture_output=True)
-    return script.parent / "rec"
+def recording(record_for_module):
+    return record_for_module(PROGRAM)
 
 
 @pytest.fixture
@@ -235,13 +225,13 @@ def test_the_recommended_set_is_added_rechecked_and_deleted(watching):
 
 
 @pytest.fixture
-def paused(script, tmp_path):
+def paused(recording, tmp_path):
     """The URL of a program that is paused before its first step."""
+    script = recording.with_name("train.py")
     command = [*TDBG, "debug", "--web", "--no-browser", "--port", "0", "--out", "rec", script]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    environment = os.environ | {"TDBG_DEBUG": "1"}
     (tmp_path / "hold").touch()
-    process = subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes)
+    process = subprocess.Popen(command, cwd=tmp_path, **pipes)
     yield process.stdout.readline().strip()
     (tmp_path / "hold").unlink()
     process.terminate()

@@ -1,6 +1,5 @@
-"""A step's groups, wires and layout: in small cases, and in seeded random steps."""
+"""A step's groups and wires: in small cases, and in seeded random steps."""
 
-import itertools
 import random
 
 import pytest
@@ -13,7 +12,6 @@ from tdbg.model.graph import Block, Node, Step, Tensor
 from tdbg.model.layout import Layout
 from tdbg.model.op import Kind, Site, Stage, Trait
 from tdbg.model.summary import Summary, row_of_number
-from tdbg.ui.web.graph import geometry, layout, stacking
 
 SEEDS = range(25)
 # Some begin like others, and some hold the marks that keys are made with.
@@ -253,49 +251,3 @@ def test_a_group_knows_what_it_takes_and_gives_and_which_nodes_are_not_finite(se
         uses = [(tensor, node) for node in tree.nodes for tensor in node.inputs]
         assert set(taken) == {t for t, n in uses if n in inside and t.node not in inside}
         assert set(given) == {t for t, n in uses if n not in inside and t.node in inside}
-
-
-def grown(rectangle, by):
-    x, y, width, height = rectangle
-    return x - by, y - by, x + width + by, y + height + by
-
-
-def holds(outer, inner):
-    (left, top, right, bottom), (x, y, far_x, far_y) = outer, inner
-    return left <= x and top <= y and far_x <= right and far_y <= bottom
-
-
-def overlap(one, other):
-    return one[0] < other[2] and other[0] < one[2] and one[1] < other[3] and other[1] < one[3]
-
-
-@pytest.mark.parametrize("lay_out", [layout.lay_out, stacking.stack], ids=["library", "stacked"])
-@pytest.mark.parametrize("seed", SEEDS)
-def test_boxes_nest_and_edges_join_them_without_passing_through_others(seed, lay_out):
-    unfolding, rng = random_unfolding(seed), random.Random(seed)
-    tree = unfolding.tree
-    items = list(unfolding.shown([max(tree.phases, key=lambda phase: phase.stop - phase.start)]))
-    parents = [None, *(items.index(tree.holder(item)) for item in items[1:])]
-    boxes = tuple(geometry.Box(rng.randrange(60, 300, 2), 26, parent) for parent in parents)
-    ends = [at for at in range(len(items)) if at not in parents]
-    pairs = {(end, rng.choice(ends[at + 1 : at + 5])) for at, end in enumerate(ends[:-1])}
-    edges = tuple(geometry.Edge(*pair, 1) for pair in sorted(pairs))
-
-    placed, routes = lay_out(boxes, edges)
-
-    assert placed[0][:2] == (0, 0)
-    for box, rectangle in zip(boxes[1:], placed[1:], strict=True):
-        assert rectangle.width >= box.width and rectangle.height >= box.height
-        assert holds(grown(placed[box.parent], -1), grown(rectangle, 0))
-        assert rectangle.y >= placed[box.parent].y + geometry.HEADER + geometry.PADDING - 1
-    assert {placed[end].height for end in ends} == {26}
-    for one, other in itertools.combinations(range(len(boxes)), 2):
-        if parents[one] == parents[other]:
-            assert not overlap(grown(placed[one], 0), grown(placed[other], 0))
-    insides = [grown(placed[end], -1) for end in ends]
-    for edge, route in zip(edges, routes, strict=True):
-        assert holds(grown(placed[edge.source], 1), route[0] * 2)
-        assert holds(grown(placed[edge.target], 1), route[-1] * 2)
-        for (x, y), (to_x, to_y) in itertools.pairwise(route):
-            line = min(x, to_x), min(y, to_y), max(x, to_x), max(y, to_y)
-            assert not any(overlap(line, inside) for inside in insides)
