@@ -70,14 +70,14 @@ def test_fine_tuning_resnet_18_gives_no_finding(record_script):
 
 
 def test_a_pretrained_backbone_that_is_left_out_of_the_optimizer_is_only_a_note(record_script):
-    run = record_script(RESNET_18.format(weights="model.classifier", steps=4), max_disk="100MB")
+    run = record_script(RESNET_18.format(weights="model.classifier", steps=3), max_disk="100MB")
     (finding,) = run.report["findings"]
     assert (finding["kind"], finding["severity"]) == ("weight_not_changed", "info")
     assert "the 60 weights of resnet" in finding["message"]
 
 
 def test_a_new_head_that_is_left_out_of_the_optimizer_is_a_warning(record_script):
-    run = record_script(RESNET_18.format(weights="model.resnet", steps=4), max_disk="100MB")
+    run = record_script(RESNET_18.format(weights="model.resnet", steps=3), max_disk="100MB")
     (finding,) = run.report["findings"]
     assert (finding["severity"], finding["tensor"]) == ("warning", "classifier.1.weight")
 

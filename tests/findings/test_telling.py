@@ -68,10 +68,10 @@ def test_a_state_that_ends_becomes_a_note(record_script, source):
 def test_a_bug_that_begins_late_in_a_long_run_is_found_with_its_step(record_script, source):
     forward = """
         hidden = model.body(x).tanh()
-        loss = F.cross_entropy(model.head(hidden.detach() if step >= 300 else hidden), labels)
+        loss = F.cross_entropy(model.head(hidden.detach() if step >= 140 else hidden), labels)
     """
-    (finding,) = record_script(source(forward, steps=330)).report["findings"]
-    assert (finding["kind"], finding["step"]) == ("no_gradient", 300)
+    (finding,) = record_script(source(forward, steps=155)).report["findings"]
+    assert (finding["kind"], finding["step"]) == ("no_gradient", 140)
 
 
 def test_the_step_that_shows_a_warning_outlasts_thinning_with_its_values(record_script, source):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import gc
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
+from tdbg.analysis.collector import collector_paused
 from tdbg.analysis.findings.look import Look
 from tdbg.analysis.findings.pulse import Pulse, Structure
 from tdbg.analysis.findings.rule import Found, Rule
@@ -26,7 +28,7 @@ _STEPS_PER_CENSUS = 8
 _MOST_EXTRA_LOOKS, _STEPS_PER_EXTRA_LOOK = 12, 16
 _LAST_LOOKS = 3
 _MOST_SITES = 100_000
-_MOST_BLOCKS_OF_A_STEP = 16
+_MOST_UNCOUNTED_BLOCKS = 16
 _LAG = 3  # A cause may seem to begin this many steps after its effect was seen.
 
 
@@ -43,6 +45,32 @@ def wants_census(step: int) -> bool:
     return step in _EARLY_LOOKS or step % _STEPS_PER_CENSUS == 0
 
 
+class _Earlier(NamedTuple):
+    """The ops of a step before a block, which the names of its nodes count.
+
+    Few blocks are looked at, so counting waits until many have gathered.
+    """
+
+    counted: collections.Counter[str]
+    uncounted: tuple[tuple[list[Site], list[int]], ...] = ()
+
+    def with_block(self, block: Columns) -> _Earlier:
+        ops = block.sites, block.stages
+        if len(self.uncounted) < _MOST_UNCOUNTED_BLOCKS:
+            return _Earlier(self.counted, (*self.uncounted, ops))
+        return _Earlier(self.stems(), (ops,))
+
+    def stems(self) -> collections.Counter[str]:
+        stems = self.counted.copy()
+        ops = itertools.chain.from_iterable(itertools.starmap(zip, self.uncounted))
+        for (site, stage), count in collections.Counter(ops).items():
+            stems[stem(site, Stage(stage))] += count
+        return stems
+
+
+_NO_OPS = _Earlier(collections.Counter())
+
+
 class Checker:
     def __init__(
         self, run: Run, rules: list[Rule], on_error: Callable[[Rule, Exception], None]
@@ -55,10 +83,9 @@ class Checker:
         self._wants_another = False
         self._owes_look = False  # for what a light block could not show
         self._looked_at = -1
-        # Each block comes with those before it in its step, which the names of its nodes count.
-        self._latest: collections.deque[tuple[Pulse, list[Columns]]]
+        self._latest: collections.deque[tuple[Pulse, _Earlier]]
         self._latest = collections.deque(maxlen=_LAST_LOOKS)
-        self._in_step: list[Columns] = []
+        self._step, self._in_step = -1, _NO_OPS
 
     @property
     def wants_summaries(self) -> bool:
@@ -73,8 +100,8 @@ class Checker:
             is_wanted = self._has_new_sites(block)
         pulse = Pulse(block, conduct, self._structure)
         self.run.add(pulse)
-        earlier = [b for b in self._in_step[-_MOST_BLOCKS_OF_A_STEP:] if b.step == block.step]
-        self._in_step = [*earlier, block]
+        earlier = self._in_step if block.step == self._step else _NO_OPS
+        self._step, self._in_step = block.step, earlier.with_block(block)
         if pulse.is_training or not self.run.backward_passes:
             self._latest.append((pulse, earlier))
             is_wanted |= (self._wants_another or self._owes_look) and not conduct.is_light
@@ -94,7 +121,8 @@ class Checker:
     def conclude(self) -> None:
         for pulse, earlier in self._latest:
             is_last = pulse is self._latest[-1][0]
-            if is_last or pulse.block.serial > self._looked_at:
+            is_known = all(update.holder in self.run.courses for update in pulse.updates)
+            if is_last or (is_known and pulse.block.serial > self._looked_at):
                 self._look(pulse, earlier, is_last=is_last)
 
     def findings(self, is_heard: Callable[[Finding], bool]) -> list[Finding]:
@@ -113,8 +141,8 @@ class Checker:
 
         return [f for _, each in found if not causes[id(each)] for f in with_effects(each, None)]
 
-    def _look(self, pulse: Pulse, earlier: list[Columns], *, is_last: bool) -> None:
-        rules = [rule for rule in self._working if pulse.is_training or rule.sees_evaluation]
+    def _look(self, pulse: Pulse, earlier: _Earlier, *, is_last: bool) -> None:
+        rules = [rule for rule in self._working if pulse.is_training or rule.sees_evaluation(pulse)]
         if pulse.conduct.is_light:
             rules = [rule for rule in rules if rule.sees_light]
         if pulse.is_training:
@@ -122,9 +150,8 @@ class Checker:
         if not rules or not (pulse.is_training or pulse.conduct.passes):
             return
         with _graph(pulse.block, earlier) as step:
-            self._show(
-                Look(self.run, pulse, step, is_first_block=not earlier, is_last=is_last), rules
-            )
+            is_first = earlier is _NO_OPS
+            self._show(Look(self.run, pulse, step, is_first_block=is_first, is_last=is_last), rules)
 
     def _show(self, look: Look, rules: list[Rule]) -> None:
         pulse = look.pulse
@@ -151,29 +178,19 @@ class Checker:
 
 
 @contextlib.contextmanager
-def _graph(columns: Columns, earlier: list[Columns]) -> Iterator[Step]:
+def _graph(columns: Columns, earlier: _Earlier) -> Iterator[Step]:
     """It is taken apart afterwards, and the garbage collector never sees it.
 
     So many new objects would set off a full collection, which takes ten times as long as the look.
     """
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        counts = collections.Counter(
-            stem(site, Stage(stage))
-            for each in earlier
-            for site, stage in zip(each.sites, each.stages, strict=True)
-        )
+    with collector_paused(defers=True):
         block = blocks.unpack(blocks.pack(columns), columns.step)
-        step = Step(columns.step, [block], counts)
+        step = Step(columns.step, [block], earlier.stems())
         yield step
         for node in block.nodes:
             node.inputs, node.outputs, node.forward = [], [], None
         block.nodes, block.tensors, block.named, block.losses = [], [], {}, []
         step.tensors = {}
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def _explains(rule: Rule, cause: Found, effect: Found) -> bool:

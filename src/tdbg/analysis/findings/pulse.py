@@ -72,6 +72,9 @@ class Update:
         """The weights whose gradient is not known to be all 0."""
         return {name for name, each in self.gradients.items() if not each or each.zero < each.count}
 
+    def has_gradient(self, weight: str) -> bool:
+        return f"{weight}.grad" in self._names
+
     def size(self, weight: str) -> float | None:
         summary = self.gradients.get(weight)
         return None if summary is None else typical_size(summary) / self._scale

@@ -35,8 +35,7 @@ class Rule:
 
     kind: ClassVar[str]
     explains: ClassVar[tuple[str, ...]] = ()
-    sees_evaluation: ClassVar[bool] = False  # whether it looks at blocks that do not train
-    sees_light: ClassVar[bool] = False  # and at those whose ops have no summaries
+    sees_light: ClassVar[bool] = False  # whether it looks at blocks whose ops have no summaries
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -48,6 +47,10 @@ class Rule:
         """For each block, so it must be quick. Says whether `check` should see this one."""
         return False
 
+    def sees_evaluation(self, pulse: Pulse) -> bool:
+        """Whether it would look at this block, which does not train."""
+        return False
+
     def check(self, look: Look) -> None:
         raise NotImplementedError
 
@@ -55,8 +58,8 @@ class Rule:
         return key in self.found and key not in self._ended
 
     @property
-    def has_open_finding(self) -> bool:
-        return len(self.found) > len(self._ended)
+    def has_open_warning(self) -> bool:
+        return any(each.finding.severity == "warning" for each in self.found.values())
 
     def persists(self, look: Look, key: Hashable) -> int | None:
         """Notes that a state holds. Gives its first step, once three looks have seen it."""
@@ -67,6 +70,10 @@ class Rule:
             steps.append(look.step)
         look.wants_another |= len(steps) < _SIGHTINGS
         return steps[0] if len(steps) == _SIGHTINGS else None
+
+    def lapses(self, key: Hashable) -> None:
+        """Notes that a state does not hold, or a long run would add up sightings by chance."""
+        del self._sightings.get(key, [])[:1]
 
     def report(
         self,
@@ -125,6 +132,10 @@ class Rule:
                     finding=replace(finding, severity="info", message=message)
                 )
                 self._ended.add(key)
+                if len(self._ended) > _MOST_FINDINGS:
+                    oldest = next(each for each in self.found if each in self._ended)
+                    del self.found[oldest]
+                    self._ended.remove(oldest)
 
     def _keys(self, weights: Set[str]) -> frozenset[int]:
         records = self.run.weights

@@ -5,8 +5,7 @@ from __future__ import annotations
 import collections
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 from tdbg.analysis.findings.pulse import Pulse, Update
 from tdbg.model.conduct import Weight
@@ -16,10 +15,11 @@ from tdbg.model.op import Site
 from tdbg.model.summary import Summary
 from tdbg.recording.history import History
 
-COLLAPSED_RATE = 1e-4  # of its peak
+NEGLIGIBLE_RATE = 1e-6
+_COLLAPSED_RATE = 1e-4  # of its peak
 _RECENT_UPDATES = 32
 _RECENT_LOSSES = 32
-_FIRST_LOSSES = 3
+_FIRST_LOSSES = _FIRST_UPDATES = 3
 _MOST_SERIES = 16
 
 # Is given how many times its op has run before in the block, and that op's output.
@@ -32,6 +32,7 @@ class Record:
 
     weight: Weight  # as last seen
     made_at: Stack
+    began_loaded: bool
     first_step: int
     counted_in: int
     first: Summary | None = None
@@ -63,11 +64,19 @@ class LossSeries:
         self.first: list[float] = []
         self.recent: collections.deque[tuple[int, float]] = collections.deque(maxlen=_RECENT_LOSSES)
         self.is_positive = True
+        self.first_multiplier: float | None = None  # as `rules.loss_course` first read it
 
     def add(self, step: int, loss: float) -> None:
         self.first += [loss] * (len(self.first) < _FIRST_LOSSES)
         self.recent.append((step, loss))
         self.is_positive &= loss >= 0
+
+    def since(self, step: int) -> LossSeries:
+        later = LossSeries()
+        for entry in self.recent:
+            if entry[0] >= step:
+                later.add(*entry)
+        return later
 
     @property
     def start(self) -> float:
@@ -79,6 +88,30 @@ class LossSeries:
         return statistics.median([loss for _, loss in self.recent][-count:])
 
 
+@dataclass
+class Course:
+    """The updates of one optimizer. `takes_over` says that its weights had been trained before."""
+
+    first_step: int
+    takes_over: bool
+    first_norms: list[float] = field(default_factory=list)
+    peak_norm: float = 0.0
+    peak_rate: float = 0.0
+    had_rate_in: int = 0  # the last step whose rate had not collapsed
+
+    @property
+    def collapsed_rate(self) -> float:
+        """The peak alone may be that of a range test, which is far above any that trains."""
+        return min(_COLLAPSED_RATE * self.peak_rate, NEGLIGIBLE_RATE)
+
+    def add(self, update: Update) -> None:
+        if len(self.first_norms) < _FIRST_UPDATES and update.norm > 0:
+            self.first_norms.append(update.norm)
+        self.peak_norm = max(self.peak_norm, update.norm)
+        if (rate := update.rate or 0.0) >= self.collapsed_rate:
+            self.peak_rate, self.had_rate_in = max(self.peak_rate, rate), update.step
+
+
 class Run:
     def __init__(self, history: Callable[[], History]) -> None:
         """`history` reads the recording, so it is for wording a finding and not for testing."""
@@ -86,10 +119,7 @@ class Run:
         self.weights: dict[str, Record] = {}
         self.updates: collections.deque[Update] = collections.deque(maxlen=_RECENT_UPDATES)
         self.losses: dict[Site, LossSeries] = {}
-        self.stepped: dict[int | None, int] = {}  # the last step of each optimizer's turns
-        self.peak_norms: dict[int | None, float] = {}
-        # The highest rate, and the last step whose rate was not far below that.
-        self.peak_rates: dict[int | None, tuple[float, int]] = {}
+        self.courses: dict[int | None, Course] = {}  # by optimizer, the latest to step last
         self.backward_passes = 0
         self.readings: dict[Site, Reading] = {}
 
@@ -99,11 +129,20 @@ class Run:
             self._count(pulse.step, pulse.conduct.weights)
         for update in pulse.updates:
             self._note(update)
+        while len(self.courses) > max(_MOST_SERIES, len(pulse.updates)):
+            del self.courses[next(iter(self.courses))]
         for site, loss in pulse.losses.items():
             if site not in self.losses:
-                _make_room(self.losses)
+                if len(self.losses) >= _MOST_SERIES:
+                    del self.losses[next(iter(self.losses))]
                 self.losses[site] = LossSeries()
             self.losses[site].add(pulse.step, loss)
+
+    @property
+    def is_resumed(self) -> bool:
+        """Whether all that learns was loaded. The first losses may then be as low as they get."""
+        learning = [r for r in self.weights.values() if r.weight.holder and r.weight.is_trainable]
+        return bool(learning) and all(record.began_loaded for record in learning)
 
     def applied(self, holder: int | None) -> list[Update]:
         """An optimizer's last updates that no scaler skipped."""
@@ -125,17 +164,12 @@ class Run:
         )
 
     def _note(self, update: Update) -> None:
-        key, rate = update.holder, update.rate or 0.0
-        if key not in self.stepped:
-            if not any(map(self.has_changed, update.gradients)):
+        if (course := self.courses.pop(update.holder, None)) is None:
+            course = Course(update.step, any(map(self.has_changed, update.gradients)))
+            if not course.takes_over:
                 self.losses = {}  # A new model starts from the top.
-            for table in (self.stepped, self.peak_norms, self.peak_rates):
-                _make_room(table)
-        self.stepped[key] = update.step
-        self.peak_norms[key] = max(self.peak_norms.get(key, 0.0), update.norm)
-        peak, _ = self.peak_rates.get(key, (0.0, 0))
-        if rate >= COLLAPSED_RATE * peak:
-            self.peak_rates[key] = max(peak, rate), update.step
+        course.add(update)
+        self.courses[update.holder] = course
         self.updates.append(update)
 
     def _count(self, step: int, weights: dict[str, Weight]) -> None:
@@ -143,7 +177,7 @@ class Run:
         for name, weight in weights.items():
             record = self.weights.get(name)
             if record is None or record.weight.key != weight.key:
-                record = Record(weight, weight.written_at, step, step)
+                record = Record(weight, weight.written_at, weight.is_loaded, step, step)
             record.weight, record.counted_in = weight._replace(value=None), step
             record.see(step, Summary.unpack(weight.value.row) if weight.value else None)
             if weight.has_gradient:
@@ -152,6 +186,16 @@ class Run:
                 record.last_gradient_in = step
             records[name] = record
         self.weights = records
+        self._recognise_new_models(step)
+
+    def _recognise_new_models(self, step: int) -> None:
+        """One that began between two counts was taken for the last model with the same names."""
+        held = [(r.weight.holder.key, r) for r in self.weights.values() if r.weight.holder]
+        for key in {key for key, _ in held} - {key for key, r in held if r.first_step < step}:
+            if (course := self.courses.get(key)) and course.takes_over:
+                course.takes_over = False
+                later = {site: each.since(course.first_step) for site, each in self.losses.items()}
+                self.losses = {site: each for site, each in later.items() if each.recent}
 
 
 def _differ(a: Summary, b: Summary) -> bool:
@@ -165,8 +209,3 @@ def _differ(a: Summary, b: Summary) -> bool:
         or abs(a.variance - b.variance) > 1e-14 * a.variance + rounding * a.mean_abs
         or not a.agrees_with(b)
     )
-
-
-def _make_room(table: dict[Any, Any]) -> None:
-    if len(table) >= _MOST_SERIES:
-        table.pop(next(iter(table)))

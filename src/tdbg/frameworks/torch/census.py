@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import torch
 from torch import nn
 
@@ -22,11 +24,14 @@ class Census:
         # Parameters that a pass has reached. One in a plain list belongs to no module.
         self._reached: WeakValues[int, torch.Tensor]
         self._reached = WeakValues()
+        self._lives: Counter[int] = Counter()  # by id, which a later model's weight may get again
 
     def take(self, leaves: list[torch.Tensor]) -> None:
         held, owned = self._optimizers.holders(), self._modules.weights()
         # Beside an optimizer, a plain tensor that requires a gradient is an input.
-        self._reached.update({id(t): t for t in leaves if isinstance(t, nn.Parameter) or not held})
+        reached = {id(t): t for t in leaves if isinstance(t, nn.Parameter) or not held}
+        self._lives.update(key for key in reached if key not in self._reached)
+        self._reached.update(reached)
         weights = {key: weight for key, (weight, _, _) in owned.items()}
         weights |= {key: weight for key, (weight, _) in held.items()} | dict(self._reached)
         counted = self._timeline.conduct.weights
@@ -37,7 +42,7 @@ class Census:
             written_at = memory.last_write if memory else ()
             counted[name] = Weight(
                 name,
-                key,
+                hash((key, self._lives[key] or 1)),
                 owned[key][2] if key in owned else key,
                 self._tracker.peek(weight),
                 weight.requires_grad,

@@ -33,23 +33,29 @@ _Layer = tuple[str, str]
 
 @dataclass
 class _Tally:
-    """Which units of a layer have fired after step `since`, in which `zeros` were 0."""
+    """How often each unit of a layer has fired after step `since`, in which `zeros` were 0."""
 
     since: int
     zeros: float
     axis: int
-    has_fired: Array = field(default_factory=lambda: np.zeros(0, bool))
+    firings: Array = field(default_factory=lambda: np.zeros(0, int))
     samples: int = 0
 
     def add(self, array: Array) -> None:
         fired = np.moveaxis(array != 0, self.axis, -1).reshape(-1, array.shape[self.axis])
-        if not self.samples or len(self.has_fired) == fired.shape[1]:
-            self.has_fired = fired.any(0) | (self.has_fired if self.samples else False)
+        if not self.samples or len(self.firings) == fired.shape[1]:
+            self.firings = fired.sum(0) + (self.firings if self.samples else 0)
             self.samples += len(fired)
 
     @property
     def dead_share(self) -> float:
-        return 1 - float(self.has_fired.mean()) if self.samples else 0.0
+        return float((self.firings == 0).mean()) if self.samples else 0.0
+
+    def is_dead(self, share: float) -> bool:
+        """Where many units fired just once, more samples would show more: Chao's estimate."""
+        once, twice = (int((self.firings == count).sum()) for count in (1, 2))
+        unseen = once * (once - 1) / (2 * (twice + 1))
+        return self.dead_share - unseen / max(len(self.firings), 1) >= share
 
     def is_complete(self, step: int) -> bool:
         steps = step - self.since
@@ -96,18 +102,19 @@ class DeadActivation(Rule):
             if tally.is_complete(look.step)
             or (look.is_last and tally.samples >= _LEAST_SAMPLES_AT_END)
         }
-        limit = _DEAD_IF_STALLED if judged and look.is_stalled(0.5) else _DEAD
-        dead = {k: judged[k] for k in layers if k in judged and judged[k].dead_share >= limit}
+        is_stalled = judged and look.is_stalled(0.5) and not self.run.is_resumed
+        limit = _DEAD_IF_STALLED if is_stalled else _DEAD
+        dead = {k: judged[k] for k in layers if k in judged and judged[k].is_dead(limit)}
         for layer in layers.keys() & self.found.keys():
             if zeros[layer] < _DEAD_IF_STALLED:
                 self.withdraw(look, layer)
-        if dead and not self.has_open_finding:
+        if dead and not self.has_open_warning:
             self._report(look, layers, dead)
         for layer, share in zeros.items():
             is_acquitted = layer in judged and share <= (1 + judged[layer].zeros) / 2
             if share >= _DEAD_IF_STALLED and not (is_acquitted or layer in self._tallies):
                 self._tallies[layer] = _Tally(look.step, share, _unit_axis(look, layers[layer][0]))
-        self._tallies = {} if self.has_open_finding else self._tallies
+        self._tallies = {} if self.has_open_warning else self._tallies
         self._ask_for_values(look, layers)
 
     def _ask_for_values(self, look: Look, layers: dict[_Layer, list[Node]]) -> None:
@@ -142,7 +149,7 @@ class DeadActivation(Rule):
             look,
             key,
             phrases.sentences(
-                f"{int((~tally.has_fired).sum())} of the {len(tally.has_fired)} units of the "
+                f"{(tally.firings == 0).sum()} of the {len(tally.firings)} units of the "
                 f"{activation} after {phrases.layer_name(key[0])} were 0 for "
                 f"all {tally.samples:,} samples of {phrases.steps(tally.since + 1, look.step)}, so "
                 "they get no gradient.",

@@ -76,9 +76,12 @@ class Float16Underflow(Rule):
         nodes = list(look.forward)
         if not (is_scaled or self.run.has_loss_fallen(0.1)):
             nodes += [node for node in look.block.nodes if node.stage is Stage.BACKWARD]
-        node = next(filter(_flushed, nodes), None)
-        if node is None or (since := self.persists(look, _HALF)) is None:
-            return
+        if (node := next(filter(_flushed, nodes), None)) is None:
+            self.lapses(_HALF)
+        elif (since := self.persists(look, _HALF)) is not None:
+            self._report(look, node, since)
+
+    def _report(self, look: Look, node: Node, since: int) -> None:
         tensor, is_gradient = node.outputs[0], node.stage is Stage.BACKWARD
         rest = typical_size(tensor.summary) if tensor.summary else 0.0
         self.report(

@@ -10,14 +10,13 @@ from tdbg.analysis.findings.gradient_path import Path
 from tdbg.analysis.findings.look import Look
 from tdbg.analysis.findings.pulse import Pulse, Update
 from tdbg.analysis.findings.rule import Rule
-from tdbg.analysis.findings.run import Run
 from tdbg.analysis.wording import figure, value_range
 from tdbg.model import families
 from tdbg.model.dtypes import INEXACT
 
 _LEAST_NORM = 100.0
 _GROWTH = 1e3  # over the norm of the first updates
-_FIRST_UPDATES, _RECENT_UPDATES, _GROWN_UPDATES = 3, 10, 3
+_RECENT_UPDATES, _GROWN_UPDATES = 10, 3
 _AMPLIFYING_DECADES, _TELLING_DECADES = 4, 2
 _OVERSHOOT, _LEAST_NORM_OF_OVERSHOOT = 30, 1e3  # the first is the output's size over the targets'
 # Their derivatives do not merely follow the size of the error.
@@ -34,41 +33,36 @@ class GradientExploding(Rule):
         "float16_near_overflow",
     )
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self._first_norms: dict[int | None, list[float]] = {}
-
     def glance(self, pulse: Pulse) -> bool:
-        if len(self._first_norms) > len(self.run.stepped):
-            self._first_norms = {key: self._first_norms.get(key, []) for key in self.run.stepped}
-        for update in pulse.updates:
-            first = self._first_norms.setdefault(update.holder, [])
-            if len(first) < _FIRST_UPDATES and update.norm > 0:
-                first.append(update.norm)
         return any(self._has_grown(u) and not self.is_open(u.holder) for u in pulse.updates)
 
     def check(self, look: Look) -> None:
-        for update in (update for update in look.pulse.updates if update.norm > _LEAST_NORM):
+        for update in look.pulse.updates:
             key = update.holder
+            if not update.norm > _LEAST_NORM:
+                self.lapses(key)
+                continue
             norms = {name: summary.norm for name, summary in update.gradients.items() if summary}
             weight = max(norms, key=norms.__getitem__)
             used = (name for node in look.forward for name in look.weights_of(node))
             path = gradient_path.path(look, next((n for n in used if n in norms), weight))
             since = None
             if self.is_open(key):  # At the end, it is told with the figures that it has reached.
-                is_near_peak = update.norm >= self.run.peak_norms[key] / 10
+                is_near_peak = update.norm >= self.run.courses[key].peak_norm / 10
                 since = self.found[key].finding.step if look.is_last and is_near_peak else None
             elif self._has_grown(update):
                 since = self._onset(weight, look.step)
             elif _amplifies(look, update, path):
                 since = self.persists(look, key)
+            else:
+                self.lapses(key)
             if since is not None:
                 self._report(look, update, weight, path, since)
 
     def _has_grown(self, update: Update) -> bool:
         if not update.norm > _LEAST_NORM:
             return False
-        first = statistics.median(self._first_norms.get(update.holder) or [math.inf])
+        first = statistics.median(self.run.courses[update.holder].first_norms)
         limit = max(_GROWTH * first, _LEAST_NORM)
         recent = self.run.applied(update.holder)[-_RECENT_UPDATES:]
         return update.norm > limit and sum(u.norm > limit for u in recent) >= _GROWN_UPDATES
@@ -81,7 +75,7 @@ class GradientExploding(Rule):
         return next((n for n in series if n > calm), step)
 
     def _report(self, look: Look, update: Update, weight: str, path: Path, since: int) -> None:
-        first, norm = self._first_norms[update.holder][0], figure(update.norm)
+        first, norm = self.run.courses[update.holder].first_norms[0], figure(update.norm)
         course = f"grew from {figure(first)} at first to" if update.norm > 10 * first else "is"
         steep = [hop for hop in path.in_loss if hop.node.meaning in _STEEP]
         hops = max(path.in_model, steep, key=gradient_path.decades)

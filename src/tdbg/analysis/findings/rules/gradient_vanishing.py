@@ -39,7 +39,9 @@ class GradientVanishing(Rule):
         last, sizes = updates[-1], _layer_sizes(updates[-_UPDATES:])
         top = max(sizes.values(), default=0.0)
         # A run that has converged has small gradients everywhere too, but not from its start.
-        is_everywhere = 0 < top < _ALL_TINY and self.run.peak_norms[last.holder] < 100 * last.norm
+        course = self.run.courses[last.holder]
+        is_from_start = course.peak_norm < 100 * last.norm and not course.takes_over
+        is_everywhere = 0 < top < _ALL_TINY and is_from_start
         limit = math.inf if is_everywhere else min(_TINY, _TINY_SHARE * top)
         if not (names := _starved_first_layers(look, sizes, limit)):
             self.withdraw(look, last.holder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import statistics
 
 from tdbg.analysis.findings import phrases
@@ -11,6 +12,7 @@ from tdbg.analysis.findings.pulse import Pulse
 from tdbg.analysis.findings.rule import Rule
 from tdbg.analysis.findings.run import LossSeries, Run
 from tdbg.analysis.wording import figure
+from tdbg.model import families
 from tdbg.model.dtypes import INEXACT
 from tdbg.model.graph import Tensor
 from tdbg.model.op import Site
@@ -22,6 +24,8 @@ _OUTLIER = 3  # times the size that the data had before
 _DIVERGED, _DIVERGED_MOVING_TARGET = 10, 1e4  # times the first losses
 _MOST_NOISE = 10
 _RECOVERING = 100  # how far below its recent peak a loss is that has only had a spike
+_UNTRAINED_LOSS = 1.0  # roughly, for a run that does not show its own
+_SUM = 2  # as a loss's `reduction`
 
 
 class LossSpike(Rule):
@@ -38,8 +42,10 @@ class LossSpike(Rule):
 
     def check(self, look: Look) -> None:
         data = _data(look)
+        known = look.pulse.losses.keys() & self.run.losses.keys()
+        inflations = {site: _inflation(look, site) for site in known}
         if site := next((s for s in look.pulse.losses if self._is_news(look.pulse, s)), None):
-            self._report(look, site, data)
+            self._report(look, site, data, inflations[site])
         else:
             self._usual_sizes = {key: _magnitude(tensor) for key, tensor in data.items()}
 
@@ -58,7 +64,7 @@ class LossSpike(Rule):
         known = self.found.get(site)
         return known is None or (known.finding.severity == "info" and _is_huge(series))
 
-    def _report(self, look: Look, site: Site, data: dict[object, Tensor]) -> None:
+    def _report(self, look: Look, site: Site, data: dict[object, Tensor], inflation: float) -> None:
         series, loss = self.run.losses[site], _loss_tensor(look, site)
         clues = [(loss.node.location, f"this loss is {figure(series.recent[-1][1])}")]
         usual = self._usual_sizes
@@ -66,7 +72,9 @@ class LossSpike(Rule):
         outlier = max(ratios, key=ratios.__getitem__, default=None)
         before = [update for update in self.run.updates if update.step < look.step]
         advice = "Check that batch and its labels."
+        least = _UNTRAINED_LOSS * self.run.is_resumed
         if outlier is not None and ratios[outlier] > _OUTLIER:
+            least = 0.0
             size = _magnitude(outlier)
             advice = (
                 f"The batch is at fault: {outlier.name} reaches {figure(size)}, against "
@@ -81,11 +89,11 @@ class LossSpike(Rule):
             look,
             site,
             f"The loss jumped to {figure(series.recent[-1][1])} in step {look.step}, from about "
-            f"{figure(_usual(series))} in the steps before.",
+            f"{figure(_usual(series))} in the steps before.{_in_words(inflation)}",
             advice,
             tensors=[loss.name],
             clues=clues,
-            is_warning=_is_huge(series) and not look.has_moving_target,
+            is_warning=_is_huge(series, inflation, least) and not look.has_moving_target,
         )
 
 
@@ -100,15 +108,16 @@ class LossDiverging(Rule):
 
     def check(self, look: Look) -> None:
         for site in look.pulse.losses.keys() & self.run.losses.keys():
-            series = self.run.losses[site]
+            series, inflation = self.run.losses[site], _inflation(look, site)
             if series.level() <= series.start:
                 self.withdraw(look, site)
             elif (rise := _rise(series)) > _DIVERGED and (look.is_last or not self.is_open(site)):
                 # A critic's loss may begin at about 0, from which any rise is a large one.
-                is_wild = rise > _DIVERGED_MOVING_TARGET and series.level() > 1
-                self._report(look, site, is_wild or not look.has_moving_target)
+                is_wild = rise / inflation > _DIVERGED_MOVING_TARGET and series.level() > 1
+                is_clear = rise / inflation > _DIVERGED and not look.has_moving_target
+                self._report(look, site, inflation, is_warning=is_wild or is_clear)
 
-    def _report(self, look: Look, site: Site, is_warning: bool) -> None:
+    def _report(self, look: Look, site: Site, inflation: float, *, is_warning: bool) -> None:
         series, loss = self.run.losses[site], _loss_tensor(look, site)
         calm = [step + 1 for step, each in series.recent if each <= 2 * abs(series.start)]
         since = max(calm, default=series.recent[0][0])
@@ -118,7 +127,7 @@ class LossDiverging(Rule):
             look,
             site,
             f"The loss rose from {figure(series.start)} at first to about {level} by step "
-            f"{look.step}.",
+            f"{look.step}.{_in_words(inflation)}",
             f"Lower {phrases.rate(update)}, and check the sign of the update and of each term.",
             tensors=[loss.name],
             clues=[*clues, (loss.node.location, f"this loss is about {level}")],
@@ -143,10 +152,41 @@ def _usual(series: LossSeries) -> float:
     return statistics.median([loss for _, loss in series.recent][-1 - _HISTORY : -1])
 
 
-def _is_huge(series: LossSeries) -> bool:
+def _is_huge(series: LossSeries, inflation: float = 1.0, least: float = 0.0) -> bool:
     """A new task, or one hard sample, takes a loss back to about where it began."""
     *before, loss = (each for _, each in series.recent)
-    return loss > _HUGE * max(map(abs, [*before, *series.first]))
+    return loss / inflation > _HUGE * max(map(abs, [least, *before, *series.first]))
+
+
+def _inflation(look: Look, site: Site) -> float:
+    """How many times larger the loss is than at the first look, by its multiplier alone."""
+    series, multiplier = look.run.losses[site], _multiplier(_loss_tensor(look, site))
+    series.first_multiplier = series.first_multiplier or multiplier
+    return max(multiplier / series.first_multiplier, 1.0)
+
+
+def _multiplier(loss: Tensor) -> float:
+    """Of the mean of its terms: their count if they are summed, times any scale."""
+    scale = 1.0
+    while (node := loss.node).inputs:
+        if node.meaning == "sum":
+            return scale * max(node.inputs[0].layout.count, 1)
+        if families.is_loss(node.meaning) and dict(node.operands()).get("reduction") == _SUM:
+            return scale * max(node.inputs[:2][-1].layout.count, 1)
+        numbers = [abs(each) for each in node.args if isinstance(each, int | float)]
+        if node.meaning in ("mul", "div") and len(numbers) == 1 and 0 < numbers[0] < math.inf:
+            scale *= numbers[0] if node.meaning == "mul" else 1 / numbers[0]
+        elif node.meaning != "neg" and node.meaning not in families.CASTS:
+            break
+        loss = node.inputs[0]
+    return scale
+
+
+def _in_words(inflation: float) -> str:
+    """A sentence to append."""
+    if inflation < 2:
+        return ""
+    return f" Its scale, or the count of its summed terms, grew {phrases.rough(inflation)} times."
 
 
 def _loss_tensor(look: Look, site: Site) -> Tensor:

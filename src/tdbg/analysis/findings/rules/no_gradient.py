@@ -8,6 +8,7 @@ from tdbg.analysis import wording
 from tdbg.analysis.findings import cuts, phrases
 from tdbg.analysis.findings.cuts import Cut
 from tdbg.analysis.findings.look import Look
+from tdbg.analysis.findings.pulse import Pulse
 from tdbg.analysis.findings.rule import Rule
 from tdbg.analysis.findings.run import Record, Run
 
@@ -59,7 +60,22 @@ _CHECKPOINTED = (
 
 
 class GradientCut(Rule):
+    """A part may be trained only now and then, so a gap must outlast those that have ended."""
+
     kind = "no_gradient"
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        # For each finding: a weight, the last step of its gradient, and its longest gap.
+        self._gaps: dict[object, tuple[str, int, int]] = {}
+
+    def glance(self, pulse: Pulse) -> bool:
+        is_over = False
+        for key, (name, last, longest) in self._gaps.items():
+            if any(update.has_gradient(name) for update in pulse.updates):
+                self._gaps[key] = name, pulse.step, max(longest, pulse.step - last)
+                is_over |= self.is_open(key) and pulse.step - last > longest
+        return is_over
 
     def check(self, look: Look) -> None:
         given = {name for update in look.recent_updates for name in update.gradients}
@@ -75,13 +91,15 @@ class GradientCut(Rule):
                     # Each layer under one no_grad() has a line of its own.
                     by_cause[cut.how, cut.how == "frozen" or cut.node.location][name] = cut
         for key, group in by_cause.items():
-            if not self.is_open(key):
+            _, last, longest = self._gaps.get(key, ("", -1, 0))
+            if not self.is_open(key) and look.step - last > 2 * longest:
                 self._report(look, key, list(group), next(iter(group.values())), bool(given))
 
     def _report(self, look: Look, key: object, names: list[str], cut: Cut, has_any: bool) -> None:
         since = min(self.run.weights[name].first_step for name in names)
         if self.run.weights[names[0]].last_gradient_in is not None:
             since = max(self.run.history().series(f"{names[0]}.grad"), default=since - 1) + 1
+        self._gaps.setdefault(key, (names[0], since - 1, 0))
         words = {"op": wording.op_name(cut.node.op), "place": wording.place(cut.node.location)}
         why, label, advice = (text.format(**words) for text in _CUTS[cut.how])
         self.report(

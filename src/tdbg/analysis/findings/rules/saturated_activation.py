@@ -52,8 +52,19 @@ class SaturatedActivation(Rule):
                 since = self.persists(look, layer)
                 if since is not None:
                     flat[layer] = nodes[0], slope, since
-        if flat and look.has_lasted(0) and not self.has_open_finding:
-            self._report(look, flat)
+            else:
+                self.lapses(layer)
+        if flat and look.has_lasted(0) and not self.has_open_warning:
+            clear = {
+                k: each for k, each in flat.items() if not self._may_be_learnt(look, k, each[0])
+            }
+            if clear or not any(map(self.is_open, self.found)):
+                self._report(look, clear or flat, is_warning=bool(clear))
+
+    def _may_be_learnt(self, look: Look, layer: _Layer, node: Node) -> bool:
+        """In a run before this one, whose loss is not known."""
+        is_from_start = layer not in self._once_steep
+        return self.run.is_resumed and is_from_start and not _has_raw_data(look, node)
 
     def _is_fault(self, look: Look, layer: _Layer, node: Node) -> bool:
         """A network that has learnt its task may well be sure of itself."""
@@ -67,12 +78,15 @@ class SaturatedActivation(Rule):
         if layer in self._once_steep:
             return "softmax" not in node.meaning and look.is_stalled(0.5)
         is_made_steep = maker.meaning in ("mul", "div") and len(maker.inputs) == 1
-        is_loaded = any(self.run.weights[name].weight.is_loaded for name in look.weights_of(maker))
-        if "softmax" not in node.meaning and (is_made_steep or is_loaded):
+        is_loaded = any(self.run.weights[name].began_loaded for name in look.weights_of(maker))
+        may_be_meant = is_made_steep or (is_loaded and not _has_raw_data(look, node))
+        if "softmax" not in node.meaning and may_be_meant:
             return look.step >= _STEPS_TO_STALL and look.is_stalled(0.8)
         return True
 
-    def _report(self, look: Look, flat: dict[_Layer, tuple[Node, float, int]]) -> None:
+    def _report(
+        self, look: Look, flat: dict[_Layer, tuple[Node, float, int]], *, is_warning: bool
+    ) -> None:
         (key, (node, slope, since)), *others = flat.items()
         op, outputs = (
             node.meaning.removeprefix("safe_"),
@@ -114,6 +128,7 @@ class SaturatedActivation(Rule):
             tensors=[output.name for output in outputs],
             clues=clues,
             since=since,
+            is_warning=is_warning,
             reach=[look.weights[t] for t in look.ancestors(outputs) if t in look.weights],
         )
 
@@ -181,6 +196,10 @@ def _data_before(look: Look, node: Node) -> list[Tensor]:
     given = (tensor for layer in layers for tensor in layer.inputs)
     dtype = node.outputs[0].layout.dtype
     return [t for t in given if t not in look.learned and t.layout.dtype == dtype]
+
+
+def _has_raw_data(look: Look, node: Node) -> bool:
+    return any(_size(data.summary) > _RAW_DATA for data in _data_before(look, node))
 
 
 def _size(summary: Summary | None) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tdbg.analysis import wording
 from tdbg.analysis.findings import phrases
 from tdbg.analysis.findings.look import Look
+from tdbg.analysis.findings.pulse import Pulse
 from tdbg.analysis.findings.rule import Rule
 from tdbg.analysis.findings.run import Run
 from tdbg.model import families
@@ -13,16 +14,20 @@ from tdbg.model.graph import Node, Tensor
 from tdbg.model.location import Stack
 
 _MOST_PLACES = 1000
+_WITH_MODES = families.names("native_dropout bernoulli running_norm")
 
 
 class TrainingModeInEvaluation(Rule):
     kind = "training_mode_in_evaluation"
     sees_light = True
-    sees_evaluation = True
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._training_calls: set[Stack] = set()
+
+    def sees_evaluation(self, pulse: Pulse) -> bool:
+        ops = {site.meaning for site in set(pulse.block.sites)}
+        return not self.found and any(op in _WITH_MODES or "batch_norm" in op for op in ops)
 
     def check(self, look: Look) -> None:
         passes = [(c, look.block.nodes[c.nodes.start : c.nodes.stop]) for c in look.conduct.passes]

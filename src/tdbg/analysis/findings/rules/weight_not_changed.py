@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import collections
+import math
 
 from tdbg.analysis.findings import phrases
 from tdbg.analysis.findings.look import Look
-from tdbg.analysis.findings.pulse import Update
+from tdbg.analysis.findings.pulse import Pulse, Update
 from tdbg.analysis.findings.rule import Rule
-from tdbg.analysis.findings.run import COLLAPSED_RATE, Record
+from tdbg.analysis.findings.run import NEGLIGIBLE_RATE, Record, Run
 from tdbg.analysis.wording import figure, place
 from tdbg.model.conduct import Holder
 from tdbg.model.graph import Node
+from tdbg.model.location import Stack
 from tdbg.model.op import Stage, Trait
+from tdbg.model.summary import Summary
 
 Records = dict[str, Record]
 
@@ -21,6 +24,7 @@ _MOST_OF_A_GROUP = 0.5
 _FEWEST_UPDATES = 5
 _FEWEST_PASSES = 4
 _FEWEST_IDLE_STEPS = 20
+_LONGER_THAN_ACCUMULATION = 4  # times
 _CONVERGED = 0.01  # the gradient's norm, as a share of its peak
 _SAY_IT_IS_FROZEN = (
     "If they are meant to stay fixed, requires_grad_(False) says so, and saves time."
@@ -58,7 +62,7 @@ class InNoOptimizer(Rule):
             if not found.reach <= idle.keys():
                 self.withdraw(look, key)
         holders = (record.weight.holder for record in self.run.weights.values())
-        holder = next((each for each in holders if each and each.key in self.run.stepped), None)
+        holder = next((each for each in holders if each and each.key in self.run.courses), None)
         if not idle or holder is None:
             return
         meant = _meant_to_be_held(look, idle)
@@ -125,7 +129,7 @@ class NeverUpdated(Rule):
             return
         for key, held in _by_holder(look).items():
             records = {name: r for name, r in held.items() if r.last_gradient_in is not None}
-            if not records or key in self.run.stepped or any(map(self.run.has_changed, records)):
+            if not records or key in self.run.courses or any(map(self.run.has_changed, records)):
                 continue
             who = phrases.weights(list(records), self.run.weights)
             passes = f"though backward was called {self.run.backward_passes:,} times"
@@ -153,6 +157,49 @@ class NeverUpdated(Rule):
             )
 
 
+class NoLongerUpdated(Rule):
+    """Backward passes at other lines may follow training, as for a saliency map."""
+
+    kind = "weight_not_changed"
+    sees_light = True
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._calls: list[Stack] = []  # of backward, before the last update
+        self._passes = self._most_passes = 0  # since the last update, and between any two
+
+    def glance(self, pulse: Pulse) -> bool:
+        calls = pulse.conduct.backward_calls
+        if pulse.updates:
+            self._most_passes = max(self._most_passes, self._passes + len(calls))
+            self._calls, self._passes = calls[-1:] or self._calls, 0
+        else:
+            self._passes += sum(call in self._calls or not self._calls for call in calls)
+        return False
+
+    def check(self, look: Look) -> None:
+        if not look.is_last or len(self.run.updates) < _FEWEST_UPDATES:
+            return  # The first update may come early, as with `if batch % 64 == 0`.
+        update = self.run.updates[-1]
+        least = max(_FEWEST_IDLE_STEPS, _LONGER_THAN_ACCUMULATION * self._most_passes)
+        if update.holder and update.gradients and self._passes >= least:
+            names = list(update.gradients)
+            self.report(
+                look,
+                update.holder,
+                f"The last update of {phrases.weights(names, self.run.weights)} was in step "
+                f"{update.step}, though backward was called {self._passes:,} more times.",
+                "Check any condition around the call of step().",
+                tensors=names,
+                clues=[
+                    (phrases.line_of(update.stack), "no longer reached"),
+                    *((phrases.line_of(call), "this goes on") for call in self._calls),
+                ],
+                since=update.step + 1,
+                reach=names,
+            )
+
+
 class UpdateTooSmall(Rule):
     kind = "weight_not_changed"
 
@@ -166,8 +213,12 @@ class UpdateTooSmall(Rule):
             stuck = _stuck(look, records, updates[-count:])
             if not stuck:
                 self.withdraw(look, key)
-            elif (updates[-1].rate or 0) <= (updates[0].rate or 0) and not self.is_open(key):
-                self._report(look, stuck, updates[-1])  # A rising rate would be a warm-up.
+            elif not (self.is_open(key) or self._is_at_an_end_of_its_schedule(updates)):
+                self._report(look, stuck, updates[-1])
+
+    def _is_at_an_end_of_its_schedule(self, updates: list[Update]) -> bool:
+        before, now = updates[0].rate or 0, updates[-1].rate or 0
+        return now > before or (now < before < NEGLIGIBLE_RATE and self.run.is_resumed)
 
     def _report(self, look: Look, stuck: Records, update: Update) -> None:
         name = max(stuck, key=lambda name: _elements({name: stuck[name]}))
@@ -206,10 +257,10 @@ class RateCollapsed(Rule):
 
     def check(self, look: Look) -> None:
         for update in look.pulse.updates:
-            key, rate = update.holder, update.rate
-            peak, peak_in = self.run.peak_rates.get(key, (0.0, look.step))
-            is_long = look.step - peak_in >= max(_FEWEST_IDLE_STEPS, look.step / 3)
-            has_converged = update.norm < _CONVERGED * self.run.peak_norms.get(key, 0.0)
+            key, rate, course = update.holder, update.rate, self.run.courses[update.holder]
+            since = course.had_rate_in + 1
+            is_long = look.step - course.had_rate_in >= max(_FEWEST_IDLE_STEPS, look.step / 3)
+            has_converged = update.norm < _CONVERGED * course.peak_norm
             if rate is None or not is_long or has_converged:
                 self.withdraw(look, key)
             elif update.gradients and not self.is_open(key):
@@ -217,13 +268,13 @@ class RateCollapsed(Rule):
                     look,
                     key,
                     "The weights hardly change any more. The learning rate fell from "
-                    f"{figure(peak)} to {figure(rate)}, and has been below "
-                    f"{figure(COLLAPSED_RATE * peak)} in {phrases.steps(peak_in + 1, look.step)}.",
+                    f"{figure(course.peak_rate)} to {figure(rate)}, and has been below "
+                    f"{figure(course.collapsed_rate)} in {phrases.steps(since, look.step)}.",
                     "Check the schedule's length, and whether a scheduler that counts epochs is "
                     "stepped after each batch.",
                     tensors=list(update.gradients),
                     clues=[(phrases.line_of(update.stack), f"steps at a rate of {figure(rate)}")],
-                    since=peak_in + 1,
+                    since=since,
                     reach=update.gradients,
                 )
 
@@ -273,7 +324,7 @@ def _stuck(look: Look, records: Records, updates: list[Update]) -> Records:
         groups.pop(0, None)  # That is one way to freeze a part.
     found: Records = {}
     for rate, group in groups.items():
-        still = {name: record for name, record in group.items() if _is_still(record)}
+        still = {name: r for name, r in group.items() if _is_still(r, update.gradients[name])}
         # With no optimizer, what does not move beside what does may be an input.
         least = _MOST_OF_A_GROUP if update.holder else 1
         if _elements(still) >= least * _elements(group):
@@ -297,14 +348,18 @@ def _should_move(name: str, record: Record, update: Update) -> bool:
     return record.summary is not None and step > 100 * _LEAST_DRIFT * record.summary.mean_abs
 
 
-def _is_still(record: Record) -> bool:
+def _is_still(record: Record, gradient: Summary | None) -> bool:
     """Since it was first seen, which a model that has converged is not."""
     a, b, steps = record.first, record.summary, record.read_in - record.first_read_in
     if a is None or b is None or steps < 2:
         return False
     # Each extreme follows one element, and the means follow all of them.
     changes = a.min - b.min, a.max - b.max, a.mean - b.mean, a.mean_abs - b.mean_abs
-    return max(map(abs, changes)) <= _LEAST_DRIFT * min(steps, 10) * a.mean_abs
+    least = _LEAST_DRIFT * min(steps, 10) * a.mean_abs
+    if gradient is not None and gradient.zero > gradient.count / 2:
+        # In a table whose rows are seldom used, only the means follow a random walk of a few.
+        least *= math.sqrt(gradient.count - gradient.zero) / gradient.count
+    return max(map(abs, changes)) <= least
 
 
 def _elements(records: Records) -> int:

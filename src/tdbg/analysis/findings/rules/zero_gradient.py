@@ -13,6 +13,7 @@ from tdbg.model.graph import Node
 from tdbg.model.op import Stage
 
 _STEP_FUNCTIONS = families.names("round floor ceil trunc sign sgn heaviside floor_divide")
+_HINGES = families.names("relu clamp clamp_min maximum multi_margin_loss")
 
 
 class ZeroGradient(Rule):
@@ -103,7 +104,9 @@ def _is_fault(look: Look, node: Node, fed: set[str]) -> bool:
     if not all(tensor.layout.count for tensor in node.inputs + node.outputs):
         return False  # an expert that was given no token
     is_by_data = 0 in node.args or not look.learned.issuperset(node.inputs)
-    if node.meaning in ("mul", "where", "masked_fill") and is_by_data:
+    if node.meaning in ("mul", "where", "masked_fill", "embedding") and is_by_data:
         return not fed
+    if node.meaning in _HINGES and look.run.is_resumed and not any(look.pulse.losses.values()):
+        return False  # It had converged before this run.
     before = (look.weights.get(tensor) for tensor in look.ancestors(node.inputs))
     return fed.isdisjoint(set(before) - set(look.weights_of(node)))
