@@ -200,6 +200,11 @@ def _recording(folder, **options):
         gc.unfreeze()
 
 
+@pytest.fixture(scope="session")
+def recording_into():
+    return _recording
+
+
 @pytest.fixture
 def record_script(new_run, capfd, monkeypatch):
     """Runs a script in this process, under `tdbg.record(**options)`. A bug of ours fails it."""

@@ -25,6 +25,7 @@ FORWARD = {
     "cast": ("(x * 0 + 1e5).half()", "1e5 does not fit in float16", "bfloat16"),
     "cast of a mask": ("(x * 0 - 1e9).half()", "-1e9 does not fit", "torch.finfo"),
     "product": ("(x.half() * 300) @ (x.half().T * 300)", "mm overflows float16", "in float32"),
+    "negative determinant": ("(-torch.eye(3) * x[0, 0]).logdet()", "is negative", "slogdet"),
     "one value": ("x[:1].std(dim=0)", "std of a single value", "correction=0"),
     "no values": ("x[x < 0].mean()", "mean of no elements", "x.numel()"),
     "no targets": ("F.cross_entropy(h, torch.full([8], -100))", "ignore_index (-100)", "Skip"),

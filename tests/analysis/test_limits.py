@@ -2,6 +2,7 @@
 
 import pytest
 
+import tdbg
 from tdbg.analysis.job import Job
 from tdbg.analysis.origins.explain import explain
 from tdbg.analysis.replaying.replay import Replayer
@@ -60,3 +61,36 @@ def test_a_fault_in_one_block_of_gpt2_is_found_under_the_trainer(record_script, 
     """)
     assert (run.origin.step, run.origin.line) == (2, run.line_marked("origin"))
     assert run.origin.node.startswith("transformer.h.1")
+
+
+def test_a_path_longer_than_what_is_replayed_keeps_its_origin_and_its_values(train, monkeypatch):
+    monkeypatch.setattr("tdbg.analysis.origins.origin._MOST_FETCHED", 3)
+    run = train("y = x.log()  # origin\nfor _ in range(9): y = y * 2", "data[21, 1] = 0")
+    assert (run.origin.step, run.origin.line) == (2, run.line_marked("origin"))
+    assert "Element [5, 1] of log_1:0" in run.words
+
+
+def test_the_walk_follows_either_part_of_a_complex_gradient(train):
+    body = """
+        z = torch.fft.rfft(h * (step != 2), dim=0)
+        y = (z.real**2 + z.imag**2).pow(0.3)
+    """
+    assert "The gradient of x ** 0.3 is infinite at 0" in train(body).origin.cause
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = h * table[step : step + 8, :3]",
+        "y = h * table[torch.tensor([step]), :3]; table[torch.tensor([step])] = 1.0",
+    ],
+)
+def test_no_budget_is_advised_for_a_table_that_none_would_have_kept(train, body):
+    run = train(body, "table = torch.rand(3000, 1000)")
+    recording, reasons = run.recording, set()
+    for name in recording.tensor_names(3):
+        try:
+            recording.tensor(name, 3)
+        except tdbg.ValueUnavailable as error:
+            reasons.add(str(error).rpartition(". ")[2])
+    assert reasons == {"Of a large table, only the rows that a step reads or writes are kept."}

@@ -1,7 +1,6 @@
 """One seeded script, and runs of it with edits."""
 
 import functools
-import gc
 import itertools
 import runpy
 import textwrap
@@ -64,7 +63,7 @@ class Recorded:
 
 
 @pytest.fixture(scope="session")
-def run(tmp_path_factory):
+def run(tmp_path_factory, recording_into):
     """Records a script after `edits`, each an old and a new text. Equal calls share a run."""
     home, numbers = tmp_path_factory.mktemp("runs"), itertools.count()
 
@@ -78,14 +77,12 @@ def run(tmp_path_factory):
         made.script.write_text(text)
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # On a busy machine, threads that wait for each other are slow.
-        gc.freeze()  # Or each recording searches all objects for optimizers.
         try:
-            with tdbg.record(made.folder, silence="all", **options):
+            with recording_into(made.folder, silence="all", **options):
                 runpy.run_path(str(made.script), run_name="__main__")
         except tdbg.Harm:
             return made
         finally:
-            gc.unfreeze()
             torch.set_num_threads(threads)
         assert tdbg.open(made.folder).status == "ok"
         return made

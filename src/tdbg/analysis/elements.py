@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdbg.analysis.arrays.scans import computable
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import Tensor
@@ -19,11 +20,6 @@ class Element(NamedTuple):
 
     tensor: Tensor
     at: Index | None
-
-
-def computable(array: Array) -> Array:
-    """The array in a type that NumPy's functions know."""
-    return array if array.dtype.type.__module__ == np.__name__ else array.astype(np.float32)
 
 
 def number(replayer: Replayer, element: Element) -> float | None:
@@ -74,6 +70,9 @@ def same_memory(element: Element, other: Tensor) -> Element | None:
     """The element of another tensor of the same buffer at the same place, if it has one there."""
     if element.at is None or element.tensor.layout.form or other.layout.form:
         return Element(other, None)
+    if other.layout.itemsize < element.tensor.layout.itemsize and other.is_nonfinite:
+        # Either part of a complex number may be the bad one.
+        return Element(other, None) if other.layout.overlaps(element.tensor.layout) else None
     at = other.layout.index_at(element.tensor.layout.address(element.at))
     return None if at is None else Element(other, at)
 

@@ -14,6 +14,7 @@ from tdbg.model.graph import Node, Step, Tensor
 from tdbg.model.op import Kind, Site, Stage, Trait
 
 _PICKS = families.names("slice select narrow index index_select")
+_DEBUG_OP = ":DebugIdentity"
 
 
 def enclosing(scope: str) -> list[str]:
@@ -32,26 +33,30 @@ class GraphRun(NamedTuple):
 
 
 class StepIndex:
+    def __new__(cls, step: Step) -> StepIndex:
+        return super().__new__(_DumpIndex if isinstance(step, DumpedStep) else cls)
+
     def __init__(self, step: Step) -> None:
         self.step, self.number = step, step.number
         self.nodes = list(step.nodes())
-        self.tensors = [tensor for block in step.blocks for tensor in block.tensors]
-        if isinstance(step, DumpedStep):
-            self.tensors = [*step.listed]
-        self.nodes_by_name = {node.name: node for node in self.nodes}
         counts = itertools.accumulate((len(block.tensors) for block in step.blocks), initial=0)
         self._tensors_before = dict(zip(step.blocks, counts, strict=False))
 
+    @functools.cached_property
+    def tensors(self) -> list[Tensor]:
+        return [tensor for block in self.step.blocks for tensor in block.tensors]
+
+    @functools.cached_property
+    def nodes_by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
     def find(self, name: str) -> Tensor | None:
         """A node's name stands for its first output. tfdbg's `:DebugIdentity` may follow."""
-        tensors, name = self.step.tensors, name.removesuffix(":DebugIdentity")
-        found = tensors.get(name) or tensors.get(f"{name}:0")
-        return found or (self.step.on_device(name) if isinstance(self.step, DumpedStep) else None)
+        tensors, name = self.step.tensors, name.removesuffix(_DEBUG_OP)
+        return tensors.get(name) or tensors.get(f"{name}:0")
 
     def order(self, tensor: Tensor) -> int:
         """Its position in `tensors`."""
-        if isinstance(self.step, DumpedStep):
-            return self._places.get(tensor, -1)
         return self._tensors_before[tensor.node.block] + tensor.position
 
     def consumers(self, tensor: Tensor) -> Sequence[Node]:
@@ -71,10 +76,10 @@ class StepIndex:
 
     def controls(self, node: Node) -> Sequence[Node]:
         """The nodes that it had to wait for, though it takes nothing from them."""
-        return node.controls if isinstance(node, DumpedNode) else ()
+        return ()
 
     def controlled(self, node: Node) -> Sequence[Node]:
-        return self._controlled.get(node, ())
+        return ()
 
     @functools.cached_property
     def tensor_names(self) -> list[str]:
@@ -97,8 +102,6 @@ class StepIndex:
 
         Of a data set that the program only takes rows from, it is those rows.
         """
-        if isinstance(self.step, DumpedStep):
-            return self.step.feeds
         if self.graph_run and self.graph_run.feeds:
             return list(self.graph_run.feeds.values())
         fed = (tensor for tensor in self.tensors if self._is_fed(tensor))
@@ -109,11 +112,7 @@ class StepIndex:
         """The losses or, with none, the last result of the forward pass."""
         if self.graph_run and (fetched := [*filter(None, self.graph_run.fetches.values())]):
             return fetched
-        losses = [loss for block in self.step.blocks for loss in block.losses]
-        if isinstance(self.step, DumpedStep):
-            return losses or self.step.fetches
-        computed = (n for n in reversed(self.nodes) if n.stage is Stage.FORWARD and n.outputs)
-        return losses or [node.outputs[0] for node in itertools.islice(computed, 1)]
+        return [loss for block in self.step.blocks for loss in block.losses] or self._results()
 
     @functools.cached_property
     def scopes(self) -> dict[str, None]:
@@ -146,18 +145,6 @@ class StepIndex:
         return files
 
     @functools.cached_property
-    def _places(self) -> dict[Tensor, int]:
-        return {tensor: at for at, tensor in enumerate(self.tensors)}
-
-    @functools.cached_property
-    def _controlled(self) -> dict[Node, list[Node]]:
-        found = defaultdict(list)
-        for node in self.nodes:
-            for control in self.controls(node):
-                found[control].append(node)
-        return found
-
-    @functools.cached_property
     def _sites(self) -> dict[Site, None]:
         return dict.fromkeys(node.site for node in self.nodes)
 
@@ -179,6 +166,10 @@ class StepIndex:
             if node.forward is not None:
                 found[node.forward].append(node)
         return found
+
+    def _results(self) -> list[Tensor]:
+        computed = (n for n in reversed(self.nodes) if n.stage is Stage.FORWARD and n.outputs)
+        return [node.outputs[0] for node in itertools.islice(computed, 1)]
 
     def _takers(self, tensor: Tensor) -> list[Node]:
         """Its consumers in the forward pass, apart from a view that only NumPy looked at."""
@@ -209,3 +200,44 @@ class StepIndex:
         if node.meaning in families.IMPORTS and not tensor.layout.shape:
             return False  # a number in the code
         return any(taker.meaning not in families.IMPORTS for taker in self._takers(tensor))
+
+
+class _DumpIndex(StepIndex):
+    """It lists only what was dumped, by time. A dump names its feeds, fetches and control edges."""
+
+    step: DumpedStep
+
+    @functools.cached_property
+    def tensors(self) -> list[Tensor]:
+        return [*self.step.listed]
+
+    @functools.cached_property
+    def feeds(self) -> list[Tensor]:
+        return self.step.feeds
+
+    def find(self, name: str) -> Tensor | None:
+        return super().find(name) or self.step.on_device(name.removesuffix(_DEBUG_OP))
+
+    def order(self, tensor: Tensor) -> int:
+        return self._places.get(tensor, -1)
+
+    def controls(self, node: Node) -> Sequence[Node]:
+        return node.controls if isinstance(node, DumpedNode) else ()
+
+    def controlled(self, node: Node) -> Sequence[Node]:
+        return self._controlled.get(node, ())
+
+    def _results(self) -> list[Tensor]:
+        return self.step.fetches
+
+    @functools.cached_property
+    def _places(self) -> dict[Tensor, int]:
+        return {tensor: at for at, tensor in enumerate(self.tensors)}
+
+    @functools.cached_property
+    def _controlled(self) -> dict[Node, list[Node]]:
+        found = defaultdict(list)
+        for node in self.nodes:
+            for control in self.controls(node):
+                found[control].append(node)
+        return found

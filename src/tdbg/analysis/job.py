@@ -7,14 +7,14 @@ import functools
 from pathlib import Path
 
 from tdbg.analysis import tallies
-from tdbg.analysis.origins.explain import explain
+from tdbg.analysis.collector import collector_paused
 from tdbg.analysis.ranks import findings as of_ranks
 from tdbg.analysis.ranks import origin as across_ranks
-from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.roster import Roster
 from tdbg.analysis.verdict import Verdict
+from tdbg.model.graph import Tensor
 from tdbg.model.hits import Halt, Tally
-from tdbg.model.outcome import Finding
+from tdbg.model.outcome import Finding, Harmed
 from tdbg.recording import folder
 from tdbg.recording.part import Part
 from tdbg.recording.segment import MALFORMED, Damaged
@@ -26,16 +26,11 @@ class Job:
         self.manifest = folder.manifest(path)
         self.path = path
         self._is_all = parts is None
-        if self.dump_version and parts is None:
-            from tdbg.recording.dumped import parts as of_dump
-
-            parts = of_dump.read(path)
-        self.parts = parts or _read(path)
-        for part in self.parts:
-            if part.has_only_dumps and part.dumped and part.harm is None:
-                from tdbg.analysis.dumped import harm
-
-                part.harm = harm.find(part.dumped)
+        self.parts = parts or _read(path, is_dump=bool(self.dump_version))
+        # No process has looked for harm in these, so the reader does.
+        self._of_dumps = [part for part in self.parts if part.has_only_dumps]
+        for part in self._of_dumps:
+            part.harm = part.harm or _harm_in_dumps(part)
 
     @functools.cached_property
     def roster(self) -> Roster:
@@ -116,13 +111,12 @@ class Job:
         is_whole = endings == {"finished"} and self.steps and self.can_tell
         if not is_whole or (self._is_all and not self.roster.is_whole):
             return "incomplete"
-        # Only the reader looks for harm in dumps, so it may be in those that it cannot read.
-        return "incomplete" if any(p.has_only_dumps and p.damage for p in self.parts) else "ok"
+        return "incomplete" if any(part.damage for part in self._of_dumps) else "ok"
 
     @property
     def can_tell(self) -> bool:
         """False for dumps in which no NaN or Inf would show."""
-        return all(p.dumped.can_tell() for p in self.parts if p.has_only_dumps and p.dumped)
+        return all(part.dumped.can_tell() for part in self._of_dumps if part.dumped)
 
     @property
     def steps(self) -> int:
@@ -161,7 +155,8 @@ class Job:
     def verdict(self) -> Verdict | None:
         """Of several parts, one whose harm cannot be explained does not bar reading the others."""
         try:
-            own = self._verdict_of(self.first)
+            with collector_paused(defers=True):
+                own = self._verdict_of(self.first)
         except Damaged:
             if not self.roster.is_several:
                 raise
@@ -188,17 +183,37 @@ class Job:
             raise Damaged(
                 f"{folder.shown(self.path)} found harm, but the ops that led to it are missing."
             )
-        if part.has_only_dumps:
-            from tdbg.analysis.dumped import explain as of_dumps
-
-            return of_dumps.explain(part, part.harm, harmed)
-        return explain(part, Replayer(part, part.status), part.harm, harmed).verdict
+        return _explained(part, part.harm, harmed)
 
 
 def _place(finding: Finding) -> tuple[object, ...]:
     return finding.kind, finding.severity, finding.tensor, finding.file, finding.line
 
 
-def _read(path: Path) -> list[Part]:
+# Each of these imports what only few recordings need.
+
+
+def _read(path: Path, *, is_dump: bool) -> list[Part]:
+    if is_dump:
+        from tdbg.recording.dumped import parts
+
+        return parts.read(path)
     paths = folder.parts(path)
     return [Part(each, lazily=len(paths) > 1) for each in paths]
+
+
+def _harm_in_dumps(part: Part) -> Harmed | None:
+    from tdbg.analysis.dumped import harm
+
+    return harm.find(part.dumped) if part.dumped else None
+
+
+def _explained(part: Part, harm: Harmed, harmed: Tensor) -> Verdict:
+    if part.has_only_dumps:
+        from tdbg.analysis.dumped import explain as of_dumps
+
+        return of_dumps.explain(part, harm, harmed)
+    from tdbg.analysis.origins.explain import explain
+    from tdbg.analysis.replaying.replay import Replayer
+
+    return explain(part, Replayer(part, part.status), harm, harmed).verdict

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from tdbg.model.exchange import Call
@@ -99,7 +99,8 @@ class Verdict:
     ranks: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        """`asdict` would take seconds to copy a long path."""
+        return asdict(replace(self, path=[])) | {"path": [vars(hop) for hop in self.path]}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Verdict:

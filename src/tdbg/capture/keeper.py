@@ -140,7 +140,6 @@ class Keeper:
                 if copy:
                     self._copy(kept, address if other is layout else 0)
                 else:
-                    self.fell_short = True
                     self._charge(kept, 0)
                 self._let_go(kept)
 

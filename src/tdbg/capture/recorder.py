@@ -239,7 +239,9 @@ class Recorder:
             ]
             room -= sum([value.layout.nbytes for value in values])
             for value in values if room < 0 else ():
-                self.keeper.before_write(self.log.memories[value.buffer], value.layout, copy=False)
+                memory = self.log.memories[value.buffer]
+                self.keeper.fell_short |= bool(memory.held)
+                self.keeper.before_write(memory, value.layout, copy=False)
 
     def note_learning_rate(self, rate: float) -> None:
         self.learning_rate = rate

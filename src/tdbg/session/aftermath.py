@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tdbg.analysis.collector import collector_paused
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.replaying.stores import LiveStore
 from tdbg.model.columns import Leaves
@@ -42,7 +43,7 @@ class HarmSaving:
             self.error = self.error or error
 
     def save(self, leaves: list[Leaves], *, is_last: bool) -> None:
-        with self._sink.writing() as files:
+        with self._sink.writing() as files, collector_paused(defers=True):
             if is_last:
                 files.stop_growing()
             with self.attempt():

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from tdbg.analysis.elements import computable
+from tdbg.analysis.arrays.scans import computable
 from tdbg.commands.views import Lazy, View
 
 

@@ -52,6 +52,7 @@ def _of_op(replayer: Replayer, scene: Scene, trail: Trail) -> Cause:
         return masks.of_mask(scene)
     return (
         counts.of_library_spread(scene)
+        or domains.of_negative_determinant(trail)
         or outside.of_origin(scene, trail)
         or domains.RULES.apply(scene)
         or counts.RULES.apply(scene)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from tdbg.analysis.causes.rules import Rules, epsilon
+from tdbg.analysis.origins.origin import Trail
 from tdbg.analysis.origins.scene import Cause, Operand, Scene
 from tdbg.analysis.wording import exact_figure, figure
 from tdbg.model.dtypes import FLOATS, INEXACT, largest
@@ -185,3 +186,16 @@ def _singular(scene: Scene) -> Cause | None:
     flaw = "not positive definite" if "cholesky" in scene.op else "singular"
     text = f"{scene.title} got a matrix that is {flaw}, or nearly so in {scene.dtype}."
     return Cause(text, ("Add a small multiple of the identity, or work in float64.",), scene[0])
+
+
+def of_negative_determinant(trail: Trail) -> Cause | None:
+    """`logdet` is no op of its own: it picks between `slogdet` and a NaN that it writes."""
+    pickers = (t.node for t, _ in trail.path[:3] if t.node.meaning == "where")
+    makers = {tensor.node.meaning for node in pickers for tensor in node.inputs}
+    if not trail.origin.tensor.deliberate or "linalg_slogdet" not in makers:
+        return None
+    return Cause(
+        "The determinant is negative, so its logarithm is NaN.",
+        ("Make the matrix positive definite, or take `slogdet` if its sign does not matter.",),
+        asks_float64=False,
+    )

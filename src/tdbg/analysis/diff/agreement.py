@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import enum
 import math
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
+from tdbg.analysis.arrays.scans import computable
 from tdbg.analysis.diff.flow import Flow
-from tdbg.analysis.elements import computable
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import INEXACT, ITEMSIZES, Array
 from tdbg.model.graph import Step, Tensor
@@ -18,9 +19,11 @@ from tdbg.model.summary import COUNTS, Summary
 from tdbg.recording.part import Part
 from tdbg.summaries.hashing import NO_HASH, content_hash
 
+_ALLOCATE = Kind.ALLOCATE  # Looking up a member of an enum is slow.
 _SUMMING = 1e-5  # how far a summary's sums depend on the order of their terms
 _EPSILONS = {"float64": 2**-52, "complex128": 2**-52, "float16": 2**-10, "bfloat16": 2**-7}
 _WITH_SCRATCH = ("rnn", "attention", "cudnn_batch_norm", "lstm")
+_counts, _nonfinite_counts = operator.attrgetter(*COUNTS), operator.attrgetter(*COUNTS[:3])
 
 
 class Agreement(enum.Enum):
@@ -147,12 +150,14 @@ def sums_alike(a: Part, b: Part) -> bool:
 
 def agree(x: Summary, y: Summary, tolerance: Tolerance, is_strict: bool) -> bool:
     """`is_strict` says that their sums were taken in the same order."""
+    rtol, atol = tolerance
+    if not (rtol or atol) and abs(x.min - y.min) + abs(x.max - y.max) > 0:
+        return False  # That settles most pairs, in a tenth of the time.
     if x == y:
         return True
-    counts = COUNTS if tolerance.is_exact else COUNTS[:3]
-    if any(getattr(x, name) != getattr(y, name) for name in counts):
+    counts = _nonfinite_counts if rtol or atol else _counts
+    if counts(x) != counts(y):
         return False
-    rtol, atol = tolerance
     ends = atol + rtol * x.magnitude
     sums = atol + max(rtol, 0 if is_strict else _SUMMING) * _typical(x)
     gaps = zip(_gaps(x, y), (ends, ends, sums, sums, sums), strict=True)
@@ -201,7 +206,7 @@ def _is_scratch(tensor: Tensor) -> bool:
     """Memory that nothing has written, or that a kernel fills only in part for its backward op."""
     site = tensor.node.site
     if not tensor.slot or tensor.layout.dtype in INEXACT:
-        return site.kind is Kind.ALLOCATE
+        return site.kind is _ALLOCATE
     return any(word in site.meaning for word in _WITH_SCRATCH)
 
 

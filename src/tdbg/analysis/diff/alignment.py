@@ -97,8 +97,7 @@ class Alignment:
         of_a, of_b, origins = self.of_a, self.of_b, self._origins
         for b in theirs:
             site, inputs = b.site, b.inputs
-            for ahead in range(at, min(at + _LOOK_AHEAD, len(ours))):
-                a = ours[ahead]
+            for ahead, a in enumerate(ours[at : at + _LOOK_AHEAD], at):
                 if a.site.op != site.op or len(a.inputs) != len(inputs):
                     continue
                 for x, y in zip(a.inputs, inputs):  # noqa: B905 - A keyword costs a third here.

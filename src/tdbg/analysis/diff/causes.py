@@ -8,9 +8,10 @@ from tdbg.analysis import wording
 from tdbg.analysis.diff import agreement, arguments, lines, loop
 from tdbg.analysis.diff.agreement import ALIKE, SAME, UNKNOWN, Judge
 from tdbg.analysis.diff.alignment import Alignment
-from tdbg.analysis.diff.parting import Cause, Certainty, Parting, is_collective
+from tdbg.analysis.diff.parting import Cause, Certainty, Parting
 from tdbg.analysis.diff.results import Pair, Results
 from tdbg.analysis.diff.walk import Fork, Walk, input_pairs
+from tdbg.analysis.origins.crossing import is_collective
 from tdbg.analysis.replaying.replay import draws_numbers
 from tdbg.model import families
 from tdbg.model.graph import LEARNING_RATE, Node, Tensor

@@ -26,13 +26,15 @@ class Flow:
     def ancestors(self, tensors: Iterable[Tensor]) -> list[Node]:
         """In order."""
         found, carried = {tensor.node for tensor in tensors}, self.carried
+        latest_first = []
         for node in reversed(self.nodes):
             if node in found:
+                latest_first.append(node)
                 for tensor in node.inputs:
                     found.add(tensor.node)
                 if carried and node.outputs[0] in carried:
                     found.add(carried[node.outputs[0]].node)
-        return [node for node in self.nodes if node in found]
+        return latest_first[::-1]
 
     def feeding(self) -> list[Node]:
         """Without what only a print or a metric needs. With no loss, that cannot be told."""

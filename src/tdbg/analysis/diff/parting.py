@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tdbg.analysis.diff.walk import Fork
+from tdbg.analysis.origins.crossing import is_collective
 from tdbg.model.graph import Node
 from tdbg.model.op import PHASES
 
@@ -49,7 +50,3 @@ class Parting:
         is_inherited = node is not None and is_collective(node)
         position = node.position if node else 0
         return self.step, is_inherited, PHASES.index(self.phase), position
-
-
-def is_collective(node: Node) -> bool:
-    return "collective" in node.kwargs

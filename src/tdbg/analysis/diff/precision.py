@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tdbg.analysis.arrays.scans import computable
 from tdbg.analysis.diff.agreement import estimated_error
 from tdbg.analysis.diff.runs import RankPair
 from tdbg.analysis.diff.steps import StepPair
-from tdbg.analysis.elements import computable
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import INEXACT, Array

@@ -5,8 +5,10 @@ A difference that later ops undo leads to no result, so it is never blamed.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tdbg.analysis.diff import arguments
@@ -15,8 +17,6 @@ from tdbg.analysis.diff.alignment import Alignment
 from tdbg.analysis.diff.results import Pair
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Stage, Trait
-
-_ONE_BY_ONE = Trait.PER_TENSOR | Trait.SHAPE_ONLY
 
 
 class Fork(NamedTuple):
@@ -39,7 +39,8 @@ class Fork(NamedTuple):
         return self.is_last, *self.b.ref
 
 
-class _Edge(NamedTuple):
+@dataclass(slots=True)
+class _Edge:
     x: Tensor
     y: Tensor
     agreement: Agreement
@@ -47,9 +48,15 @@ class _Edge(NamedTuple):
 
 
 def input_pairs(x: Tensor, y: Tensor) -> list[Pair]:
-    if y.node.site.traits & _ONE_BY_ONE:
-        return list(zip(x.sources, y.sources, strict=False))
-    return list(zip(x.node.inputs, y.node.inputs, strict=False))
+    if _reads_all_inputs(y.node.site.traits):
+        return [*zip(x.node.inputs, y.node.inputs)]  # noqa: B905 - A keyword costs a third here.
+    return list(zip(x.sources, y.sources, strict=False))
+
+
+@functools.cache
+def _reads_all_inputs(traits: Trait) -> bool:
+    """Testing a flag takes as long as comparing two tensors."""
+    return not traits & (Trait.PER_TENSOR | Trait.SHAPE_ONLY)
 
 
 class Walk:
@@ -67,7 +74,7 @@ class Walk:
         self._seen: set[Tensor | Node] = set()
         while self._waiting:
             self._follow(self._waiting.pop())
-        last = [Fork("op", x.node, y.node, x, y, True, True) for x, y, *_ in roots]
+        last = [Fork("op", e.x.node, e.y.node, e.x, e.y, True, True) for e in roots]
         return min(self._forks or last, key=lambda fork: fork.order, default=None)
 
     def behind_summaries(self, fork: Fork) -> tuple[Fork | None, list[Pair]]:

@@ -8,14 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.elements import (
-    Element,
-    broadcast_from,
-    computable,
-    number_at_hand,
-    through_view,
-    unravel,
-)
+from tdbg.analysis.arrays.scans import computable
+from tdbg.analysis.elements import Element, broadcast_from, number_at_hand, through_view, unravel
 from tdbg.analysis.origins import movement
 from tdbg.analysis.origins.scene import Offence
 from tdbg.analysis.origins.windows import Window, window

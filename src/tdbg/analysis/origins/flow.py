@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.elements import Element, broadcast_from, computable, is_nan, number, unravel
+from tdbg.analysis.arrays.scans import computable
+from tdbg.analysis.elements import Element, broadcast_from, is_nan, number, unravel
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.model import families

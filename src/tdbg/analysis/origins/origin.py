@@ -17,6 +17,8 @@ from tdbg.model.op import Kind, Stage, Trait
 from tdbg.recording.part import Part
 
 _PROBING_SECONDS = 60.0  # after which the walk goes on by summaries alone
+# Of a block. Each costs a replayed op and a kilobyte, however small it is.
+_MOST_FETCHED = 10_000  # tensors
 
 
 @dataclass
@@ -205,7 +207,7 @@ def _worth_fetching(start: Tensor) -> list[Tensor]:
     ordered = sorted(found, key=lambda tensor: (tensor.deliberate, tensor.position))
     return [
         needed
-        for tensor in ordered
+        for tensor in ordered[:_MOST_FETCHED]
         for needed in (*tensor.node.inputs, tensor)
         if needed.summary is not None
     ]

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tdbg.analysis import wording
-from tdbg.analysis.elements import Element, computable, through_view
+from tdbg.analysis.arrays.scans import computable
+from tdbg.analysis.elements import Element, through_view
 from tdbg.analysis.origins import movement
 from tdbg.analysis.origins.origin import Trail
 from tdbg.analysis.replaying.replay import Replayer

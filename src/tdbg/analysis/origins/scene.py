@@ -14,7 +14,7 @@ from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Trait
 from tdbg.model.summary import Summary
 
-Offence = Literal["zero", "negative", "large", "mask", "empty", "value"]
+Offence = Literal["zero", "negative", "large", "empty", "value"]
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,10 @@ _buffer = operator.attrgetter("buffer")
 class NotKept(ValueUnavailable):
     """A leaf that replay needs is not in the recording."""
 
+    def __init__(self, message: str, node: Node) -> None:
+        super().__init__(message)
+        self.node = node
+
 
 @dataclass(frozen=True, slots=True)
 class _Manner:
@@ -311,7 +315,7 @@ class Replayer:
         if not manner.is_run:
             if node.kind is Kind.ALLOCATE:
                 raise ValueUnavailable(f"{missing[0].name} is memory that nothing had written yet.")
-            raise NotKept(f"{missing[0].name} was not kept.")
+            raise NotKept(f"{missing[0].name} was not kept.", node)
         for tensor in inputs if self._failures else ():
             if tensor in self._failures:
                 raise self._failures[tensor]
@@ -391,15 +395,16 @@ class Replayer:
             return Span.blank(layout.start, layout.stop)
         array = self._store.stored(tensor)
         if array is None or array.shape != (layout.shape if layout.dense else layout.stored_shape):
-            raise NotKept(f"{tensor.name} was overwritten before it could be kept.")
+            raise NotKept(f"{tensor.name} was overwritten before it could be kept.", tensor.node)
         return Span.of(array, layout)
 
     def _random_state(self, node: Node) -> Array | None:
         state = self._store.random_state(node)
         if state is None and draws_numbers(node):
-            is_drawn_anew = isinstance(node, Variant) and any(map(self._store.has, node.outputs))
-            kind = ValueUnavailable if is_drawn_anew else NotKept  # No budget would have kept it.
-            raise kind(f"the random state of {node.name} was not kept.")
+            message = f"the random state of {node.name} was not kept."
+            if isinstance(node, Variant) and any(map(self._store.has, node.outputs)):
+                raise ValueUnavailable(message)  # No budget would have kept it.
+            raise NotKept(message, node)
         return state
 
 

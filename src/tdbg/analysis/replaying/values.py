@@ -12,12 +12,14 @@ from tdbg.analysis.replaying.variants import Variant
 from tdbg.errors import ValueUnavailable
 from tdbg.model.dtypes import Array
 from tdbg.model.dumped import DumpedTensor
-from tdbg.model.graph import Tensor
+from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind
 from tdbg.recording.part import Part, describe_steps
+from tdbg.recording.status import Status
 from tdbg.recording.values import Paged
 
 _STORED_HELD = 2
+_LAST_STEPS = 2  # which keep their values unless a budget is reached
 
 
 class Values:
@@ -86,15 +88,28 @@ class Values:
         part, status = self._part, self._part.status
         if lost := [text for text in part.damage if text.startswith("values-")]:
             return f"{error} {lost[0]}"
+        advice = _larger_budget(status)
         if step in part.steps_with_values:
-            if budget := "memory" if status.over_memory else "disk" if status.over_disk else "":
-                return f"{error} A larger --max-{budget} keeps more."
-            if len(part.packed(step)) > 1:
-                return f"{error} Of a long step, a larger --max-memory keeps more."
-            return f"{error} Of a large table, only the rows that the step read are kept."
+            node = error.node
+            if len(part.packed(step)) > 1 and not any(map(part.has, node.block.tensors)):
+                advice = advice or " Of a long step, a larger --max-memory keeps more."
+            elif node.kind is Kind.LEAF and not (advice and _was_read(node, status)):
+                advice = " Of a large table, only the rows that a step reads or writes are kept."
+            return f"{error}{advice}"
         if status.ending == "running":
             return "values are written on harm, at exit and on SIGTERM, and none of these has come."
-        kept = f"this recording keeps values for {describe_steps(part.steps_with_values)}."
-        if step >= part.step_count - 2:
-            return f"{kept} A larger --max-{'disk' if status.over_disk else 'memory'} keeps more."
-        return f"{kept} To keep this one, record again with --steps {step}:{step + 1}."
+        if not advice or step < part.step_count - _LAST_STEPS:
+            advice = f" To keep this one, record again with --steps {step}:{step + 1}."
+        return f"this recording keeps values for {describe_steps(part.steps_with_values)}.{advice}"
+
+
+def _was_read(leaf: Node, status: Status) -> bool:
+    """What has no summary was never copied, whatever the budget. Light mode does not tell."""
+    return leaf.outputs[0].summary is not None or status.is_light
+
+
+def _larger_budget(status: Status) -> str:
+    """A sentence to append, if a budget was reached."""
+    budgets = {"--max-memory": status.over_memory, "--max-disk": status.over_disk}
+    reached = " or ".join(option for option, is_over in budgets.items() if is_over)
+    return f" A larger {reached} keeps more." if reached else ""

@@ -14,7 +14,7 @@ from tdbg.analysis import causes, wording
 from tdbg.analysis.elements import Element, first_bad
 from tdbg.analysis.origins import culprit
 from tdbg.analysis.origins.origin import Trail
-from tdbg.analysis.replaying.replay import Replayer
+from tdbg.analysis.replaying.replay import Replayer, draws_numbers
 from tdbg.analysis.repro import lead_in, looks, stand_ins
 from tdbg.analysis.repro.cut import Cut, base_of, is_arrangement, is_copy, value_of
 from tdbg.analysis.repro.derivatives import Derivative, derivatives
@@ -25,7 +25,7 @@ from tdbg.model import families
 from tdbg.model.dtypes import INEXACT, Array
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.layout import Index
-from tdbg.model.op import Kind, Trait
+from tdbg.model.op import Kind
 from tdbg.model.outcome import Failure
 from tdbg.model.sketch import Fault, Look, Raising, Sketch
 from tdbg.recording.part import Part
@@ -159,7 +159,7 @@ class Sketcher:
             sketch.computed.append(tensor)
             if node.kind is Kind.REREAD:
                 sketch.patches[tensor] = patches(tensor) or []
-            if _draws(node):
+            if draws_numbers(node):
                 sketch.random_states[node] = self._part.random_state(node)
         return sketch
 
@@ -185,12 +185,6 @@ class Sketcher:
                 chain = culprit.follow(self._part, self._replayer, operand, cause.offence)
                 return [link.element.tensor for link in chain.links]
         return []
-
-
-def _draws(node: Node) -> bool:
-    """Attention counts as random even with no dropout."""
-    is_idle = "dropout_p" in node.site.parameters and not dict(node.operands()).get("dropout_p")
-    return bool(node.site.traits & Trait.RANDOM) and not is_idle
 
 
 def _computes(tensor: Tensor) -> bool:

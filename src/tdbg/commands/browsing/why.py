@@ -9,7 +9,8 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from tdbg.analysis import wording
-from tdbg.analysis.elements import Element, computable
+from tdbg.analysis.arrays.scans import computable
+from tdbg.analysis.elements import Element
 from tdbg.analysis.origins import culprit, places
 from tdbg.analysis.origins.culprit import Chain, Link
 from tdbg.analysis.origins.explain import explain

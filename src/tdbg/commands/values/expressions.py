@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.elements import computable
+from tdbg.analysis.arrays.scans import computable
 from tdbg.commands.confined import evaluator
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.progress import Cancelled

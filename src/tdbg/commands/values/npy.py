@@ -12,7 +12,7 @@ import numpy as np
 
 from tdbg.analysis import wording
 from tdbg.analysis.arrays import scans
-from tdbg.analysis.elements import computable
+from tdbg.analysis.arrays.scans import computable
 from tdbg.commands import cells, files
 from tdbg.commands.cursor import Cursor
 from tdbg.model.dtypes import Array
