@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
+import weakref
+
 import torch
 from torch import nn
 
+from tdbg.capture.weak import dropping
 from tdbg.frameworks.torch.modules import Modules
 from tdbg.frameworks.torch.observer import Observer
 from tdbg.frameworks.torch.optimizers import Optimizers
@@ -21,6 +25,8 @@ class Census:
     ) -> None:
         self._tracker, self._timeline = observer.tracker, observer.recorder.timeline
         self._modules, self._optimizers, self._names = modules, optimizers, names
+        self._lives: dict[int, tuple[int, weakref.ref[nn.Module]]] = {}
+        self._births = itertools.count()
 
     def take(self, leaves: list[torch.Tensor]) -> None:
         held, owned = self._optimizers.holders(), self._modules.weights()
@@ -37,7 +43,7 @@ class Census:
             written_at = memory.last_write if memory else ()
             counted[name] = Weight(
                 name,
-                key,
+                hash((key, self._life_of(owned[key][1]))) if key in owned else key,
                 owned[key][2] if key in owned else key,
                 self._tracker.peek(weight),
                 weight.requires_grad,
@@ -47,6 +53,12 @@ class Census:
                 written_at,
                 held[key][1] if key in held else None,
             )
+
+    def _life_of(self, module: nn.Module) -> int:
+        """Tells it from a later module, whose weights may get the ids that its own had."""
+        if (key := id(module)) not in self._lives:
+            self._lives[key] = next(self._births), dropping(module, self._lives, key)
+        return self._lives[key][0]
 
 
 def _is_loaded(weight: torch.Tensor, written_at: Stack) -> bool:
