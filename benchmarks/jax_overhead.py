@@ -1,20 +1,22 @@
 """What recording costs on a jitted transformer step in JAX, beside `jax_debug_nans`.
 
-It runs in an environment with JAX and Optax. Each way is a process, and they take turns.
+It runs in an environment with JAX, Flax and Optax. Each way is a process, and they take turns.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import hashlib
 import os
-import signal
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
+
+from turn_taker import TurnTaker
 
 LAYERS, WIDTH, HEADS, LENGTH, BATCH, WORDS = 4, 256, 4, 128, 8, 1024
 WARM_UP_STEPS = 17  # Most of these are opened for the findings.
@@ -62,43 +64,17 @@ def train(is_donating: bool) -> None:
     )
 
 
-def turn(process: subprocess.Popen[str], steps: int) -> float:
-    assert process.stdin and process.stdout
-    process.send_signal(signal.SIGCONT)
-    print(steps, file=process.stdin, flush=True)
-    seconds = float(process.stdout.readline())
-    process.send_signal(signal.SIGSTOP)
-    return seconds
-
-
-def compare(rounds: int, words: list[str], folder: str) -> None:
-    recorded = [sys.executable, "-m", "tdbg", "run", "--out", f"{folder}/recording"]
-    ways = {
-        "plain": ([sys.executable], {}),
-        "tdbg": (recorded, {}),
-        "jax_debug_nans": ([sys.executable], {"JAX_DEBUG_NANS": "1"}),
-    }
-    processes = {
-        way: subprocess.Popen(
-            [*command, __file__, "--train", *words],
-            env=os.environ | variables,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for way, (command, variables) in ways.items()
-    }
-    try:
-        starts = {way: turn(process, WARM_UP_STEPS) for way, process in processes.items()}
-        times = [{way: turn(each, 2) for way, each in processes.items()} for _ in range(rounds)]
-        weights = {}
-        for way, process in processes.items():
-            process.send_signal(signal.SIGCONT)
-            weights[way] = process.communicate()[0]
-    finally:
-        for process in processes.values():
-            process.kill()
-    print(f"The plain step takes {500 * statistics.median(t['plain'] for t in times):.0f} ms.\n")
+def compare(rounds: int, words: list[str], folder: Path) -> None:
+    ways = {"plain": {}, "tdbg": {}, "jax_debug_nans": {"JAX_DEBUG_NANS": "1"}}
+    with contextlib.ExitStack() as stack:
+        takers = [
+            stack.enter_context(TurnTaker(way, [__file__, "--train", *words], folder, env))
+            for way, env in ways.items()
+        ]
+        starts = {each.way: each.train(WARM_UP_STEPS) for each in takers}
+        times = [{each.way: each.train(2) for each in takers} for _ in range(rounds)]
+        weights = {each.way: each.finish() for each in takers}
+    print(f"The plain step takes {1e3 * statistics.median(t['plain'] for t in times):.0f} ms.\n")
     print(
         f"| Way | Step time | The first {WARM_UP_STEPS} steps | Same weights |\n|---|---|---|---|"
     )
@@ -120,7 +96,7 @@ def main() -> None:
         return
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-1:])
     with tempfile.TemporaryDirectory() as folder:
-        compare(options.rounds, ["--donate"] * options.donate, folder)
+        compare(options.rounds, ["--donate"] * options.donate, Path(folder))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """What recording a TensorFlow step costs, as a multiple of the plain step, beside its own checker.
 
-Each way is a process of its own. They take turns on one core while the others are stopped, so that
-a change in the machine's speed meets all alike, and the thread that writes is paid for. It needs
-Linux.
+Each way is a process. They take turns on one core, so the thread that writes is paid for.
 """
 
 from __future__ import annotations
@@ -11,15 +9,15 @@ import argparse
 import contextlib
 import hashlib
 import os
-import signal
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from turn_taker import TurnTaker
 
 MODES = ("eager", "function", "xla")
 WAYS = ("plain", "tdbg", "check_numerics")
@@ -72,70 +70,30 @@ def train(mode: str, way: str, width: int) -> None:
     print(hashlib.sha256(b"".join(weight.tobytes() for weight in model.get_weights())).hexdigest())
 
 
-class Trainer:
-    def __init__(self, mode: str, way: str, width: int, folder: Path) -> None:
-        self.way, self.step_times = way, list[float]()
-        self.steps = FEW_STEPS if (mode, way) == ("eager", "check_numerics") else STEPS
-        self._log = (folder / f"{way}.log").open("w+")
-        run = ["-m", "tdbg", "run", "--out", str(folder / "recording")] * (way == "tdbg")
-        self._process = subprocess.Popen(
-            [sys.executable, *run, __file__, "--train", mode, way, "--width", str(width)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            text=True,
-        )
-
-    def train(self, steps: int) -> float:
-        """Seconds for each."""
-        assert self._process.stdin and self._process.stdout
-        self._process.send_signal(signal.SIGCONT)
-        print(steps, file=self._process.stdin, flush=True)
-        if not (answer := self._process.stdout.readline()):
-            self._fail()
-        self._process.send_signal(signal.SIGSTOP)
-        return float(answer) / steps
-
-    def finish(self) -> str:
-        """A hash of its weights."""
-        self._process.send_signal(signal.SIGCONT)
-        digest = self._process.communicate()[0]
-        self._log.seek(0)
-        is_recorded = self.way != "tdbg" or "no harmful NaN or Inf in" in self._log.read()
-        if self._process.returncode or not is_recorded:
-            self._fail()
-        return digest
-
-    def kill(self) -> None:
-        self._process.kill()
-
-    def _fail(self) -> None:
-        self._log.seek(0)
-        sys.exit(f"{self.way} failed:\n{self._log.read()}")
-
-
 def compare(mode: str, rounds: int, width: int, folder: Path) -> None:
     ways = WAYS[:2] if mode == "xla" else WAYS  # XLA has no kernel for that checker's op.
+    steps = {
+        way: FEW_STEPS if (mode, way) == ("eager", "check_numerics") else STEPS for way in ways
+    }
     with contextlib.ExitStack() as stack:
-        trainers = [Trainer(mode, way, width, folder) for way in ways]
-        for trainer in trainers:
-            stack.callback(trainer.kill)
-        for trainer in trainers:
-            trainer.train(trainer.steps[0])
-        for _ in range(rounds):
-            for trainer in trainers:
-                trainer.step_times.append(trainer.train(trainer.steps[1]))
-        digests = [trainer.finish() for trainer in trainers]
-    plain = trainers[0].step_times
-    for trainer, digest in zip(trainers[1:], digests[1:], strict=True):
-        ratios = [a / b for a, b in zip(trainer.step_times, plain, strict=True)]
+        words = [__file__, "--width", str(width), "--train", mode]
+        takers = [stack.enter_context(TurnTaker(way, [*words, way], folder)) for way in ways]
+        for each in takers:
+            each.train(steps[each.way][0])
+        times = [
+            {each.way: each.train(steps[each.way][1]) for each in takers} for _ in range(rounds)
+        ]
+        weights = {each.way: each.finish() for each in takers}
+    plain = [turn["plain"] for turn in times]
+    for way in ways[1:]:
+        ratios = [turn[way] / turn["plain"] for turn in times]
         low, middle, high = statistics.quantiles(ratios, n=4, method="inclusive")
         cells = [
             f"{mode}, {1000 * statistics.median(plain):.0f} ms",
-            trainer.way,
+            way,
             f"{middle:.2f} ({low:.2f} to {high:.2f})",
-            f"{sum(trainer.step_times) / sum(plain):.2f}",
-            ("yes" if digest == digests[0] else "no") * (trainer.steps == STEPS),
+            f"{sum(turn[way] for turn in times) / sum(plain):.2f}",
+            ("yes" if weights[way] == weights["plain"] else "no") * (steps[way] == STEPS),
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -11,7 +11,11 @@ OWN = HERE / os.environ["TDBG_TEST_FRAMEWORK"]
 collect_ignore = [
     path.name for path in HERE.iterdir() if path != OWN and (path / "requirements.txt").exists()
 ]
-os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
+# Much of JAX's time goes into compiling. Without LLVM's passes, XLA still fuses and rewrites ops.
+os.environ["XLA_FLAGS"] = (
+    "--xla_force_host_platform_device_count=4"
+    " --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+)
 
 
 def pytest_generate_tests(metafunc):

@@ -21,7 +21,8 @@ from tdbg.model.outcome import Failure
 class BaseEngine:
     """All its summaries are made at once, and all its leaves are arrays on the host."""
 
-    folder: str
+    folder: str  # where the framework's own source is
+    version: str
     has_light_mode = has_regions = False
 
     def __init__(
@@ -36,12 +37,19 @@ class BaseEngine:
         self.hooks.on_removal(numpy_warnings.watch_shown(self._note_warning))
 
     def state(self) -> Sequence[Watched]:
+        """The weights, buffers and optimizer state, as they are now."""
         raise NotImplementedError
 
     def leaf_gradients(self) -> Mapping[str, Value]:
+        """Those of the last backward pass, by `NAME.grad`."""
         raise NotImplementedError
 
     def has_optimizer(self, apart_from: Set[int] = frozenset()) -> bool:
+        """Whether an update is to be expected that touches none of these weights."""
+        raise NotImplementedError
+
+    @staticmethod
+    def has_op(op: str) -> bool:
         raise NotImplementedError
 
     def before_the_end(self) -> None:
@@ -56,7 +64,13 @@ class BaseEngine:
         self.scribe.gate = gate
 
     def open_regions(self, harmed: Value, read: Callable[[int], Array | None]) -> None:
-        """Compiled code is opened as it is logged."""
+        """Most compiled code is opened as it is logged. `_open_behind` is for the rest."""
+        gate, self.scribe.gate = self.scribe.gate, None  # A prompt must not pause at these ops.
+        try:
+            self._open_behind(harmed, read)
+        finally:
+            self.scribe.gate = gate
+        self.recorder.settle_quietly()
 
     @staticmethod
     def threads() -> int:
@@ -86,6 +100,9 @@ class BaseEngine:
 
     def on_new_step(self) -> None:
         """Nothing is kept by step."""
+
+    def _open_behind(self, harmed: Value, read: Callable[[int], Array | None]) -> None:
+        """An engine that sets `has_regions` logs here the ops that led to a harm."""
 
     def _note_warning(self, message: str, file: str, line: int) -> None:
         recorder = self.recorder

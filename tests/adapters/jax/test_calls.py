@@ -1,6 +1,7 @@
 """What is particular to JAX: compiled code, its names, and what cannot be opened."""
 
 import runpy
+import sys
 from pathlib import Path
 
 import jax
@@ -59,6 +60,41 @@ def test_a_function_that_ran_before_the_recording_is_seen_and_not_compiled_again
     assert not any("train_step" in str(name) for name in compiles)
 
 
+def test_after_the_recording_a_call_skips_python_again(tmp_path):
+    function, x, calls = jax.jit(lambda x: x + 1), np.ones(2, "float32"), []
+    with tdbg.record(tmp_path / "recording"):
+        function(x)
+    function(x)
+    sys.setprofile(lambda frame, event, _: calls.append(frame.f_code.co_name))
+    function(x)
+    sys.setprofile(None)
+    assert "cache_miss" not in calls
+
+
+def test_code_compiled_ahead_of_time_is_seen_if_any_recording_saw_that(tmp_path, capfd):
+    x = np.full(2, -1, "float32")
+    unseen = jax.jit(jax.lax.log).lower(x).compile()
+    with tdbg.record(tmp_path / "first"):
+        seen = jax.jit(jax.lax.log).lower(x).compile()
+        unseen(x), unseen(x)
+    assert capfd.readouterr().err.count("outside a recording, is not recorded") == 1
+    with pytest.raises(tdbg.Harm), tdbg.record(tmp_path / "second"):
+        seen(x)
+    assert tdbg.open(tmp_path / "second").origin.op == "log"
+
+
+def test_a_program_that_traces_in_each_step_leaves_nothing_of_its_traces(record_script):
+    run = record_script("""
+        import gc, jax, jax.numpy as jnp
+        counts = []
+        for _ in range(4):
+            jax.jit(lambda x: x + x - x)(jnp.ones(2))
+            gc.collect()
+            counts.append(sum(type(x).__name__ == "SourceInfo" for x in gc.get_objects()))
+    """)
+    assert run.variables["counts"][3] <= run.variables["counts"][1]
+
+
 def test_a_call_that_cannot_be_opened_says_why_once_and_is_still_stopped(record_script):
     body = "return (h * jax.pure_callback(np.log, x, x)).mean()"
     run = record_script(TRAINING.format(body, 13))
@@ -88,15 +124,6 @@ def test_the_programs_own_check_for_nan_still_raises(record_script):
     with jax.debug_nans(True):
         run = record_script(TRAINING.format("return jnp.log(h).mean()", 13))
     assert run.report["error"]["type"] == "FloatingPointError"
-
-
-def test_a_version_that_lacks_a_hook_gets_one_warning_and_runs(run_script, tmp_path):
-    (tmp_path / "jax").mkdir()
-    (tmp_path / "jax" / "__init__.py").write_text("__version__ = '0.2.0'")
-    run = run_script("import jax; print('ran')")
-    assert (run.exit_code, run.stdout, run.report["status"]) == (0, "ran\n", "incomplete")
-    assert run.stderr.count("tdbg cannot work with JAX 0.2.0") == 1
-    assert "nothing was captured" in run.stderr
 
 
 def test_dumps_come_from_the_ops_and_not_from_a_replay(record_script, standard, monkeypatch):

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ from tdbg.analysis.job import Job
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.frameworks.paddle import replay
-from tdbg.frameworks.paddle.cells import Forward
+from tdbg.frameworks.paddle.cells import Cells, Forward
 
 HERE = Path(__file__).parent
 TRAINING = """
@@ -96,6 +97,47 @@ def test_a_graph_may_die_within_a_kernel_and_leaves_few_hooks(record_script):
     assert sum(type(thing) is Forward for thing in gc.get_objects()) < 900
 
 
+def test_the_gradients_of_past_batches_are_let_go(record_script):
+    run = record_script("""
+        import gc, paddle
+        from tdbg.frameworks.paddle.tracker import Entry
+        w = paddle.create_parameter([3], "float32")
+        optimizer, counts = paddle.optimizer.SGD(0.01, parameters=[w]), []
+        for step in range(31):
+            x = paddle.to_tensor([1.0, 2.0, 3.0], stop_gradient=False)
+            (w * x).sum().backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            counts.append(sum(type(thing) is Entry for thing in gc.get_objects()))
+    """)
+    assert run.variables["counts"][30] < run.variables["counts"][5] + 10
+
+
+def test_what_a_signal_handler_raises_in_a_backward_pass_gets_out(record_script, monkeypatch):
+    hook = Cells._on_gradient
+    monkeypatch.setattr(
+        Cells, "_on_gradient", lambda *args: (signal.raise_signal(signal.SIGUSR1), hook(*args))
+    )
+    before = signal.signal(signal.SIGUSR1, handler := lambda *_: sys.exit(7))
+    run = record_script(TRAINING.format("", -1, "w * x"))
+    assert signal.signal(signal.SIGUSR1, before) is handler
+    assert run.report["error"]["type"] == "SystemExit"
+
+
+def test_ctrl_c_in_the_midst_of_lifting_the_taps_leaves_them_on(record_script):
+    setup = """from tdbg.frameworks.paddle import taps
+    def interrupt(*_):
+        del taps.setattr
+        raise KeyboardInterrupt
+    taps.setattr = interrupt
+    try:
+        paddle.jit.to_static(lambda x: x, full_graph=True)(w)
+    except KeyboardInterrupt:
+        print("interrupted")"""
+    run = record_script(TRAINING.format(setup, 2, "w / x"))
+    assert (run.stdout, run.origin.step, run.origin.op) == ("interrupted\n", 2, "divide")
+
+
 def test_a_graph_that_cannot_be_opened_is_named_once_and_still_stopped(record_script):
     setup = """@paddle.jit.to_static(full_graph=True)
     def f(a, b):
@@ -103,7 +145,7 @@ def test_a_graph_that_cannot_be_opened_is_named_once_and_still_stopped(record_sc
         return a / b"""
     run = record_script(TRAINING.format(setup, 2, "f(w, x)"))
     assert (run.origin.step, run.origin.line) == (2, run.line_marked("step"))
-    assert run.stderr.count("A to_static function cannot be opened, as its op print") == 1
+    assert run.stderr.count("a to_static function cannot be opened, as its op print") == 1
     assert "paddle.jit.enable_to_static(False)" in run.words
 
 
@@ -118,12 +160,3 @@ def test_a_prompt_injects_into_the_running_program(standard, tmp_path):
     )
     assert [json.loads(line)["ok"] for line in done.stdout.splitlines()] == [True] * 2, done.stdout
     assert done.returncode == 0, done.stderr
-
-
-def test_an_old_version_gets_one_warning_and_runs(run_script, tmp_path):
-    (tmp_path / "paddle").mkdir()
-    (tmp_path / "paddle" / "__init__.py").write_text("__version__ = '2.6.2'")
-    run = run_script("import paddle; print('ran')")
-    assert (run.exit_code, run.stdout, run.report["status"]) == (0, "ran\n", "incomplete")
-    assert run.stderr.count("2.6.2") == 1
-    assert "nothing was captured" in run.stderr

@@ -163,7 +163,7 @@ def test_a_program_with_a_side_effect_says_so_once_and_is_still_stopped(static):
 def test_a_branch_that_draws_random_numbers_stays_closed_and_says_so_once(static):
     body = "y = paddle.static.nn.cond(x.sum() < 99, lambda: F.dropout(h) / count, lambda: h * 2)"
     run = static(body)
-    assert run.stderr.count("tdbg: A static program") == 1
+    assert run.stderr.count("tdbg: a static program") == 1
     assert "`if` cannot be opened, as its op dropout cannot be run again" in run.stderr
     assert (run.origin.step, run.origin.op) == (13, "if")
 

@@ -1,19 +1,23 @@
 """What is particular to TensorFlow: functions, sessions, Keras, and what cannot be opened."""
 
 import dataclasses
+import gc
 import runpy
 import sys
 import types
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tdbg
 from tdbg.analysis.job import Job
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.frameworks.tensorflow import replay
+from tdbg.session import current
 
 HERE = Path(__file__).parent
 FUNCTION = """
@@ -106,6 +110,20 @@ def test_a_function_that_was_traced_before_the_recording_is_checked(tmp_path, ne
         train()
     origin = tdbg.open(tmp_path / "late").origin
     assert (origin.op, origin.step, shelf.traces) == ("Sqrt", 2, [1])
+
+
+def test_a_function_takes_nothing_from_one_recording_into_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr("tdbg.frameworks.tensorflow.graphs._PATIENCE", 1)
+    weight, sessions = tf.Variable([1.0, 2.0]), []
+    model = tf.function(lambda x: tf.sqrt(x * weight), autograph=False)
+    for name in ("first", "second"):
+        with pytest.raises(tdbg.Harm), tdbg.record(tmp_path / name):
+            sessions.append(weakref.ref(current.session()))
+            model(tf.constant(-1.0))
+        assert tdbg.open(tmp_path / name).origin.op == "Sqrt"
+    with tdbg.record(tmp_path / "third"):
+        gc.collect()
+    assert [session() for session in sessions] == [None, None]
 
 
 def test_a_session_opens_with_its_fetches_and_feeds(record_script, shelf):
@@ -285,12 +303,3 @@ def test_replay_refuses_an_op_that_is_not_pure(record_script, op):
     node.site = dataclasses.replace(node.site, target=f"tf::{op}()")
     with pytest.raises(ValueUnavailable, match="not a pure op"):
         replay.run(node, [np.float32([9])], iter(()), None)
-
-
-def test_a_version_that_is_too_old_gets_one_warning_and_runs(run_script, tmp_path):
-    (tmp_path / "tensorflow").mkdir()
-    (tmp_path / "tensorflow" / "__init__.py").write_text("__version__ = '1.15.0'")
-    run = run_script("import tensorflow; print('ran')")
-    assert (run.exit_code, run.stdout, run.report["status"]) == (0, "ran\n", "incomplete")
-    assert run.stderr.count("tdbg cannot work with TensorFlow 1.15.0") == 1
-    assert "nothing was captured" in run.stderr

@@ -13,19 +13,20 @@ from tdbg.capture.arrays import Sight
 from tdbg.capture.clock import Lap
 from tdbg.capture.log import Value
 from tdbg.capture.scribe import Scribe
+from tdbg.frameworks import regions
 from tdbg.frameworks.jax import internals, tape
 from tdbg.frameworks.jax.interpreter import Interpreter
 from tdbg.frameworks.jax.places import Place, Places
 from tdbg.frameworks.jax.programs import Program
 from tdbg.frameworks.jax.roles import Roles, losses_in
 from tdbg.frameworks.jax.sights import Number, is_on_cpu, look
-from tdbg.frameworks.jax.tape import Closed, Entry, Live, Slot, Tape
+from tdbg.frameworks.jax.tape import Entry, Live, Slot, Tape
 from tdbg.frameworks.jax.transcripts import Transcriber
 from tdbg.model import families
 from tdbg.model.location import Stack
 from tdbg.model.op import INPUT, Site, Stage, Trait
-from tdbg.model.summary import Summary
-from tdbg.notices import say
+
+_MOST_PATTERNS = 100  # of NaN and Inf among the results of one function
 
 
 @dataclass
@@ -58,7 +59,7 @@ class Calls:
         self.places = Places(scribe.recorder.stacks)
         self._transcriber = Transcriber(scribe)
         self._programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
-        self._told: set[tuple[str, str]] = set()
+        self._refusals = regions.Refusals()
 
     def locate(self, jaxpr: Any, arguments: Sequence[Any]) -> Call:
         if (program := self._programs.get(jaxpr)) is None:
@@ -81,13 +82,13 @@ class Calls:
 
     def log(self, call: Call, sights: list[Sight], *, is_wanted: bool, is_needed: bool) -> None:
         """`is_needed` says that a NaN or Inf in its results may be about to do harm."""
-        program, kinds = call.program, tuple(map(_kinds, sights))
+        program, kinds = call.program, tuple(regions.nonfinite_kinds(x.row) for x in sights)
         is_new = any(kinds) and kinds not in program.opened_for
         opened = None
         if program.is_one_op:
             opened = self._as_one_op(call, sights)
         elif program.is_small or is_wanted or is_needed or is_new:
-            if len(program.opened_for) < 100:
+            if len(program.opened_for) < _MOST_PATTERNS:
                 program.opened_for.add(kinds)
             opened = self._interpret(call, is_told=is_needed or is_wanted)
         if opened is None:
@@ -133,16 +134,10 @@ class Calls:
             try:
                 with internals.unobserved():
                     return interpreter.tape(call.jaxpr, self._lives(call), call.place)
-            except Closed as reason:
-                program.why_closed = str(reason)
-            except Exception as error:  # Its ops may need more memory than they do when fused.
-                text = str(error).partition("\n")[0]
-                program.why_closed = (
-                    f"its ops do not run one by one ({type(error).__name__}: {text})"
-                )
-        if is_told and (told := (program.name, program.why_closed)) not in self._told:
-            self._told.add(told)
-            say(f"{told[0]} cannot be opened, as {told[1]}. Only its results are checked.")
+            except Exception as error:
+                program.why_closed = regions.why_closed(error)
+        if is_told:
+            self._refusals.tell(program.name, program.why_closed)
         return None
 
     def _as_ops(self, call: Call, opened: Tape, sights: list[Sight]) -> None:
@@ -203,12 +198,8 @@ class Calls:
         inputs = [value for value in call.inputs if value is not None]
         arguments = (INPUT,) * len(inputs), None
         node = scribe.add(site, stage.value, arguments, inputs, is_differentiable=is_differentiable)
-        if is_unlike or (program.why_closed and any(map(_kinds, sights))):
-            site = scribe.site(
-                families.OPENED, place.stack, traits=Trait.IMPURE, scope=program.name
-            )
-            facts = {"region": node, "failure": program.why_closed or None}
-            scribe.add(site, stage.value, (facts,), ())
+        if is_unlike or (program.why_closed and any(sight.is_nonfinite for sight in sights)):
+            regions.log_opening(scribe, node, failure=program.why_closed or None)
 
 
 def _lasting(argument: Any, is_donating: bool) -> Any:
@@ -229,10 +220,3 @@ def _is_alike(opened: Tape, sights: list[Sight]) -> bool:
     """
     pairs = zip(opened.outputs, sights, strict=True)
     return all(not slot.sight or slot.sight.is_nonfinite >= x.is_nonfinite for slot, x in pairs)
-
-
-def _kinds(sight: Sight) -> int:
-    if not sight.is_nonfinite:
-        return 0
-    summary = Summary.unpack(sight.row)
-    return bool(summary.nan) + 2 * bool(summary.neg_inf) + 4 * bool(summary.pos_inf)

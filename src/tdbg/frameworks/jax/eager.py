@@ -33,8 +33,8 @@ class EagerPasses:
         self._hooks, self._scribe, self._calls, self._training = hooks, scribe, calls, training
         self._thread = _Thread()
 
-    def places(self, call: Call) -> bool:
-        """Whether the call is a part of such a pass."""
+    def claims(self, call: Call) -> bool:
+        """Whether the call is a part of such a pass. If so, it gets its place in that."""
         if (entry := self._thread.entry) is not None:
             is_backward = self._thread.is_backward
             call.place = self._calls.places.of_eager_pass(

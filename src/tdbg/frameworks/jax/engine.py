@@ -14,6 +14,8 @@ from tdbg.frameworks.base import BaseEngine
 from tdbg.frameworks.jax import internals, ops
 from tdbg.frameworks.jax.calls import Call, Calls
 from tdbg.frameworks.jax.eager import EagerPasses
+from tdbg.frameworks.jax.effects import Effects
+from tdbg.frameworks.jax.lasting import Lasting
 from tdbg.frameworks.jax.sights import look
 from tdbg.frameworks.jax.tap import Tap
 from tdbg.frameworks.jax.training import Training
@@ -29,7 +31,8 @@ class Engine(BaseEngine):
     def install(self, *, is_late: bool) -> None:
         super().install(is_late=is_late)
         self._calls = Calls(self.scribe)
-        self._training = Training(self.scribe, self._calls)
+        self._training = Training(self.scribe, Lasting(self._calls))
+        self._effects = Effects(self.scribe, self._calls, self._training)
         self._eager = EagerPasses(self.hooks, self.scribe, self._calls, self._training)
         self._last_closed: tuple[int, Call] | None = None
         Tap(self.hooks, self._begin, self._end).install()
@@ -64,14 +67,14 @@ class Engine(BaseEngine):
         (serial, call), log = self._last_closed, self.recorder.log
         if serial == log.serial and self.listener.wants_every_op(0, unasked_too=call.is_on_cpu):
             self._calls.append_ops(call)
-            log.named.update(self._training.gradients_of(call))
+            log.named.update(self._effects.gradients_of(call))
 
     def _begin(self, jaxpr: Any, arguments: Sequence[Any], is_donating: bool) -> Call | None:
         call = self._calls.locate(jaxpr, arguments)
         if internals.is_in_callback(call.stack):  # A wait there may be one for the caller.
             return None
-        if not self._eager.places(call):
-            self._training.before(call)
+        if not self._eager.claims(call):
+            self._effects.before(call)
             if self._is_model(call):
                 self.recorder.model_call_begins(call.stack, has_gradient=False, is_whole=True)
         self._calls.read_inputs(call, is_donating=is_donating)
@@ -83,7 +86,7 @@ class Engine(BaseEngine):
             self._calls.read_inputs(call, is_donating=False)
         call.results, sights = results, [*map(look, results)]
         is_model = self._is_model(call)
-        is_needed = is_at_risk = self._training.is_at_risk(call, sights)
+        is_needed = is_at_risk = self._effects.is_at_risk(call, sights)
         is_needed |= not recorder.steps.is_training and any(s.is_nonfinite for s in sights)
         is_wanted = (is_model or recorder.steps.is_training) and self._is_wanted(call)
         with self.scribe.timing(call.lap, has_waited=not call.is_on_cpu):
@@ -93,7 +96,7 @@ class Engine(BaseEngine):
                 self.scribe.bind(result, value)
         if call.roles.has_backward or (is_model and not recorder.steps.is_training):
             self._last_closed = None if call.opened else (log.serial, call)
-        self._training.after(call, is_at_risk=is_at_risk)
+        self._effects.after(call, is_at_risk=is_at_risk)
         if is_model:
             outputs = call.outputs if call.opened or is_needed else []
             nodes = range(call.first_node, len(log.sites))

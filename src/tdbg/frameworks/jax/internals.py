@@ -76,8 +76,8 @@ def quickly(
         thread.may_be_quick = was_quick
 
 
-def forget_quick_calls() -> None:
-    """A function that has run before would go straight from C++ to its executable."""
+def forget_call_paths() -> None:
+    """C++ remembers for good whether a function's calls pass through Python."""
     pjit._cpp_pjit_cache_fun_only.clear()
     pjit._cpp_pjit_cache_explicit_attributes.clear()
 

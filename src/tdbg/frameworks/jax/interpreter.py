@@ -14,7 +14,8 @@ from tdbg.frameworks.jax import internals, ops, running
 from tdbg.frameworks.jax.places import Place, Places
 from tdbg.frameworks.jax.shards import Shards
 from tdbg.frameworks.jax.sights import is_key, on_host
-from tdbg.frameworks.jax.tape import Closed, Live, Runner, avals_of, params_of, turns_of
+from tdbg.frameworks.jax.tape import Live, Runner, avals_of, params_of, turns_of
+from tdbg.frameworks.regions import Closed
 
 
 class Interpreter(Runner):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import weakref
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -37,33 +38,29 @@ class Places:
 
     def __init__(self, stacks: Stacks) -> None:
         self._stacks = stacks
-        self._frames: dict[tuple[CodeType, str, int], Frame | None] = {}
-        self._equal_stacks: dict[Stack, Stack] = {}
-        self._places: dict[tuple[Any, ...], Place] = {}
-        self._of_calls: dict[int, tuple[Stack, Place]] = {}
-        self._of_sources: dict[tuple[int, Place], tuple[Any, Place]] = {}
+        self._forget()
 
     def of_call(self, stack: Stack) -> Place:
         if id(stack) not in self._of_calls:
+            if len(self._of_calls) + len(self._places) > _MOST_PLACES:
+                self._forget()
             frames = tuple(frame for frame in stack if _is_telling(frame.file))
             self._of_calls[id(stack)] = stack, self._place(frames, "", *[False] * 4)
         return self._of_calls[id(stack)][1]
 
-    def of_equation(self, source: Any, outer: Place) -> Place:
-        """`outer` is the place of what holds its jaxpr."""
-        key = id(source), outer
-        if key not in self._of_sources:
-            if len(self._of_sources) > _MOST_PLACES:
-                self._of_sources, self._of_calls, self._places, self._equal_stacks = {}, {}, {}, {}
-            self._of_sources[key] = source, self._within(source, self._traced(source), outer)
-        return self._of_sources[key][1]
+    def of_equations(self, jaxpr: Any, outer: Place) -> list[Place]:
+        """`outer` is the place of what holds the jaxpr."""
+        known = self._of_jaxprs.setdefault(jaxpr, {})
+        if outer not in known:
+            sources = (equation.source_info for equation in jaxpr.eqns)
+            known[outer] = [self._within(each, self._traced(each), outer) for each in sources]
+        return known[outer]
 
     def inside(self, inner: Place, outer: Place) -> Place:
         """`inner` was found with no place around it."""
-        key = id(inner), outer
-        if key not in self._of_sources:
-            self._of_sources[key] = inner, self._joined(inner, outer)
-        return self._of_sources[key][1]
+        if (inner, outer) not in self._nested:
+            self._nested[inner, outer] = self._joined(inner, outer)
+        return self._nested[inner, outer]
 
     def on_device(self, device: int, place: Place) -> Place:
         return self._joined(place, Place((), f"device_{device}", device=device))
@@ -74,6 +71,15 @@ class Places:
         frames = self._traced(source) if is_backward else ()
         stack = frames + entry.stack if frames else call.stack
         return self._within(source, (), self._place(stack, "", True, is_backward, False, False))
+
+    def _forget(self) -> None:
+        self._frames: dict[tuple[CodeType, str, int], Frame | None] = {}
+        self._equal_stacks: dict[Stack, Stack] = {}
+        self._places: dict[tuple[Any, ...], Place] = {}
+        self._of_calls: dict[int, tuple[Stack, Place]] = {}
+        self._nested: dict[tuple[Place, Place], Place] = {}
+        # A program may trace anew in each step.
+        self._of_jaxprs = weakref.WeakKeyDictionary[Any, dict[Place, list[Place]]]()
 
     def _within(self, source: Any, frames: Stack, outer: Place) -> Place:
         scopes, transforms = internals.names_in(source)

@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 
-from tdbg.capture.log import Memory
 from tdbg.capture.stacks import Stacks
 from tdbg.frameworks import keras_names
 from tdbg.frameworks.jax import internals, roles
@@ -51,7 +50,6 @@ class Program:
         self._spare_ops = _SPARE_OPS
         self._roles: dict[tuple[frozenset[int], frozenset[int]], Roles] = {}
         self._names: list[str] | None = None
-        self.last_outputs: Sequence[Memory] = ()
         self.opened_for: set[tuple[Any, ...]] = set()  # the kinds of NaN and Inf in its outputs
         self.why_closed = ""
 

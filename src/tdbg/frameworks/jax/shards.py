@@ -13,7 +13,8 @@ import numpy as np
 
 from tdbg.frameworks.jax import internals, tape
 from tdbg.frameworks.jax.places import Place, Places
-from tdbg.frameworks.jax.tape import Closed, Live, Runner, Slot
+from tdbg.frameworks.jax.tape import Live, Runner, Slot
+from tdbg.frameworks.regions import Closed
 
 _REDUCTIONS = {"psum": "add", "psum_invariant": "add", "pmax": "max", "pmin": "min"}
 _GATHERS = ("all_gather", "all_gather_invariant")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,17 +14,22 @@ from tdbg.capture.clock import Lap
 from tdbg.capture.hooks import Hooks
 from tdbg.frameworks.jax import internals
 from tdbg.frameworks.jax.calls import Call
+from tdbg.notices import say
 
 # It takes a jaxpr, its arguments, and whether any is donated.
 Begin = Callable[[Any, Sequence[Any], bool], Call | None]
 End = Callable[[Call, Sequence[Any]], None]
 Function = Callable[..., Any]
 
+# Code that is compiled ahead of time does not keep its jaxpr, and may outlive a recording.
+_jaxprs: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+_UNSEEN = "code that was compiled ahead of time, outside a recording, is not recorded."
+
 
 class Tap:
     def __init__(self, hooks: Hooks, begin: Begin, end: End) -> None:
         self._hooks, self._begin, self._end = hooks, begin, end
-        self._jaxprs: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._say_once = functools.cache(say)
 
     def install(self) -> None:
         wrap, pjit, stages = self._hooks.wrap, internals.pjit, internals.stages
@@ -33,7 +39,8 @@ class Tap:
         wrap(stages.Traced, "lower", self._pass_on_jaxpr)
         wrap(stages.Lowered, "compile", self._pass_on_jaxpr)
         wrap(stages.Compiled, "__call__", self._call_compiled)
-        internals.forget_quick_calls()
+        internals.forget_call_paths()
+        self._hooks.on_removal(internals.forget_call_paths)
 
     @staticmethod
     def _quick_path(data_of: Function, *args: Any, **kwargs: Any) -> Any:
@@ -73,18 +80,19 @@ class Tap:
         self._hooks.safely(self._end, call, results)
 
     def _pass_on_jaxpr(self, advance: Function, stage: Any, *args: Any, **kwargs: Any) -> Any:
-        """Code that is compiled ahead of time does not keep it."""
         later = advance(stage, *args, **kwargs)
         self._hooks.safely(self._note_jaxpr, stage, later)
         return later
 
     def _note_jaxpr(self, stage: Any, later: Any) -> None:
         is_traced = isinstance(stage, internals.stages.Traced)
-        if (jaxpr := stage.jaxpr if is_traced else self._jaxprs.get(stage)) is not None:
-            self._jaxprs[later] = jaxpr
+        if (jaxpr := stage.jaxpr if is_traced else _jaxprs.get(stage)) is not None:
+            _jaxprs[later] = jaxpr
 
     def _call_compiled(self, run: Function, compiled: Any, /, *args: Any, **kwargs: Any) -> Any:
-        jaxpr, arguments = self._jaxprs.get(compiled), jax.tree.leaves((args, kwargs))
+        jaxpr, arguments = _jaxprs.get(compiled), jax.tree.leaves((args, kwargs))
+        if jaxpr is None:
+            self._hooks.safely(self._say_once, _UNSEEN)
         if jaxpr is None or len(arguments) != len(jaxpr.in_avals) or not internals.is_eager():
             return run(compiled, *args, **kwargs)
         call = self._hooks.safely(self._begin, jaxpr, arguments, True)

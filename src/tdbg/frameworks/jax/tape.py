@@ -26,10 +26,6 @@ _CALLS = {
 }
 
 
-class Closed(Exception):
-    """Why a call cannot be opened."""
-
-
 @dataclass(eq=False, slots=True)
 class Slot:
     """A tensor, or a number that was written into the program."""
@@ -88,8 +84,8 @@ class Walker:
         def read(var: Any) -> Live:
             return _constant(var.val, var.aval) if isinstance(var, internals.Literal) else live[var]
 
-        for equation, spent in zip(jaxpr.eqns, self._spent_after_each(jaxpr), strict=True):
-            place = self._places.of_equation(equation.source_info, outer)
+        places, last_uses = self._places.of_equations(jaxpr, outer), self._spent_after_each(jaxpr)
+        for equation, place, spent in zip(jaxpr.eqns, places, last_uses, strict=True):
             results = self.equation(equation, [*map(read, equation.invars)], place)
             live.update(zip(equation.outvars, results, strict=True))
             for var in spent:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tdbg.capture.judge import Loss
 from tdbg.capture.log import Value
-from tdbg.frameworks.paddle import internals
+from tdbg.frameworks.paddle import internals, interrupts
 from tdbg.frameworks.paddle.cells import Cell
 from tdbg.frameworks.paddle.gradients import Pass
 from tdbg.frameworks.paddle.internals import Tensor, tensors_in, thread
@@ -58,18 +58,18 @@ class BackwardPasses:
         if thread.is_unobserved:
             return run()
         passes = self._gradients.passes
-        depth, outer = len(passes), (thread.scope, thread.differentiated)
-        losses = self._hooks.safely(self._begin, start, wanted is None, creates_graph)
+        depth, outer = len(passes), (thread.stage, thread.scope, thread.differentiated)
         try:
-            thread.scope, thread.differentiated = "", ()
-            with internals.in_stage(internals.BACKWARD):
-                result = _run_engine(run)
-                self._hooks.safely(self._collect, wanted, result)
+            losses = self._hooks.safely(self._begin, start, wanted is None, creates_graph)
+            thread.stage, thread.scope, thread.differentiated = internals.BACKWARD, "", ()
+            result = interrupts.passed_on(lambda: _run_engine(run))
+            self._hooks.safely(self._collect, wanted, result)
         finally:
-            thread.scope, thread.differentiated = outer
-            for op in (op for ended in passes[depth:] for op in ended.ops):
-                op.incoming = {}
+            thread.stage, thread.scope, thread.differentiated = outer
+            ended = passes[depth:]  # First, or Ctrl-C could leave all later passes within these.
             del passes[depth:], thread.handed_back[:]
+            for op in (op for each in ended for op in each.ops):
+                op.incoming = {}
         if losses is not None:
             self._hooks.safely(self._end, losses)
         return result
@@ -97,7 +97,7 @@ class BackwardPasses:
             for cell in list(now.parts):
                 leaf = cell.leaf() if cell.leaf else None
                 gradient = None if leaf is None else leaf._grad_ivar()
-                if tensors_in(gradient) and gradients.accumulate(cell, gradient):
+                if tensors_in(gradient) and gradients.accumulate(cell, leaf, gradient):
                     leaves.append(leaf)
         for tensor, gradient in zip(wanted or (), result or (), strict=False):
             cell_of = self._observer.cell_of(tensor, tracker.read(tensor, now.stack))

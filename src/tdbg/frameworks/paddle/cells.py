@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from tdbg.capture.hooks import Hooks
 from tdbg.capture.log import Value
-from tdbg.frameworks.paddle import internals
+from tdbg.frameworks.paddle import internals, interrupts
 from tdbg.frameworks.paddle.schemas import nodes_without_lists
 from tdbg.frameworks.paddle.tracker import Tracker
 from tdbg.model.op import Site
@@ -77,7 +77,8 @@ _node_hooks = _NodeHooks()  # A graph may outlive the recording.
 
 class Cells:
     def __init__(self, hooks: Hooks, tracker: Tracker, receiver: Receiver) -> None:
-        self._hooks, self._tracker, self._receiver = hooks, tracker, receiver
+        self._tracker, self._receiver = tracker, receiver
+        self._safely = functools.partial(interrupts.noting, hooks.safely)
 
     def of(self, tensor: Any, site: Site | None = None) -> Cell | None:
         """For a tensor that has been read. `site` is where its value was made."""
@@ -117,11 +118,11 @@ class Cells:
 
     def _on_gradient(self, cell: Cell, maker: Forward | None, slot: int, gradient: Any) -> None:
         if not internals.thread.is_unobserved:
-            self._hooks.safely(self._receiver.arrives, cell, maker, slot, gradient)
+            self._safely(self._receiver.arrives, cell, maker, slot, gradient)
 
     def _after_node(self, op: Forward, edges: list[int | None], given: Any, _: Any) -> Any:
         if not internals.thread.is_unobserved:
-            self._hooks.safely(lambda: self._receiver.given(op, _along(edges, given)))
+            self._safely(lambda: self._receiver.given(op, _along(edges, given)))
         internals.thread.handed_back[:] = given
         return internals.thread.handed_back
 

@@ -24,8 +24,8 @@ from tdbg.frameworks.paddle.observer import Observer
 from tdbg.frameworks.paddle.static import pir
 from tdbg.frameworks.paddle.static.regions import Region
 from tdbg.frameworks.paddle.taps import Taps
+from tdbg.frameworks.regions import Refusals
 from tdbg.model import families
-from tdbg.notices import say
 
 _REGION = ops.describe(families.COMPILED, "", "x weights buffers", (2,))
 
@@ -40,7 +40,7 @@ class CompiledFunctions:
         self._hooks, self._layers, self._thread = observer.hooks, layers, _Thread()
         self._serial, self._regions = -1, dict[int, Region]()  # of one block, by node
         self._written: weakref.WeakKeyDictionary[Any, list[bool]] = weakref.WeakKeyDictionary()
-        self._told: set[str] = set()
+        self._refusals = Refusals()
 
     @property
     def regions(self) -> dict[int, Region]:
@@ -99,10 +99,8 @@ class CompiledFunctions:
         """For each of its weights and buffers, whether it writes that in place."""
         if graph not in self._written:
             self._written[graph] = list(map(_is_written, graph._param_values))
-            why = pir.why_closed(graph._origin_main_program)
-            if why and why not in self._told:
-                self._told.add(why)
-                say(f"A to_static function cannot be opened, as {why}. Its results are checked.")
+            if why := pir.why_closed(graph._origin_main_program):
+                self._refusals.tell("a to_static function", why)
         return self._written[graph]
 
     def _note(self, region: Region, outputs: Any) -> None:

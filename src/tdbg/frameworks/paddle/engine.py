@@ -66,15 +66,8 @@ class Engine(BaseEngine):
     def has_regions(self) -> bool:  # type: ignore[override]
         return bool(self._compiled.regions)
 
-    def open_regions(self, harmed: Value, read: Callable[[int], Array | None]) -> None:
-        self.scribe.gate, gate = None, self.scribe.gate  # These ops are not the program's.
-        try:
-            regions.open_before(
-                self.scribe, self._compiled.regions, harmed, read, self._layers.name_of
-            )
-        finally:
-            self.scribe.gate = gate
-        self.recorder.settle_quietly()
-
     def before_the_end(self) -> None:
         self._runs.open_last()
+
+    def _open_behind(self, harmed: Value, read: Callable[[int], Array | None]) -> None:
+        regions.open_before(self.scribe, self._compiled.regions, harmed, read, self._layers.name_of)

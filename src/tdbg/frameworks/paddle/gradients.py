@@ -106,22 +106,22 @@ class Gradients:
         now.by_row[bytes(parts.total.row), parts.total.layout.shape] = parts.total
         return parts.total
 
-    def accumulate(self, cell: Cell, gradient: Any) -> bool:
+    def accumulate(self, cell: Cell, leaf: Any, gradient: Any) -> bool:
         """Logs a leaf's gradient after the pass. Says whether the pass has reached it."""
         now, tracker = self.passes[-1], self._tracker
         parts = self._parts(now, cell)
         if not (parts.seen or parts.unseen) and _is_as_before(parts, sights.look(gradient)):
             if parts.earlier is not None:
-                tracker.hold_gradient(gradient, parts.earlier)
+                tracker.hold_gradient(leaf, gradient, parts.earlier)
             return False
         cell.is_cleared = False
         if parts.earlier is None:
             if parts.total is not None and parts.total.row != sights.look(gradient).row:
                 parts.total = None
-            tracker.hold_gradient(gradient, self.total(cell, gradient))
+            tracker.hold_gradient(leaf, gradient, self.total(cell, gradient))
             return True
         if (born := self._born_in_region(now, parts, gradient, [parts.earlier])) is not None:
-            tracker.hold_gradient(gradient, born)
+            tracker.hold_gradient(leaf, gradient, born)
             return True
         terms = [parts.earlier, *parts.seen, *self._derive_unseen(parts)]
         is_known = len(terms) > 1 and not now.loose and all(term.ready for term in terms)
@@ -129,7 +129,7 @@ class Gradients:
             terms = [parts.earlier, *parts.seen, *self._behind(now, parts)]
         elif len(terms) > 2:
             terms[1:] = [self._add(terms[1:], Sight(terms[1].layout, NO_ROW, None), None, ())]
-        tracker.hold_gradient(gradient, parts.earlier)
+        tracker.hold_gradient(leaf, gradient, parts.earlier)
         tracker.write(gradient, now.stack, is_kept=not is_known)
         self._log_sum("add", terms, (), is_known=is_known)
         return True

@@ -7,7 +7,7 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import paddle
@@ -18,7 +18,7 @@ from tdbg.model.op import Stage
 
 VERSION = str(paddle.__version__)
 if not VERSION.startswith("3.") or not hasattr(paddle.Tensor, "_getitem_dygraph"):
-    raise Unsupported(f"tdbg works with Paddle 3, and this is {VERSION}")
+    raise Unsupported(f"tdbg cannot work with Paddle {VERSION}: it needs version 3")
 
 FOLDER = os.path.join(os.path.dirname(paddle.__file__), "")
 Tensor: Any = paddle.Tensor
@@ -88,11 +88,12 @@ def uncompiled() -> Iterator[None]:
         core.set_eval_frame(callback)
 
 
-@contextlib.contextmanager
-def in_stage(stage: int) -> Iterator[None]:
-    before, thread.stage = thread.stage, stage
+def in_stage(stage: int, action: Callable[[], Any]) -> Any:
+    """It is no context manager, whose exit Ctrl-C can skip."""
+    before = thread.stage
     try:
-        yield
+        thread.stage = stage
+        return action()
     finally:
         thread.stage = before
 

@@ -11,7 +11,7 @@ import paddle
 
 from tdbg.capture.judge import Watched
 from tdbg.capture.log import ModelCall
-from tdbg.capture.weak import dropping
+from tdbg.capture.weak import WeakValues, dropping
 from tdbg.frameworks.namespaces import global_variables
 from tdbg.frameworks.paddle import internals
 from tdbg.frameworks.paddle.internals import tensors_in, thread
@@ -22,7 +22,7 @@ from tdbg.model.location import Stack
 from tdbg.model.outcome import HarmKind
 
 Layer: Any = paddle.nn.Layer
-_STATISTICS = ("_mean", "_variance")  # Paddle keeps a batch norm's among its parameters.
+STATISTICS = ("_mean", "_variance")  # Paddle keeps a batch norm's among its parameters.
 
 
 @dataclass
@@ -46,7 +46,7 @@ class _Begun(NamedTuple):
 class Layers:
     def __init__(self, observer: Observer) -> None:
         self._observer, self._recorder, self._hooks = observer, observer.recorder, observer.hooks
-        self._made: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._made: WeakValues[int, Any] = WeakValues()
         self._roots: list[_Root] = []
         self._paths: dict[int, tuple[str, _Root, Any]] = {}  # with a reference that removes it
 
@@ -207,7 +207,7 @@ def _tensors(layers: list[tuple[str, Any]]) -> Iterator[tuple[HarmKind, str, Any
         stem = f"{path}." if path else ""
         for name, tensor in layer._parameters.items():
             if isinstance(tensor, internals.Tensor):
-                yield "buffer" if name in _STATISTICS else "weight", stem + name, tensor
+                yield "buffer" if name in STATISTICS else "weight", stem + name, tensor
         for name, tensor in layer._buffers.items():
             if isinstance(tensor, internals.Tensor):
                 yield "buffer", stem + name, tensor

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import itertools
-import weakref
 from collections.abc import Callable, Set
 from typing import Any
 
@@ -13,9 +12,10 @@ import paddle
 from tdbg.capture.judge import Watched
 from tdbg.capture.log import Value
 from tdbg.capture.steps import Update
+from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.paddle import internals, sights
 from tdbg.frameworks.paddle.internals import tensors_in, thread
-from tdbg.frameworks.paddle.layers import Layers
+from tdbg.frameworks.paddle.layers import STATISTICS, Layers
 from tdbg.frameworks.paddle.observer import Observer
 from tdbg.model.conduct import Holder, Turn, Weight
 from tdbg.model.location import Stack
@@ -29,8 +29,8 @@ class Optimizers:
     def __init__(self, observer: Observer, layers: Layers) -> None:
         self._tracker, self._recorder = observer.tracker, observer.recorder
         self._hooks, self._layers = observer.hooks, layers
-        self._known: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self._dormant: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._known: WeakValues[int, Any] = WeakValues()
+        self._dormant: WeakValues[int, Any] = WeakValues()
         self._facts: dict[int, tuple[int, Stack]] = {}  # a number never used again, and its place
         self._numbers = itertools.count(1)
         self._loose_names: dict[int, str] = {}  # of weights that belong to no layer
@@ -82,7 +82,7 @@ class Optimizers:
                 # Paddle clears a gradient by filling it with zeros.
                 if not (is_cleared and sights.is_zero(sights.look(gradient))):
                     value = self._tracker.read(gradient, stack)
-                    self._tracker.hold_gradient(gradient, value)
+                    self._tracker.hold_gradient(weight, gradient, value)
                     found[f"{self.name_of(weight, stack)}.grad"] = value
         return found
 
@@ -100,7 +100,7 @@ class Optimizers:
         counted, reached = self._recorder.timeline.conduct.weights, set(map(id, leaves))
         for key, weight in weights.items():
             name, entry = self.name_of(weight), self._tracker.entry(weight)
-            if name.rpartition(".")[2] in ("_mean", "_variance"):
+            if name.rpartition(".")[2] in STATISTICS:
                 continue
             written_at = entry.memory.last_write if entry else ()
             counted[name] = Weight(
@@ -149,21 +149,22 @@ class Optimizers:
         closure: Any = kwargs.get("closure", next(iter(args), None))
 
         def judged_closure() -> Any:
-            with internals.in_stage(internals.FORWARD):
-                loss = closure()
+            loss = internals.in_stage(internals.FORWARD, closure)
             safely(self._judge, optimizer, update)
             return loss
 
-        with internals.in_stage(internals.OPTIMIZER):
+        def judged_step() -> Any:
             if not callable(closure):
                 safely(self._judge, optimizer, update)
-            elif "closure" in kwargs:
-                kwargs["closure"] = judged_closure
-            else:
-                args = judged_closure, *args[1:]
             result = step(optimizer, *args, **kwargs)
             safely(self._recorder.update_ended, update)
-        return result
+            return result
+
+        if callable(closure) and "closure" in kwargs:
+            kwargs["closure"] = judged_closure
+        elif callable(closure):
+            args = judged_closure, *args[1:]
+        return internals.in_stage(internals.OPTIMIZER, judged_step)
 
     def _announce(self, optimizer: Any) -> Update:
         if id(optimizer) not in self._known:

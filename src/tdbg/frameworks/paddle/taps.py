@@ -41,7 +41,8 @@ class Taps:
         self._functions: dict[ModuleType, tuple[dict[str, Any], dict[str, Any]]] = {}
         self._attributes: list[tuple[type, str, Any, Any]] = []
         self._lock = threading.Lock()
-        self._lifts = 0
+        self._lifts: set[object] = set()
+        self._is_on: bool | None = False  # None while they are being switched
 
     def install(self) -> None:
         taps: dict[int, Any] = {}
@@ -59,8 +60,8 @@ class Taps:
         make = creation._to_tensor_non_static
         self._add_function(creation, "_to_tensor_non_static", self._guard(make, self._import))
         self._add_methods()
-        self._hooks.on_removal(self._lift)
-        self._switch(is_on=True)
+        self._hooks.on_removal(self._remove)
+        self._settle()
 
     def wrap(self, owner: type, name: str, around: Callable[..., Any]) -> None:
         """As `Hooks.wrap`, for dynamic mode. It must come before `install`."""
@@ -69,29 +70,39 @@ class Taps:
 
     @contextlib.contextmanager
     def lifted(self) -> Iterator[None]:
-        self._lift()
+        lift = object()
         try:
+            self._lifts.add(lift)
+            self._settle()
             with internals.unobserved():
                 yield
         finally:
-            with self._lock:
-                self._lifts -= 1
-                if not self._lifts:
-                    self._switch(is_on=True)
+            self._lifts.discard(lift)
+            self._settle()
 
-    def _lift(self) -> None:
+    def _remove(self) -> None:
+        self._lifts.add(self)
+        self._settle()
+
+    def _settle(self) -> None:
         with self._lock:
-            self._lifts += 1
-            if self._lifts == 1:
-                self._switch(is_on=False)
+            try:
+                self._switch(is_on=not self._lifts)
+            except BaseException:  # Ctrl-C must not leave Paddle half tapped.
+                self._switch(is_on=not self._lifts)
+                raise
 
     def _switch(self, *, is_on: bool) -> None:
+        if self._is_on is is_on:
+            return
+        self._is_on = None
         for module, functions in self._functions.items():
             vars(module).update(functions[is_on])
         for owner, name, original, tap in self._attributes:
             # Otherwise the program has wrapped it in turn.
             if vars(owner).get(name) is (original if is_on else tap):
                 setattr(owner, name, tap if is_on else original)
+        self._is_on = is_on
 
     def _add_function(self, module: ModuleType, name: str, tap: Any) -> None:
         originals, taps = self._functions.setdefault(module, ({}, {}))
@@ -170,7 +181,7 @@ class Taps:
     def _note_gradient(self, tensor: Any, source: Any) -> None:
         tracker, gradient = self._observer.tracker, tensor._grad_ivar()
         if gradient is not None and isinstance(source, Tensor) and (value := tracker.peek(source)):
-            tracker.hold_gradient(gradient, value)
+            tracker.hold_gradient(tensor, gradient, value)
         if (entry := tracker.entry(tensor)) is not None and entry.cell is not None:
             entry.cell.is_cleared = False
 

@@ -41,7 +41,8 @@ class Tracker:
         self._scribe, self._recorder = scribe, scribe.recorder
         self._entries: dict[int, tuple[weakref.ref[Any], Entry]] = {}
         # Paddle makes a new object for a gradient each time, so those are known by their address.
-        self._gradients: dict[int, Any] = {}
+        self._gradients: dict[int, tuple[Any, weakref.ref[Any]]] = {}  # each with its leaf
+        self._swept_in = -1
         self._writes: dict[int, tuple[int, int, Value]] = {}  # by buffer: clock, serial and value
         self._clock = 0
         # Backward code in Python gets gradients in new objects too.
@@ -50,7 +51,7 @@ class Tracker:
     def entry(self, tensor: Any) -> Entry | None:
         if (known := self._entries.get(id(tensor))) is not None:
             return known[1]
-        held = self._gradients.get(address := sights.address_of(tensor))
+        held, _ = self._gradients.get(address := sights.address_of(tensor), (None, None))
         if held is None or sights.address_of(held) != address or held.shape != tensor.shape:
             return None
         return self.share(held, tensor)
@@ -130,13 +131,19 @@ class Tracker:
         entry.version = _version(tensor, entry.address)
         return entry
 
-    def hold_gradient(self, gradient: Any, value: Value) -> None:
-        if len(self._gradients) > _MOST_WRITES:
-            self._gradients.clear()
+    def hold_gradient(self, leaf: Any, gradient: Any, value: Value) -> None:
+        """It outlasts its leaf until the next block, as the program may keep only the gradient."""
+        if self._swept_in != (serial := self._recorder.log.serial):
+            self._swept_in, held = serial, self._gradients.items()
+            self._gradients = {
+                address: (tensor, owner)
+                for address, (tensor, owner) in held
+                if owner() is not None and sights.address_of(tensor) == address
+            }
         entry = self.bind(gradient, value)
         entry.is_inert = True
         if entry.address:
-            self._gradients[entry.address] = gradient
+            self._gradients[entry.address] = gradient, weakref.ref(leaf)
 
     def is_inert(self, tensor: Any) -> bool:
         return (entry := self.entry(tensor)) is not None and entry.is_inert

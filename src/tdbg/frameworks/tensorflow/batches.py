@@ -5,13 +5,13 @@ from __future__ import annotations
 import collections
 import functools
 import threading
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 from tdbg.capture.hooks import Hooks
 from tdbg.capture.log import Value
 from tdbg.capture.scribe import Scribe
+from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.tensorflow import internals, meanings, pipelines
 from tdbg.frameworks.tensorflow.events import Mark, Place, Ran
 from tdbg.frameworks.tensorflow.interpreter import Interpreter
@@ -32,7 +32,7 @@ class Batches:
     ) -> None:
         self._scribe, self._recorder = scribe, scribe.recorder
         self._places, self._transcriber = places, transcriber
-        self._datasets: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._datasets: WeakValues[int, Any] = WeakValues()
         self._warnings: collections.deque[tuple[int, Note]] = collections.deque(maxlen=2)
         hooks.wrap(internals.OwnedIterator, "_create_iterator", self._iterate)
 
@@ -62,7 +62,6 @@ class Batches:
                 earliest = self._recorder.steps.number - _MOST_STEPS_AHEAD
                 recent = (note for step, note in self._warnings if step >= earliest)
                 log.notes += [note._replace(position=node) for note in recent]
-        self._recorder.settle_quietly()
 
     def _iterate(self, create: Callable[..., Any], iterator: Any, dataset: Any) -> Any:
         if not internals.thread.is_unobserved and internals.context.executing_eagerly():

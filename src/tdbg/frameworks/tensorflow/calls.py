@@ -10,13 +10,13 @@ from typing import Any
 from tdbg.capture.arrays import Sight
 from tdbg.capture.clock import Lap
 from tdbg.capture.log import Value
+from tdbg.frameworks.regions import nonfinite_kinds
 from tdbg.frameworks.tensorflow.events import Mark, Moment, Place
 from tdbg.frameworks.tensorflow.interpreter import Taken
 from tdbg.frameworks.tensorflow.programs import Program
 from tdbg.frameworks.tensorflow.sights import look, on_host, share_memory
 from tdbg.frameworks.tensorflow.variables import Variable
 from tdbg.model.location import Stack
-from tdbg.model.summary import Summary
 
 
 @dataclass
@@ -98,21 +98,11 @@ class Call:
         return [
             variable
             for variable, sight in self.changes.items()
-            if variable.kind and kinds(sight) & ~_kinds_in(variable.row or b"")
+            if variable.kind and nonfinite_kinds(sight.row) & ~nonfinite_kinds(variable.row)
         ]
 
     @property
     def pattern(self) -> tuple[int, ...]:
         """Which kinds of non-finite values each result has."""
-        return tuple(map(kinds, (*self.sights, *self.changes.values())))
-
-
-def kinds(sight: Sight | None) -> int:
-    return _kinds_in(sight.row) if sight and sight.is_nonfinite else 0
-
-
-def _kinds_in(row: bytes) -> int:
-    if not row:
-        return 0
-    summary = Summary.unpack(row)
-    return (summary.nan > 0) + 2 * (summary.neg_inf > 0) + 4 * (summary.pos_inf > 0)
+        sights = *self.sights, *self.changes.values()
+        return tuple(nonfinite_kinds(sight.row) if sight else 0 for sight in sights)

@@ -44,7 +44,7 @@ class Eager:
         self._signatures: dict[Any, ops.Signature] = {}
         self._thread = _Thread()
         callback = self._after_op
-        internals.op_callbacks.add_op_callback(callback)
+        internals.call_after_each_op(callback)
         hooks.on_removal(lambda: internals.op_callbacks.remove_op_callback(callback))
         for name in ("TFE_Py_FastPathExecute", "TFE_Py_Execute"):
             hooks.wrap(internals.pywrap_tfe, name, self._execute)
@@ -141,7 +141,7 @@ class Eager:
     def _begin_tape(self, begin: Callable[..., Any], tape: Any) -> None:
         """Callbacks are by thread, and the program may train in one of its own."""
         if internals.context.executing_eagerly() and not self._has_callback():
-            internals.op_callbacks.add_op_callback(self._after_op)
+            internals.call_after_each_op(self._after_op)
         begin(tape)
 
     def _has_callback(self) -> bool:

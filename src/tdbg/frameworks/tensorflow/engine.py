@@ -64,17 +64,6 @@ class Engine(BaseEngine):
     def has_op(op: str) -> bool:
         return ops.definition_of(op) is not None
 
-    def open_regions(self, harmed: Value, read: Callable[[int], Array | None]) -> None:
-        gate, self.scribe.gate = self.scribe.gate, None
-        try:
-            self._batches.open_behind(harmed, read)
-        finally:
-            self.scribe.gate = gate
-
-    def _note_warning(self, message: str, file: str, line: int) -> None:
-        super()._note_warning(message, file, line)
-        self.hooks.safely(self._batches.note_warning, message, file, line)
-
     def before_the_end(self) -> None:
         self._graphs.open_last()
 
@@ -84,3 +73,10 @@ class Engine(BaseEngine):
         ran = self._graphs.log_failure(failed[1]) if failed and is_its_own else None
         failure = dataclasses.replace(super().explain(error), message=failures.message_of(error))
         return failure if ran is None else failures.at_op(failure, ran, self.scribe)
+
+    def _open_behind(self, harmed: Value, read: Callable[[int], Array | None]) -> None:
+        self._batches.open_behind(harmed, read)
+
+    def _note_warning(self, message: str, file: str, line: int) -> None:
+        super()._note_warning(message, file, line)
+        self.hooks.safely(self._batches.note_warning, message, file, line)

@@ -95,12 +95,12 @@ class Functions:
 
     def _program(self, function: Any) -> programs.Program:
         program = programs.of_function(function)
-        if program.met_by is not self._variables:
+        was_met = program.lessons.recording is not None
+        if program.meet(self._places.ticket):
             for variable in getattr(program.graph, "variables", ()):
                 self._variables.meet(variable)
-            if program.met_by is None and taps.needs_taps(program) and taps.can_tap(program):
+            if not was_met and taps.needs_taps(program) and taps.can_tap(program):
                 function._bound_context = taps.Twin(function._bound_context, program)
-            program.met_by, program.is_new = self._variables, True
         return program
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -87,16 +87,27 @@ def unobserved() -> Iterator[None]:
         thread.is_unobserved = before
 
 
+def call_after_each_op(callback: Callable[..., Any]) -> None:
+    """In this thread. An earlier recording could take its own out of only the one that ended it."""
+    state = context.context()._thread_local_data
+    state.op_callbacks = _foreign(state.op_callbacks)
+    op_callbacks.add_op_callback(callback)
+
+
 @contextlib.contextmanager
 def without_own_callbacks() -> Iterator[None]:
     """Even one that does nothing has TensorFlow gather each op's inputs and attributes."""
     state = context.context()._thread_local_data
     before = state.op_callbacks
-    state.op_callbacks = [x for x in before if not getattr(x, "__module__", "").startswith("tdbg.")]
+    state.op_callbacks = _foreign(before)
     try:
         yield
     finally:
         state.op_callbacks = before
+
+
+def _foreign(callbacks: list[Any]) -> list[Any]:
+    return [x for x in callbacks if not getattr(x, "__module__", "").startswith("tdbg.")]
 
 
 def handle_of(variable: Any) -> Any:

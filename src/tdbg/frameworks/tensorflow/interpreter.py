@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tdbg.frameworks.regions import Closed
 from tdbg.frameworks.tensorflow import internals, ops, running
 from tdbg.frameworks.tensorflow.events import Mark, Place, Ran
 from tdbg.frameworks.tensorflow.notes import name_scope_of
@@ -25,10 +26,6 @@ MOST_TURNS = 1024  # of a loop whose outputs are taken, so that its batches cann
 
 _DEAD = object()  # on the side of a `Switch` that was not taken
 _OWN_SEED = 0x7DB6  # The program's own generators are those of other seeds.
-
-
-class Closed(Exception):
-    """Says why a graph cannot be opened."""
 
 
 class TooLarge(Exception):

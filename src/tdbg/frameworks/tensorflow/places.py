@@ -59,7 +59,7 @@ class Places:
 
     def __init__(self, stacks: Stacks) -> None:
         self._stacks = stacks
-        self._ticket = object()  # A graph can outlive a recording, whose files its stacks name.
+        self.ticket = object()  # Stands for the recording on a graph, which can outlive it.
         self._frames: dict[Place, Frame | None] = {}
         self._equal: dict[Stack, Stack] = {}
         self._derived: dict[tuple[Any, ...], tuple[Stack, Stack, Stack]] = {}
@@ -79,8 +79,8 @@ class Places:
     def of_op(self, op: Any, *, is_backward: bool) -> Stack:
         """The calls that traced it, within its function."""
         stacks = notes_of(op.graph).stacks
-        if (known := stacks.get(op.name)) is None or known[0] is not self._ticket:
-            known = stacks[op.name] = self._ticket, *self.of_calls(_calls_of(op))
+        if (known := stacks.get(op.name)) is None or known[0] is not self.ticket:
+            known = stacks[op.name] = self.ticket, *self.of_calls(_calls_of(op))
         return known[2] if is_backward else known[1]
 
     def of_calls(self, calls: Iterable[Place]) -> tuple[Stack, Stack]:
@@ -100,6 +100,8 @@ class Places:
     def joined(self, inner: Stack, outer: Stack) -> Stack:
         key = id(inner), id(outer), None
         if key not in self._derived:
+            for frame in inner:  # It may have been traced during an earlier recording.
+                self._stacks.mention(frame.file)
             self._remember(key, inner, outer, inner + outer)
         return self._derived[key][2]
 

@@ -6,7 +6,7 @@ import collections
 import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tdbg.frameworks.tensorflow import internals
@@ -29,6 +29,21 @@ class Event:
     is_in_loop: bool
 
 
+@dataclass
+class Lessons:
+    """What one recording has found out about a program. The next starts afresh."""
+
+    recording: object
+    is_new: bool = True
+    failure: str = ""  # why the latest try at opening it came to nothing
+    is_too_large: bool = False  # to be opened unasked
+    redraws: bool = False  # whether its random numbers cannot be had from the real run
+    loss_at: list[int] = field(default_factory=list)  # among its results
+    loss_sites: dict[int, Site] = field(default_factory=dict)
+    gradient_at: dict[Any, int] = field(default_factory=dict)
+    harmless: collections.Counter[Any] = field(default_factory=collections.Counter)
+
+
 class Program:
     def __init__(
         self,
@@ -45,16 +60,7 @@ class Program:
         self.definition = function and function.cached_definition
         self.inputs, self.outputs = [x.name for x in inputs], [x.name for x in outputs]
         self.why_closed = ""
-        self.failure = ""  # why the latest try at opening it came to nothing
-        self.met_by: object = None  # the recording that last called it
-        self.is_new = True
-        self.is_too_large = False  # to be opened unasked
-        self.redraws = False  # whether its random numbers cannot be had from the real run
-        # What opening it has shown.
-        self.loss_at: list[int] = []
-        self.loss_sites: dict[int, Site] = {}
-        self.gradient_at: dict[Any, int] = {}
-        self.harmless: collections.Counter[Any] = collections.Counter()
+        self.lessons = Lessons(None)
         self._notes = complete_notes(graph)
         given = set(self.inputs)
         self._live = _needed([*(x.op for x in outputs if x.name not in given), *targets], given)
@@ -74,6 +80,12 @@ class Program:
             step.programs = [*map(of_function, step.functions)]
             if step.type == "NextIteration":
                 self.why_closed = "it has a loop in the style of TensorFlow 1"
+
+    def meet(self, recording: object) -> bool:
+        """Says whether this is the first call of it that the recording sees."""
+        if is_first := self.lessons.recording is not recording:
+            self.lessons = Lessons(recording)
+        return is_first
 
     def runs(self, step: Step) -> bool:
         """Whether the real run has it too. Others only give a loss that nothing fetched."""

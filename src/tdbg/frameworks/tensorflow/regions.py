@@ -10,6 +10,7 @@ import numpy as np
 from tdbg.capture.arrays import Sight, sight_of
 from tdbg.capture.log import Value
 from tdbg.capture.scribe import Scribe
+from tdbg.frameworks.regions import log_opening
 from tdbg.frameworks.tensorflow.calls import Call
 from tdbg.frameworks.tensorflow.sights import NAMES, on_host
 from tdbg.frameworks.tensorflow.training import Training
@@ -55,10 +56,10 @@ class Regions:
 
     def learn_loss_sites(self, call: Call) -> None:
         """From a call that was opened, so that the findings see one course of each loss."""
-        log, program = self._recorder.log, call.program
-        losses = {at: self._scribe.find(call.results[at]) for at in program.loss_at}
+        log, lessons = self._recorder.log, call.program.lessons
+        losses = {at: self._scribe.find(call.results[at]) for at in lessons.loss_at}
         losses[_TRACKED] = next(reversed(log.losses), None)
-        program.loss_sites = {at: log.sites[value.node] for at, value in losses.items() if value}
+        lessons.loss_sites = {at: log.sites[value.node] for at, value in losses.items() if value}
 
     def inputs_of(self, call: Call) -> list[Value]:
         pairs = [(x, self._transcriber.read(x, call.place)) for x in call.arguments if _is_read(x)]
@@ -82,24 +83,23 @@ class Regions:
         for variable, sight in call.changes.items():
             value = scribe.output(sight, stack, is_kept=True)
             self._variables.write(variable, call.new[variable], value, stack)
-        if call.passes() and not call.program.loss_at and (loss := _tracked_loss(call)):
+        if call.passes() and not call.program.lessons.loss_at and (loss := _tracked_loss(call)):
             outputs[_TRACKED] = scribe.output(loss, stack, is_kept=True)
         arguments = [INPUT] * len(inputs), None
         node = scribe.add(site, stage.value, arguments, inputs, is_differentiable=is_differentiable)
         if failure is not None:
-            site = scribe.site(families.OPENED, stack, traits=Trait.IMPURE, scope=name)
-            scribe.add(site, stage.value, ({"region": node} | failure,), ())
+            log_opening(scribe, node, **failure)
         if call.passes() and log.first_backward is not None and log.first_backward <= node:
             log.first_backward = len(log.sites)
         self._recorder.timeline.conduct.is_light |= is_differentiable
         return outputs
 
     def _end_pass(self, call: Call, outputs: dict[int, Value]) -> None:
-        program = call.program
-        losses = [outputs[at] for at in (*program.loss_at, _TRACKED) if at in outputs]
-        gradients = {x: outputs[at] for x, at in program.gradient_at.items() if at in outputs}
+        lessons = call.program.lessons
+        losses = [outputs[at] for at in (*lessons.loss_at, _TRACKED) if at in outputs]
+        gradients = {x: outputs[at] for x, at in lessons.gradient_at.items() if at in outputs}
         self._recorder.timeline.conduct.loss_sites.update(
-            (outputs[at].position, site) for at, site in program.loss_sites.items() if at in outputs
+            (outputs[at].position, site) for at, site in lessons.loss_sites.items() if at in outputs
         )
         self._training.end_pass(losses, gradients or None, call.stack)
 

@@ -14,6 +14,7 @@ from tdbg.capture.clock import Lap
 from tdbg.capture.hooks import Hooks
 from tdbg.capture.recorder import Listener
 from tdbg.capture.scribe import Scribe
+from tdbg.frameworks import regions
 from tdbg.frameworks.tensorflow import internals, meanings, running
 from tdbg.frameworks.tensorflow.calls import Call
 from tdbg.frameworks.tensorflow.events import Place
@@ -24,9 +25,8 @@ from tdbg.frameworks.tensorflow.programs import Program
 from tdbg.frameworks.tensorflow.sights import NAMES, look, on_host
 from tdbg.frameworks.tensorflow.steps import Step
 from tdbg.frameworks.tensorflow.variables import Variable
-from tdbg.model import families
 from tdbg.model.location import Stack
-from tdbg.model.op import INPUT, Stage, Trait
+from tdbg.model.op import Stage, Trait
 
 _MOST_PROGRAMS = 64
 
@@ -81,6 +81,7 @@ class Sessions:
     ) -> Call | None:
         fed = [(key.deref(), value) for key, value in feeds.items()]
         program = _program(session.graph, [tensor for tensor, _ in fed], fetches, targets)
+        program.meet(self._places.ticket)
         stack = self._recorder.stacks.here()
         is_preparing = not fetches or any(frame.function == "_create_session" for frame in stack)
         if is_preparing and not (self._has_run or program.trains):
@@ -119,19 +120,16 @@ class Sessions:
 
     def _log_request(self, feeds: dict[str, Any], fetches: list[str], stack: Stack) -> None:
         """A prompt pauses after this, so it shows what the run is about to be given."""
-        scribe, values = self._scribe, []
+        scribe, values = self._scribe, {}
         for name, tensor in feeds.items():
             scope = name.rpartition(":")[0].replace("/", ".")
             site = scribe.site(
                 "Placeholder", stack, meaning=meanings.IMPORT, traits=Trait.IMPURE, scope=scope
             )
-            values.append(scribe.output(look(tensor), stack, is_kept=True))
-            scribe.bind(tensor, values[-1])
+            values[name] = scribe.output(look(tensor), stack, is_kept=True)
+            scribe.bind(tensor, values[name])
             scribe.add(site, Stage.LOADING.value, (None,), ())
-        traits = Trait.IMPURE | Trait.SHAPE_ONLY
-        site = scribe.site(families.GRAPH_RUN, stack, traits=traits, parameters=("inputs",))
-        arguments = [INPUT] * len(values), {"feeds": list(feeds), "fetches": fetches}
-        scribe.add(site, Stage.LOADING.value, arguments, values)
+        regions.log_request(scribe, stack, values, fetches)
         scribe.announce(scribe.site("Session.run", stack), Stage.FORWARD.value)
 
     def _end(

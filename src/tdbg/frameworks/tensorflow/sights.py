@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tdbg.capture import arrays
 from tdbg.capture.arrays import Sight
+from tdbg.frameworks.tensorflow import internals
 from tdbg.model.dtypes import ITEMSIZES, Array
 
 _TYPES = [each for each in vars(tf.dtypes).values() if isinstance(each, tf.DType)]
@@ -21,6 +22,10 @@ def look(tensor: Any, needs_summary: bool = True) -> Sight:
     if tensor._datatype_enum() not in NAMES:
         return arrays.formless(tensor.dtype.name, tensor._shape_tuple(), "no numbers")
     return arrays.sight_of(on_host(tensor), needs_summary)
+
+
+def has_numbers(tensor: Any) -> bool:
+    return type(tensor) is internals.EagerTensor and tensor._datatype_enum() in NAMES
 
 
 def on_host(tensor: Any) -> Array:

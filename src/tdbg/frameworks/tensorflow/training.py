@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,15 +10,15 @@ from tdbg.capture.judge import Loss
 from tdbg.capture.log import Value
 from tdbg.capture.scribe import Scribe
 from tdbg.capture.steps import Event, Update
+from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.tensorflow.events import Mark, Moment, Optimizer, Place, Ran
 from tdbg.frameworks.tensorflow.sights import on_host
 from tdbg.frameworks.tensorflow.transcripts import Transcriber
 from tdbg.frameworks.tensorflow.variables import Variable, Variables
+from tdbg.frameworks.weight_groups import WeightGroups
 from tdbg.model.conduct import Holder, Turn, Weight
 from tdbg.model.location import Stack
 from tdbg.model.op import Stage
-
-_MOST_GROUPS = 8
 
 
 @dataclass
@@ -36,15 +35,15 @@ class Training:
         self._recorder, self._variables, self._transcriber = scribe.recorder, variables, transcriber
         self.has_made_optimizer = False
         self.is_last_step = False  # as far as Keras's `fit` can tell
-        self.idle_optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.idle_optimizers: WeakValues[int, Any] = WeakValues()
         self._has_stepped = False
         self._pass = _Pass(-1, 0, [])
         self._waiting: dict[Variable, _Pass] = {}  # those that have a gradient and no update yet
-        self._groups: list[Set[int]] = []  # of the weights that are updated together
+        self._groups = WeightGroups()
         self._update: Update | None = None
 
     def has_optimizer(self, apart_from: Set[int]) -> bool:
-        if not apart_from or self.idle_optimizers or any(map(apart_from.isdisjoint, self._groups)):
+        if not apart_from or self.idle_optimizers or self._groups.has_one_apart_from(apart_from):
             return True
         return not (self.has_made_optimizer or self._recorder.steps.number)  # too early to tell
 
@@ -54,7 +53,7 @@ class Training:
     def expect(self, variables: Iterable[Any], stack: Stack, *, has_pass: bool) -> None:
         """Work begins that leads to an update of these. If they have had one, so does a step."""
         if weights := frozenset(each.key for each in variables if isinstance(each, Variable)):
-            self._note_group(weights)
+            self._groups.note(weights)
             self._recorder.before(stack, Event.UPDATE, Update(weights, stack))
             if has_pass:
                 self._recorder.before(stack, Event.BACKWARD)
@@ -165,14 +164,11 @@ class Training:
 
     def _begin(self, weights: Sequence[Variable], stack: Stack) -> None:
         group = frozenset(each.key for each in weights) or frozenset({0})
-        self._note_group(group)
+        self._groups.note(group)
         for each in weights:
             self._waiting.pop(each, None)
         self._update = Update(group, stack)
         self._recorder.update_begins(self._update)
-
-    def _note_group(self, group: Set[int]) -> None:
-        self._groups = [group, *filter(group.isdisjoint, self._groups[:_MOST_GROUPS])]
 
     def _hold(self, weights: Sequence[Variable], optimizer: Optimizer, rate: float | None) -> None:
         holder = Holder(optimizer.key, optimizer.name, rate, optimizer.made_at)

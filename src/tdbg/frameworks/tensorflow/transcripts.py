@@ -21,6 +21,7 @@ from tdbg.model.op import INPUT, Site, Stage, Trait, nonfinite_numbers
 from tdbg.model.summary import Summary
 
 _MOST_NUMBERS = 16
+_MOST_TESTED = 64
 
 
 class Transcriber:
@@ -56,19 +57,16 @@ class Transcriber:
             return value
         return self._scribe.read(tensor, look, stack)
 
-    def is_known(self, tensor: Any) -> bool:
-        return self._scribe.knows(tensor)
-
     def _pass_on(self, given: Any, output: Any, place: Place) -> None:
         if is_container(output):
             self._containers.put([given], [output])
-        elif self.is_known(given) and output._datatype_enum() in NAMES:
+        elif self._scribe.knows(given) and output._datatype_enum() in NAMES:
             self._scribe.bind(output, self.read(given, place))
 
     def _through_containers(self, ran: Ran) -> None:
         containers, made = self._containers, []
         if ran.signature.op in ("TensorDataset", "TensorSliceDataset"):
-            self.data.update({id(x): x for x in ran.inputs if self.is_known(x)})
+            self.data.update({id(x): x for x in ran.inputs if self._scribe.knows(x)})
         containers.put(ran.inputs, [*filter(is_container, ran.outputs)])
         for output in ran.outputs:
             if (original := containers.original_of(output)) is not None:
@@ -76,7 +74,7 @@ class Transcriber:
             elif output._datatype_enum() in INEXACT:
                 made.append(output)
         if made:
-            sources = [*filter(self.is_known, containers.sources(ran.inputs))]
+            sources = [*filter(self._scribe.knows, containers.sources(ran.inputs))]
             is_batch = not sources and ran.signature.op == "OptionalGetValue"
             signature = ops.signature("", {}, len(sources), ran.signature.shown)
             meaning = meanings.IMPORT if is_batch else "move"
@@ -130,7 +128,7 @@ class Transcriber:
         if place.key is not None:
             forwards.add(place.key, node)
         if signature.op in meanings.TESTS and stage is not Stage.OPTIMIZER:
-            self.tested = [*self.tested[-64:], *(v for v in inputs if v.is_nonfinite)]
+            self.tested = [*self.tested[-_MOST_TESTED:], *(v for v in inputs if v.is_nonfinite)]
 
     def _add_seed(self, ran: Ran) -> None:
         """A pass starts from a constant 1. Findings follow the gradients from a node for that."""
@@ -163,7 +161,7 @@ class Transcriber:
                     is_pure = is_pure and not value.layout.form
                     continue
                 dtype = NAMES.get(operand._datatype_enum())
-                is_new = has_numbers and not self.is_known(operand)
+                is_new = has_numbers and not self._scribe.knows(operand)
                 if dtype and is_new and _is_number(operand, dtype, is_setting):
                     flat.append(_numbers(operand))
                     dtypes.append(dtype)

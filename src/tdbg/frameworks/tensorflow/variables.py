@@ -15,12 +15,12 @@ from tdbg.capture.arrays import Sight, formless
 from tdbg.capture.judge import Watched
 from tdbg.capture.log import Value
 from tdbg.capture.scribe import Scribe
+from tdbg.capture.weak import WeakValues
 from tdbg.frameworks.tensorflow import internals, running
 from tdbg.frameworks.tensorflow.sights import look, share_memory
 from tdbg.model.conduct import Holder
 from tdbg.model.location import Stack, user_frame
 from tdbg.model.outcome import HarmKind
-from tdbg.model.summary import FINITE_PREFIX, Summary
 
 _UNNAMED = re.compile(r"Variable(_\d+)?")
 _ASSIGNMENT = re.compile(r"\s*(?P<owner>[\w.]+\.)?(?P<name>\w+) *= *[\w.]*Variable\(")
@@ -37,7 +37,6 @@ class Variable:
     is_metric: bool = False
     is_described: bool = False
     is_gone: bool = False
-    is_unchecked: bool = False  # `row` is of the ops one by one, and `tensor` of the graph
     tensor: Any = None
     row: bytes | None = None
     name: str = ""
@@ -72,7 +71,7 @@ class Variables:
     def __init__(self, scribe: Scribe) -> None:
         self._scribe, self._recorder = scribe, scribe.recorder
         self._by_handle: dict[int, tuple[weakref.ref[Any], Variable]] = {}
-        self._named: weakref.WeakValueDictionary[str, Variable] = weakref.WeakValueDictionary()
+        self._named: WeakValues[str, Variable] = WeakValues()
         self._labels: collections.Counter[str] = collections.Counter()
 
     def of_handle(self, handle: Any) -> Variable | None:
@@ -121,8 +120,6 @@ class Variables:
         return None if old is not None and sight.row == variable.row else sight
 
     def read(self, variable: Variable, stack: Stack) -> Value:
-        if variable.is_unchecked and self._scribe.find(variable) is None:
-            self._check(variable)
         value, recorder = self._scribe.read(variable, _look, stack), self._recorder
         if variable.named_in != recorder.log.serial and variable.tensor is not None:
             variable.named_in, variable.row = recorder.log.serial, bytes(value.row)
@@ -130,15 +127,6 @@ class Variables:
             watched = variable.kind or "buffer", self.name_of(variable), value
             recorder.see([watched], is_new=is_new)
         return value
-
-    def _check(self, variable: Variable) -> None:
-        """A graph rounds otherwise than its ops, which shows in a value that is all noise."""
-        variable.is_unchecked = False
-        if variable.tensor is not None and variable.row is not None:
-            rows = bytes(look(variable.tensor).row), variable.row
-            held, logged = map(Summary.unpack, rows)
-            if all(row.startswith(FINITE_PREFIX) for row in rows) and not held.agrees_with(logged):
-                self._scribe.forget(variable)
 
     def name_of(self, variable: Variable) -> str:
         """Of two with one label, the second to be read gets a number."""

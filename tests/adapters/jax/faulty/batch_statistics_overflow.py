@@ -1,4 +1,4 @@
-"""Only the running variance of a Flax model suffers."""
+"""Only the running variance of a Flax model suffers, in the first batch of a new size."""
 
 import jax
 import jax.numpy as jnp
@@ -31,8 +31,7 @@ def train_step(variables, x):
 
 
 for step in range(8):
-    variables = train_step(
-        variables, rng.uniform(1, 2, (8, 4)).astype("float32") * (1 + 99 * (step == 4))
-    )
+    x = rng.uniform(100, 200, (7, 4)) if step == 4 else rng.uniform(1, 2, (8, 4))
+    variables = train_step(variables, x.astype("float32"))
 # says: variables.stats.peak, one of the model's buffers
 # says: Model/exp_1

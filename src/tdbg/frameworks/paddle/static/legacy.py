@@ -11,7 +11,14 @@ from tdbg.frameworks.paddle.internals import core
 from tdbg.frameworks.paddle.ops import Op
 from tdbg.frameworks.paddle.static import equivalents
 from tdbg.frameworks.paddle.static.equivalents import Equivalent
-from tdbg.frameworks.paddle.static.listing import SLOTS, Key, Line, Listing, stack_of
+from tdbg.frameworks.paddle.static.listing import (
+    SLOTS,
+    Key,
+    Line,
+    Listing,
+    stack_of,
+    why_not_run_twice,
+)
 from tdbg.model import families
 from tdbg.model.op import INPUT, Stage, Trait
 
@@ -36,7 +43,9 @@ def listing_of(program: Any, stacks: Stacks) -> Listing:
     listing.fetchable = {key: name for key, name in lister.dense.items() if key == lister.key(name)}
     listing.updated = {name: lister.key(name) for name in listing.variables if versions[name]}
     listing.key_of = lambda fetched: lister.key(getattr(fetched, "name", fetched))
-    listing.note_effects([op.type for block in program.blocks for op in block.ops])
+    listing.why_closed = why_not_run_twice(
+        [op.type for block in program.blocks for op in block.ops]
+    )
     listing.finish()
     return listing
 

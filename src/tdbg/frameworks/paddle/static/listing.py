@@ -71,16 +71,17 @@ class Listing:
     def is_scaled(self) -> bool:
         return any(line.op.name == "check_finite_and_unscale" for line in self.lines)
 
-    def note_effects(self, names: Sequence[str]) -> None:
-        if effect := next(filter(_EFFECTS.search, names), None):
-            self.why_closed = f"its op {effect} would run twice"
-
     def finish(self) -> None:
         link_gradients(self.lines)
         for name in self.updated:
             by_optimizer = self.kinds.get(name) == "state"
             self.kinds[name] = "state" if by_optimizer else "buffer"
         self.kinds.update(dict.fromkeys(self.gradients, "weight"))
+
+
+def why_not_run_twice(op_names: Sequence[str]) -> str:
+    effect = next(filter(_EFFECTS.search, op_names), None)
+    return f"its op {effect} would run twice" if effect else ""
 
 
 def link_gradients(lines: list[Line]) -> None:

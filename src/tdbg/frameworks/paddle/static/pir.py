@@ -12,7 +12,15 @@ from tdbg.capture.stacks import Stacks
 from tdbg.frameworks.paddle import ops
 from tdbg.frameworks.paddle.arguments import Encoder
 from tdbg.frameworks.paddle.schemas import schema_of
-from tdbg.frameworks.paddle.static.listing import SLOTS, Body, Key, Line, Listing, stack_of
+from tdbg.frameworks.paddle.static.listing import (
+    SLOTS,
+    Body,
+    Key,
+    Line,
+    Listing,
+    stack_of,
+    why_not_run_twice,
+)
 from tdbg.model import families
 from tdbg.model.location import Stack
 from tdbg.model.op import INPUT, Stage, Trait
@@ -44,7 +52,7 @@ def listing_of(program: Any, stacks: Stacks) -> Listing:
         lister.add(op)
     listing = lister.listing
     listing.key_of = lambda fetched: (
-        lister.by_name.get(fetched) if _is_name(fetched) else key_of(fetched)
+        lister.by_name.get(fetched) if isinstance(fetched, str) else key_of(fetched)
     )
     listing.why_closed = why_closed(program)
     listing.finish()
@@ -52,9 +60,7 @@ def listing_of(program: Any, stacks: Stacks) -> Listing:
 
 
 def why_closed(program: Any) -> str:
-    listing = Listing()
-    listing.note_effects(_OP_NAME.findall(str(program)))
-    return listing.why_closed
+    return why_not_run_twice(_OP_NAME.findall(str(program)))
 
 
 class _Lister:
@@ -222,10 +228,6 @@ class _Lister:
 
 def key_of(value: Any) -> Key:
     return int(value.hash())
-
-
-def _is_name(fetched: Any) -> bool:
-    return isinstance(fetched, str)
 
 
 def _is_setting(op: Any) -> bool:

@@ -18,10 +18,10 @@ from tdbg.frameworks.paddle.static import pir, transcript
 from tdbg.frameworks.paddle.static.listing import Key
 from tdbg.frameworks.paddle.static.opening import GONE, Opener
 from tdbg.frameworks.paddle.static.transcript import Run
+from tdbg.frameworks.regions import Closed, log_opening
 from tdbg.model import families
 from tdbg.model.dtypes import Array
 from tdbg.model.location import user_frame
-from tdbg.model.op import Trait
 
 Read = Callable[[int], Array | None]
 NameOf = Callable[[Any], str | None]  # of a weight
@@ -44,10 +44,6 @@ class _Question(NamedTuple):
     seeds: dict[int, Value]  # by output
 
 
-class _Closed(Exception):
-    pass
-
-
 def open_before(
     scribe: Scribe, regions: Mapping[int, Region], harmed: Value, read: Read, name_of: NameOf
 ) -> None:
@@ -67,12 +63,11 @@ def open_before(
                 twins = _open(scribe, regions[question.call], question, read, name_of)
                 if any(twin.is_nonfinite for twin in twins):
                     break
-        except _Closed as reason:
+        except Closed as reason:
             failure = str(reason)
         except Exception as error:
             failure = " ".join([type(error).__name__, *str(error).strip().splitlines()[-1:]])
-        end = scribe.site(families.OPENED, site.stack, traits=Trait.IMPURE, related=site.related)
-        scribe.add(end, log.stages[node], ({"region": node, "failure": failure},), twins)
+        log_opening(scribe, node, twins, failure=failure)
 
 
 def _questions(log: OpLog, call: int, node: int) -> list[_Question]:
@@ -104,7 +99,7 @@ def _open(
             given.update(zip(map(pir.key_of, seeds), question.seeds.values(), strict=True))
         listing = pir.listing_of(program, scribe.recorder.stacks)
         if listing.why_closed:
-            raise _Closed(listing.why_closed)
+            raise Closed(listing.why_closed)
         layers = _layers_of_weights(region, inputs, name_of)
         for line in listing.lines:  # Paddle's stack of an op in a layer may end within Paddle.
             line.stack += stack if line.stack and not user_frame(line.stack) else ()
@@ -149,5 +144,5 @@ def _supply(run: Run, given: Mapping[Key, Value], read: Read) -> None:
     for names, sights in ((run.listing.feeds, run.feeds), (run.listing.variables, run.before)):
         for name, key in names.items():
             if key not in given or (array := read(given[key].position)) is None:
-                raise _Closed(f"the values of its input {name} were not kept")
+                raise Closed(f"the values of its input {name} were not kept")
             sights[name], run.values[key] = sight_of(np.array(array, order="C")), given[key]

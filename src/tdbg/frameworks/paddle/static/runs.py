@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence, Set
 from typing import Any
@@ -22,6 +23,8 @@ from tdbg.frameworks.paddle.static.listing import Key, Listing
 from tdbg.frameworks.paddle.static.opening import Opener, look, variable_in
 from tdbg.frameworks.paddle.static.transcript import Run
 from tdbg.frameworks.paddle.static.variables import Variables
+from tdbg.frameworks.regions import Refusals
+from tdbg.frameworks.weight_groups import WeightGroups
 from tdbg.model.conduct import Holder, Turn, Weight
 from tdbg.model.location import Stack
 from tdbg.notices import say
@@ -36,9 +39,9 @@ class Runs:
         self._hooks, self._listener = hooks, listener
         self._variables = Variables(scribe)
         self._programs: dict[tuple[int, int], tuple[Any, Listing, Opener]] = {}
-        self._groups: set[frozenset[int]] = set()  # of the weights that are updated together
+        self._groups = WeightGroups()
         self._last_closed: Run | None = None
-        self._told: set[str] = set()
+        self._refusals, self._say_once = Refusals(), functools.cache(say)
 
     def install(self) -> None:
         self._hooks.wrap(paddle.static.Executor, "run", self._run)
@@ -47,7 +50,7 @@ class Runs:
         return self._variables.state(stack)
 
     def has_optimizer(self, apart_from: Set[int]) -> bool:
-        return any(map(apart_from.isdisjoint, self._groups))
+        return self._groups.has_one_apart_from(apart_from)
 
     def open_last(self) -> None:
         """So that the last step can be inspected."""
@@ -84,7 +87,7 @@ class Runs:
         if not listing.gradients and not listing.feeds:  # It only initialises variables.
             return None
         if given.get("use_prune"):
-            self._tell("A run with use_prune is not recorded.")
+            self._say_once("a run with use_prune is not recorded.")
             return None
         fetches, scope = given.get("fetch_list"), given.get("scope") or paddle.static.global_scope()
         fetches = (
@@ -127,7 +130,7 @@ class Runs:
         update = Update(frozenset(hash((id(run.scope), name)) for name in listing.gradients), stack)
         self._scribe.before_op(stack)
         if listing.gradients:
-            self._groups.add(frozenset(update.weights))
+            self._groups.note(update.weights)
             recorder.before(stack, Event.UPDATE, update)
             recorder.backward_begins(stack, is_sure=True)
         else:
@@ -157,9 +160,7 @@ class Runs:
         if sights and all(sights[key].is_nonfinite for key in bad.intersection(sights)):
             # The results are the program's own, should the second run differ in its last bits.
             for line in transcript.log_ops(self._scribe, run, sights | results):
-                self._tell(
-                    f"A static program's `{line.op.name}` cannot be opened, as {line.why_closed}."
-                )
+                self._refusals.tell(f"a static program's `{line.op.name}`", line.why_closed)
             self._last_closed = None
             return True
         transcript.log_region(self._scribe, run, results, listing.why_closed if bad else None)
@@ -177,10 +178,7 @@ class Runs:
                 listing.why_closed = (
                     f"its values cannot be fetched ({type(error).__name__}: {text})"
                 )
-        self._tell(
-            f"A static program cannot be opened, as {listing.why_closed}. "
-            "Only its fetches and variables are checked."
-        )
+        self._refusals.tell("a static program", listing.why_closed)
         return None
 
     def _update(self, run: Run, update: Update, nodes: range, *, is_opened: bool) -> None:
@@ -203,11 +201,6 @@ class Runs:
         # Without its gradients, only the weights can show that a bad loss was applied.
         recorder.judge_update(run.stack, gradients, is_excused=listing.is_scaled)
         recorder.update_ended(update)
-
-    def _tell(self, text: str) -> None:
-        if text not in self._told:
-            self._told.add(text)
-            say(text)
 
 
 def _names(fetches: Sequence[Any]) -> list[str]:

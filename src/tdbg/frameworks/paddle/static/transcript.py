@@ -8,6 +8,7 @@ from typing import Any
 from tdbg.capture.arrays import Sight
 from tdbg.capture.log import Value
 from tdbg.capture.scribe import Scribe
+from tdbg.frameworks import regions
 from tdbg.frameworks.paddle.static import branches, recomputing
 from tdbg.frameworks.paddle.static.listing import Key, Line, Listing
 from tdbg.frameworks.paddle.static.opening import GONE, Opener
@@ -35,18 +36,14 @@ def log_feeds(scribe: Scribe, run: Run) -> None:
     for name, sight in run.feeds.items():
         run.values[run.listing.feeds[name]] = scribe.output(sight, run.stack, is_kept=True)
         scribe.add(site, Stage.FORWARD.value, ({"name": name},), ())
-    traits = Trait.IMPURE | Trait.SHAPE_ONLY
-    site = scribe.site(families.GRAPH_RUN, run.stack, traits=traits, parameters=("inputs",))
-    values = [run.values[run.listing.feeds[name]] for name in run.feeds]
-    arguments = [INPUT] * len(values), {"feeds": list(run.feeds), "fetches": list(run.fetched)}
-    scribe.add(site, Stage.LOADING.value, arguments, values)
+    values = {name: run.values[run.listing.feeds[name]] for name in run.feeds}
+    regions.log_request(scribe, run.stack, values, list(run.fetched))
 
 
 def log_fetches(scribe: Scribe, run: Run) -> None:
-    site = scribe.site(families.FETCH, run.stack, traits=Trait.IMPURE, parameters=("x",))
     for name, key in run.fetched.items():
         if key in run.values:
-            scribe.add(site, Stage.FORWARD.value, (INPUT, {"name": name}), [run.values[key]])
+            regions.log_fetch(scribe, run.stack, name, run.values[key])
 
 
 def log_region(scribe: Scribe, run: Run, results: dict[Key, Sight], failure: str | None) -> None:
@@ -59,8 +56,7 @@ def log_region(scribe: Scribe, run: Run, results: dict[Key, Sight], failure: str
     arguments = [INPUT] * len(inputs), None
     node = scribe.add(site, Stage.FORWARD.value, arguments, inputs, is_differentiable=trains)
     if failure is not None:
-        site = scribe.site(families.OPENED, run.stack, traits=Trait.IMPURE)
-        scribe.add(site, Stage.FORWARD.value, ({"region": node, "failure": failure or None},), ())
+        regions.log_opening(scribe, node, failure=failure or None)
 
 
 def log_ops(scribe: Scribe, run: Run, sights: dict[Key, Sight]) -> list[Line]:
@@ -79,9 +75,8 @@ def log_ops(scribe: Scribe, run: Run, sights: dict[Key, Sight]) -> list[Line]:
         if line.why_closed and _is_bad(line, sights):
             closed.append(line)
         if line.twins or line in closed:
-            site = scribe.site(families.OPENED, line.stack or run.stack, traits=Trait.IMPURE)
-            facts = {"region": node, "failure": line.why_closed or None}
-            scribe.add(site, line.stage.value, (facts,), writer.values(line.twins))
+            twins = writer.values(line.twins)
+            regions.log_opening(scribe, node, twins, failure=line.why_closed or None)
     return closed
 
 
