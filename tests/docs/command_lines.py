@@ -8,7 +8,7 @@ from tdbg.cli.main import subcommand
 
 from .pages import ROOT
 
-_FOLDERS = ("benchmarks/", "examples/", "scripts/", "tests/")
+FOLDERS = ("benchmarks/", "examples/", "scripts/", "tests/")
 
 
 class _Parsed(Exception):
@@ -19,7 +19,7 @@ def check(line):
     """The files of ours that it names must exist, and tdbg must take its arguments."""
     words = shlex.split(line.partition(" | ")[0], comments=True)
     for path in words:
-        assert not path.startswith(_FOLDERS) or (ROOT / path).exists(), f"There is no {path}."
+        assert not path.startswith(FOLDERS) or (ROOT / path).exists(), f"There is no {path}."
     if "tdbg" in words[:2]:
         name, *arguments = words[words.index("tdbg") + 1 :]
         _parse(name, arguments)

@@ -10,10 +10,10 @@ from pathlib import Path
 from unittest import mock
 
 import tdbg
-from tdbg.launch import HARM_STATUS
 
 from . import command_lines, exemptions
 from .outputs import first_missing
+from .terminal import HARM_STATUS
 
 _TURN = re.compile(r"^(\$|tdbg>) (.*)\n", re.MULTILINE)
 _FAIL_BY_DESIGN = ("tdbg diff ", "pytest ")  # Their status is 1 if they have found something.
@@ -67,17 +67,13 @@ class Reader:
     def follow(self, page):
         for action in actions(page):
             try:
-                self._check(action) if exempting(page, action) else self._do(action)
+                if exempting(page, action):
+                    _check_without_running(action)
+                else:
+                    self._do(action)
             except Exception as error:
-                error.add_note(f"That is the example at {action.place}.")
-                raise
+                raise AssertionError(f"The example at {action.place} fails. {error}") from error
         assert not self._unused, f"Nothing runs after the file of {self._unused.place}."
-
-    def _check(self, action):
-        if isinstance(action, Line):
-            command_lines.check(action.text)
-        elif action.language == "python":
-            compile(action.text, action.place, "exec")
 
     def _do(self, action):
         self._unused = None
@@ -125,6 +121,13 @@ class Reader:
         """IPython changes the interpreter for good, so it gets a process of its own."""
         Path("cell.ipy").write_text(block.text)
         self._run_line(Line(block.place, _RUN_CELL))
+
+
+def _check_without_running(action):
+    if isinstance(action, Line):
+        command_lines.check(action.text)
+    elif action.language == "python":
+        compile(action.text, action.place, "exec")
 
 
 def _compare(shown, real):

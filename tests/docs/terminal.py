@@ -15,8 +15,9 @@ from unittest import mock
 import tdbg
 from tdbg.api import capturing
 from tdbg.cli.main import main
-from tdbg.launch import HARM_STATUS, launcher
+from tdbg.launch import launcher
 
+HARM_STATUS = 3
 _PATIENCE = 300  # seconds
 _SERVER = re.compile(r"tdbg (web|listen|debug --web)\b")
 _DEFAULT_LISTENER = "grpc://localhost:6064"

@@ -1,6 +1,7 @@
 """Each example of the manual runs, and prints what the page shows."""
 
 import gc
+import io
 import os
 import shutil
 import sys
@@ -8,8 +9,6 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-
-import tdbg
 
 from . import command_lines, exemptions
 from .pages import PAGES, ROOT, Page
@@ -24,6 +23,7 @@ def follow(tmp_path, monkeypatch, capfd):
     shutil.copy(ROOT / "examples" / "train.py", tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "stdin", io.StringIO())  # So a prompt ends at once.
     variables = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "TDBG_DIR": ".tdbg",
@@ -47,9 +47,10 @@ def test_a_page_can_be_followed(name, follow):
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_the_command_lines_in_its_text_are_valid(name):
+def test_the_command_lines_and_paths_in_its_text_are_valid(name):
     for span in PAGES[name].code_spans:
-        if span.startswith("tdbg ") and span.count(" ") > 1:
+        is_name = span.startswith("tdbg ") and span.count(" ") == 1  # as in "see `tdbg diff`"
+        if span.startswith(("tdbg ", "python ", *command_lines.FOLDERS)) and not is_name:
             command_lines.check(span)
 
 
@@ -81,7 +82,7 @@ def test_each_exemption_is_needed():
         ("console\n$ echo loss 0.52\nloss 0.5", "The page shows"),
         ("console\n$ echo a b c\na c", "The page shows"),
         ("console\n$ echo a b c\nc ... a", "The page shows"),
-        ("python\nimport tdbg\ntdbg.load()", "load"),
+        ("python\nimport tdbg\ntdbg.load()", "has no attribute 'load'"),
         ("ipython\n%tdgb", "ended with status 1"),
         ("pycon\n>>> 1 + 1\n3", "The page shows"),
         ("python shows=train.py\nimport jax", "The page shows"),
@@ -89,5 +90,5 @@ def test_each_exemption_is_needed():
     ],
 )
 def test_a_false_example_fails(block, complaint, follow):
-    with pytest.raises((AssertionError, AttributeError, tdbg.UsageError), match=complaint):
+    with pytest.raises(AssertionError, match=complaint):
         follow(Page("docs/ranks.md", f"```{block}\n```\n"))
