@@ -18,7 +18,8 @@ class _Parsed(Exception):
 def check(line):
     """The files of ours that it names must exist, and tdbg must take its arguments."""
     words = shlex.split(line.partition(" | ")[0], comments=True)
-    for path in words:
+    for word in words:
+        path = word.partition("NAME")[0]  # as in tests/adapters/NAME
         assert not path.startswith(FOLDERS) or (ROOT / path).exists(), f"There is no {path}."
     if "tdbg" in words[:2]:
         name, *arguments = words[words.index("tdbg") + 1 :]
