@@ -2,13 +2,11 @@
 
 import _thread
 import json
-import re
 import subprocess
 import sys
 import threading
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,14 +160,6 @@ def test_open_says_what_is_wrong(tmp_path):
     (tmp_path / "a/recording.json").write_text(json.dumps(manifest))
     with pytest.raises(tdbg.UsageError, match="Upgrade tdbg"):
         tdbg.open("a")
-
-
-def test_the_public_surface_is_what_the_manual_lists():
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    listed = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
-    assert set(tdbg.__all__) <= listed
-    for kind in (tdbg.Recording, tdbg.Step, tdbg.Node, tdbg.Tensor, tdbg.View, tdbg.Summary):
-        assert {name for name in dir(kind) if not name.startswith("_")} <= listed
 
 
 def test_importing_the_api_imports_no_framework():

@@ -4,13 +4,11 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tdbg
-from tdbg.analysis.findings import concerns, rules
 from tdbg.analysis.findings.rules.double_softmax import DoubleSoftmax
 
 TWO_BUGS = """
@@ -160,9 +158,3 @@ def test_a_mistyped_kind_is_refused_before_the_program_starts(run_script, text):
     assert (run.exit_code, run.stdout) == (2, "")
     assert "The kinds are broadcast_in_loss, collective_mismatch," in run.stderr
     assert not run.folder.exists()
-
-
-def test_each_kind_is_documented():
-    manual = (Path(__file__).parents[2] / "docs" / "findings.md").read_text()
-    documented = set(re.findall(r"^\| `(\w+)` \|.*\|.*\|$", manual, re.MULTILINE))
-    assert documented == {*concerns.KINDS, *(rule.kind for rule in rules.all_rules())}

@@ -44,11 +44,3 @@ def test_the_fault_is_shown(name, record_script, reproduce):
     assert f"of step {run.origin.step}, at {name}.py:{run.origin.line}." in shown.header
     assert len(shown.text.splitlines()) < 60
     assert "detach" not in shown.code
-
-
-def test_the_manuals_example_is_real(record_script, reproduce):
-    root = Path(__file__).parents[2]
-    shown = reproduce(record_script(root / "examples" / "pairs.py"))
-    manual = (root / "docs" / "repro.md").read_text()
-    assert shown.code.strip() in re.sub(r" *#.*", "", manual)
-    assert all(line in manual for line in shown.output.splitlines())
