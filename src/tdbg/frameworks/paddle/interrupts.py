@@ -34,7 +34,8 @@ def noting(action: Callable[..., Any], *args: Any) -> Any:
 
 def passed_on(run: Callable[[], Any]) -> Any:
     """A handler mostly runs as a hook is entered, which no `try` in that hook can cover."""
-    _thread.raised, stand_ins = None, {}
+    stand_ins: dict[int, functools.partial[Any]] = {}
+    _thread.raised = None
     try:
         for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
             if callable(handler := signal.getsignal(number)):
@@ -48,5 +49,5 @@ def passed_on(run: Callable[[], Any]) -> Any:
     finally:
         _thread.raised = None
         for number, stand_in in stand_ins.items():
-            if signal.getsignal(number) is stand_in:  # Otherwise the handler has set another.
+            if signal.getsignal(number) == stand_in:  # Otherwise the handler has set another.
                 signal.signal(number, stand_in.args[0])
