@@ -23,12 +23,17 @@ def show_line(data: dict[str, Any], stream: TextIO) -> None:
 
 
 def plain_data(value: Any) -> Any:
-    return _converted(value, lambda scalar: scalar)
+    """Every NaN becomes the same object, so that equal data compare equal."""
+    return _converted(value, _plain_scalar)
 
 
 def strict(value: Any) -> Any:
     """A non-finite number becomes a string, and a complex one a pair."""
     return _converted(value, _strict_scalar)
+
+
+def _plain_scalar(value: Any) -> Any:
+    return math.nan if isinstance(value, float) and math.isnan(value) else value
 
 
 def _strict_scalar(value: Any) -> Any:

@@ -16,8 +16,8 @@ from tdbg.ui import plain
 from tdbg.ui.shell import Shell
 
 WEB = runpy.run_path(str(Path(__file__).parents[2] / "ui" / "web" / "conftest.py"))
-browser, console_errors, serve, visit = (
-    WEB[n] for n in ("browser", "console_errors", "serve", "visit")
+browser, console_errors, serve, tdbg_web, visit = (
+    WEB[n] for n in ("browser", "console_errors", "serve", "tdbg_web", "visit")
 )
 
 OF_A_STEP = """
