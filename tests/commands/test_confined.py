@@ -177,6 +177,12 @@ def test_a_setting_holds_but_is_not_saved(page):
     assert not settings.path().exists()
 
 
+def test_help_names_the_keys_of_the_page(page):
+    text = "".join(phrase.text for phrase in page.execute("help").parts[-1].text)
+    assert "[ and ] the step" in text
+    assert "F1" not in text
+
+
 def test_each_command_and_argument_is_allowed_or_has_its_advice():
     for each in builtin.registry().commands:
         if each.name not in vetted.INSTEAD:

@@ -26,7 +26,9 @@ _FOOTNOTE = (
 )
 _ON_PAGE = (
     "`help COMMAND` gives its options and examples. On the web page no command names a file, and "
-    "an expression has NumPy's arithmetic but no other Python."
+    "an expression has NumPy's arithmetic but no other Python. Keys: `1` to `8` choose a tab, "
+    "`[` and `]` the step, and `{` and `}` the rank. `:` goes to this prompt, and `/` to a page's "
+    "search box."
 )
 
 
