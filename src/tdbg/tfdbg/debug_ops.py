@@ -131,7 +131,8 @@ def _numeric_summary(op: DebugOp, header: Header, array: Array | None) -> Array:
 
 
 def _vector(header: Header, counts: Sequence[float], moments: list[float]) -> Array:
-    facts = DTYPE_NUMBERS[header.dtype], len(header.shape), *header.shape
+    # A type that TensorFlow lacks gets its number for an invalid one.
+    facts = DTYPE_NUMBERS.get(header.dtype, 0), len(header.shape), *header.shape
     return np.array([header.is_initialized, sum(counts), *counts, *moments, *facts], np.float64)
 
 

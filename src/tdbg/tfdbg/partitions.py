@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tdbg.model.dumps import NUMERIC_SUMMARY
 from tdbg.tfdbg import tensors, wire
 from tdbg.tfdbg.graphs import COPY_NODE, DEBUG_NODE, AttrValue, ListValue, NodeDef
 from tdbg.tfdbg.spans import Spans
@@ -68,7 +69,7 @@ def read(graph: bytes) -> Partition:
     }
     ops, bounded = [], set()
     for at, (name, (start, stop)) in enumerate(zip(names, nodes.bounds.tolist(), strict=True)):
-        is_summary = types[at] == "DebugNumericSummary"
+        is_summary = types[at] == NUMERIC_SUMMARY
         if name.startswith(COPY_NODE) or (name.startswith(DEBUG_NODE) and not is_summary):
             continue
         op = Op(name, types[at], [], [], nodes.data[start:stop])

@@ -27,7 +27,7 @@ _TYPES = """
 DTYPES = dict(enumerate(_TYPES.split(), 1))
 DTYPE_NUMBERS = {name: number for number, name in DTYPES.items()}
 
-_STRINGS, _FLOAT8 = 8, 18
+_FLOAT8 = 18
 _FIXED = {5: "<f4", 9: "<f4", 6: "<f8", 12: "<f8"}
 _VARINTS = (7, 10, 11, 13, 16, 17)
 

@@ -48,7 +48,8 @@ def test_tfdbgs_debug_ops(demo):
     assert demo.data("eval `standardize/div_1:0:DebugNanCount`")["values"] == [s["nan"]]
     values = demo.data("eval `standardize/div_1:0:DebugNumericSummary`")["values"]
     assert values[:5] == [1, 16 * 3 * 32, s["nan"], 0, s["negative"]]
-    assert values[8:] == [s["min"], s["max"], s["mean"], s["variance"]]
+    assert values[8:12] == [s["min"], s["max"], s["mean"], s["variance"]]
+    assert values[12:] == [1, 3, 16, 3, 32]  # float32, the rank and the sizes, as a dump has them
 
 
 @pytest.mark.parametrize(

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import math
 import re
 from typing import NamedTuple
-
-import numpy as np
 
 from tdbg.analysis.arrays import scans
 from tdbg.commands.browsing import dumps
 from tdbg.commands.cursor import Cursor
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
-from tdbg.model.dumps import IDENTITY
+from tdbg.model.dumps import IDENTITY, NAN_COUNT, NUMERIC_SUMMARY, Header
 from tdbg.model.graph import Tensor
+from tdbg.tfdbg import debug_ops
 
-_DEBUG_OPS = (IDENTITY, "DebugNanCount", "DebugNumericSummary")
+_DEBUG_OPS = (IDENTITY, NAN_COUNT, NUMERIC_SUMMARY)
 _AT_STEP = re.compile(r"(?P<rest>.+?)\s*@\s*(?P<step>-?[0-9]{1,18})", re.DOTALL)
 _DUMP = re.compile(r"(?P<rest>.+?)(:(?P<op>Debug\w+))?(\[(?P<number>[^][]*)\])?", re.DOTALL)
 _DEVICE = re.compile(
@@ -53,7 +51,7 @@ def split_watch_key(cursor: Cursor, name: str) -> tuple[str, str]:
 
 
 def values_of(cursor: Cursor, reference: Reference) -> Array:
-    """Those that its debug op gives in tfdbg. The summary is that op's first 12 numbers."""
+    """Those that its debug op gives in tfdbg."""
     tensor = reference.tensor
     if tensor.layout.form == "text" and cursor.is_confined:
         raise UsageError(f"{tensor.name} holds strings, which the page shows only with `pt`.")
@@ -65,12 +63,9 @@ def values_of(cursor: Cursor, reference: Reference) -> Array:
     if tensor.layout.form == "text":
         raise UsageError(f"{reference.debug_op} does not apply to strings.")
     recorded = None if cursor.present(tensor) else tensor.summary
-    s = recorded or scans.summary_of(cursor.array(tensor))
-    if reference.debug_op == "DebugNanCount":
-        return np.array([s.nan], np.int64)
-    extremes = (math.inf, -math.inf) if math.isnan(s.min) else (s.min, s.max)
-    counts = (s.count, s.nan, s.neg_inf, s.negative, s.zero, s.positive, s.pos_inf)
-    return np.array([1, *counts, *extremes, s.mean, s.variance], np.float64)
+    summary = recorded or scans.summary_of(cursor.array(tensor))
+    header = Header(tensor.layout.dtype, tensor.layout.shape, is_initialized=True)
+    return debug_ops.of_summary(debug_ops.DebugOp(reference.debug_op), header, summary)
 
 
 def _in_step(cursor: Cursor, text: str) -> Reference:
