@@ -75,9 +75,9 @@ def run(
 ) -> View:
     """Run a step, or the rest of this one, and pause before the next.
 
-    The watched tensors are those that -f tests. Without -f, they are listed after the step. A
-    breakpoint pauses earlier, and so does Ctrl-C. With -n there are no breakpoints, but harm still
-    stops the program.
+    The options that take a REGEX choose the tensors that -f tests. Without -f, those tensors are
+    listed after the step. A breakpoint pauses earlier, and so does Ctrl-C. With -n there are no
+    breakpoints, but a NaN or Inf that does harm still stops the program.
     """
     steered = live(cursor)
     of_ops = {"-n": node_name_filter, "-t": op_type_filter}

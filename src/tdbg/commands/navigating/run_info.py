@@ -16,7 +16,11 @@ from tdbg.recording.part import Part, describe_steps
 
 @command("ri", "run_info", group=groups.RUN, arguments=PLACE, examples=[("ri", "")])
 def run_info(cursor: Cursor) -> View:
-    """Show what was run, and the step's feeds, fetches and tensor filters."""
+    """Show what was run, and the step's feeds, fetches and tensor filters.
+
+    The feeds are the step's inputs, such as its batch. The fetches are its results, such as its
+    loss.
+    """
     job, part, names = cursor.job, cursor.any_part, list(cursor.registry.filters)
     facts, shown = _of_job(cursor), View({})
     data = {key: job.manifest[key] for key in ("command", "cwd", "created")}

@@ -39,8 +39,8 @@ def list_sorted_nodes(cursor: Cursor, lower_bound: int, upper_bound: int | None)
     """List the step's nodes in order, with `-->` at the next one to run.
 
     A click on a node goes there. The labels are P for an input or a weight, U for a node that has
-    no tensor to replace, H for one that a move has stopped at (in a running program, any that has
-    run), I for one whose values are stored or still held, O for an overridden one, and D for a
+    no tensor to replace, H for one that you have stopped at (in a running program, any that has
+    run), I for one whose values need no recomputing, O for one with an injected value, and D for a
     weight that is already updated.
     """
     if upper_bound is not None and upper_bound <= lower_bound:
@@ -61,8 +61,9 @@ def list_sorted_nodes(cursor: Cursor, lower_bound: int, upper_bound: int | None)
 def step(cursor: Cursor, num_times: int | None) -> View:
     """Run the next node, and show where its inputs came from, what it updated, and its value.
 
-    An input is an `override`, a `handle` that a move has stopped at, a `dumped_intermediate` that
-    was computed on the way, or from the `client`: a weight or other data from outside the step.
+    Inputs are marked with tfdbg's words: `override` for an injected value, `handle` for a tensor
+    that you have stopped at, `dumped_intermediate` for one that was computed on the way, and
+    `client` for a weight or other data from outside the step.
     """
     stepper = cursor.open_stepper()
     return move_view(cursor, stepper, stepper.step(num_times or 1))
