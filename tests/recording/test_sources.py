@@ -1,5 +1,6 @@
 """The report shows the source that ran, whatever its file was like and whatever became of it."""
 
+import importlib.util
 import os
 import socket
 import subprocess
@@ -79,3 +80,43 @@ def test_names_that_are_not_utf8_work_in_the_c_locale(tmp_path):
     assert status == 0 and "-Inf  -Inf" in said and "le.py" in (place / "list.txt").read_text(), (
         said
     )
+
+
+MODULE = """\
+import functools, torch
+
+class Model:
+    @staticmethod
+    @functools.lru_cache
+    def unused():
+        return "\\\\d" is "warns"
+
+    @torch.enable_grad()
+    def loss(self):
+        return torch.nn.Parameter(torch.zeros(2)).log().sum()
+"""
+EDITS = {
+    "moved": "\n" + MODULE,
+    "changed within its line": MODULE.replace(".log()", ".exp()"),
+    "half typed": MODULE + "def",
+    "only added to": MODULE + "# A remark.\n",
+}
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_module_edited_since_its_import_is_not_shown_as_what_ran(
+    edit, record_script, tmp_path, monkeypatch
+):
+    (module := tmp_path / "edited.py").write_text(MODULE)
+    spec = importlib.util.spec_from_file_location("edited", module)
+    monkeypatch.setitem(sys.modules, "edited", importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(sys.modules["edited"])
+    module.write_text(EDITS[edit])
+
+    run = record_script("import edited; edited.Model().loss().backward()")
+    assert (run.origin.file, run.origin.line) == (str(module), 11)
+    is_true = edit == "only added to"
+    assert run.recording.source("edited.py") == EDITS[edit].splitlines() * is_true
+    assert ("edited.py has changed since it was imported" in run.stderr) != is_true
+    assert ("torch.zeros(2)" in run.text) == is_true

@@ -36,9 +36,20 @@ def is_alive(pid: int, written: Path) -> bool:
     except (OSError, OverflowError):
         return False
     with contextlib.suppress(OSError):
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
-        if fields[0] == b"Z":  # Its parent has not waited for it yet.
+        if _facts(pid)[0] == b"Z":  # Its parent has not waited for it yet.
             return False
-        age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / os.sysconf("SC_CLK_TCK")
-        return time.time() - age < written.stat().st_mtime + _CLOCK_SLACK
+        return start_time(pid) < written.stat().st_mtime + _CLOCK_SLACK
     return True
+
+
+def start_time(pid: int) -> float:
+    """In seconds since 1970, or 0 where the system does not tell."""
+    try:
+        ticks = int(_facts(pid)[19])
+    except OSError:
+        return 0
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+
+
+def _facts(pid: int) -> list[bytes]:
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()

@@ -12,23 +12,37 @@ import tokenize
 from collections.abc import Sequence
 from pathlib import Path
 
+from tdbg import imported
 from tdbg.model.location import SourceFile
-from tdbg.recording import segment, typed
+from tdbg.notices import say
+from tdbg.recording import edits, folder, segment, typed
 
 
 def snapshot(path: str) -> SourceFile:
-    """A file as it is now. Code with no file, such as a notebook's cell, is asked of Python."""
+    """A file as Python read it. Code with no file, such as a notebook's cell, is asked of that."""
     modified, size, lines = 0.0, 0, []
     with contextlib.suppress(OSError, ValueError, SyntaxError):
-        try:
-            status = os.stat(path)
-        except OSError:
+        if (kept := imported.kept(path)) is not None:
+            modified, size, lines = kept[0], len(kept[1]), _lines(kept[1])
+        elif not os.path.exists(path):
             lines = linecache.getlines(path)
         else:
+            status = os.stat(path)
             modified, size = status.st_mtime, status.st_size
             if stat.S_ISREG(status.st_mode):  # Reading a pipe would take the program's input.
-                lines = _lines(Path(path).read_bytes())
+                lines = _lines_that_run(path, status)
     return SourceFile(socket.gethostname(), path, modified, size, [s.rstrip("\n") for s in lines])
+
+
+def _lines_that_run(path: str, status: os.stat_result) -> list[str]:
+    data = Path(path).read_bytes()
+    if not edits.is_edited(path, status, data):
+        return _lines(data)
+    say(
+        f"{folder.shown(path)} has changed since it was imported, and the old code still runs. "
+        "Its text is left out, and its line numbers are the old ones."
+    )
+    return []
 
 
 def _lines(data: bytes) -> list[str]:

@@ -8,7 +8,7 @@ import sys
 
 from tdbg.errors import HARM_STATUS, Harm
 from tdbg.imports import when_imported
-from tdbg.launch.inside import workers
+from tdbg.launch.inside import texts, workers
 from tdbg.launch.inside.ending import Ending
 from tdbg.launch.inside.sigterm import LastAct
 from tdbg.launch.inside.wrapping import wrap
@@ -52,6 +52,7 @@ class _Process:
         self._cancels: list[Callable[[], None]] = []
         self._ending = Ending()
         self._ending.watch()
+        texts.watch()
         workers.watch(self._note_worker_error)
         atexit.register(self._on_exit)  # The first one registered runs last.
         wrap(os, "_exit", self._on_hard_exit)  # This is how forked children end.
