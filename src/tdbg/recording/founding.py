@@ -8,10 +8,12 @@ import itertools
 import json
 import os
 import re
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from tdbg.errors import UsageError
 from tdbg.notices import say
@@ -74,14 +76,38 @@ def discard(path: Path, *, keep_folder: bool) -> None:
             path.rmdir()
 
 
-def _create_in_home(now: datetime, command: Sequence[str], home: Path) -> Path:
-    home = home.absolute()
+def restore(path: Path, known: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Make what is missing of a running program's recording, whose manifest may be `known`.
+
+    Gives the manifest. Raises FileExistsError if another run has taken the place.
+    """
+    if (path / MANIFEST).exists():
+        with contextlib.suppress(UsageError):
+            if known != (found := folder.manifest(path)) and known is not None:
+                raise FileExistsError(errno.EEXIST, "Another run has taken its folder")
+            known = found
+        (path / PARTS).mkdir(PRIVATE, exist_ok=True)
+        return known
+    if path.parent.name == NAME_OF_HOME or path.parent == default_home().absolute():
+        _make_home(path.parent)
+    path.mkdir(PRIVATE, parents=True, exist_ok=True)
+    (path / PARTS).mkdir(PRIVATE, exist_ok=True)
+    content = known or _manifest(datetime.now().astimezone(), [sys.executable, *sys.argv])
+    # Several processes may be at it, so each has a draft of its own.
+    _write_manifest(path, content, path / PARTS / f".{os.urandom(4).hex()}.tmp")
+    return content
+
+
+def _make_home(home: Path) -> None:
     with contextlib.suppress(FileExistsError):
         home.mkdir(parents=True)
     # $TDBG_DIR may hold the user's own files too, which git must go on seeing.
-    ours = home.name == NAME_OF_HOME or not any(home.iterdir())
-    if ours:
+    if home.name == NAME_OF_HOME or not any(home.iterdir()):
         _ignore_in_git(home)
+
+
+def _create_in_home(now: datetime, command: Sequence[str], home: Path) -> Path:
+    _make_home(home := home.absolute())
     for stamp in _stamps(now):
         if _claim(path := home / stamp, now, command):
             break
@@ -144,14 +170,7 @@ def _stamps(now: datetime) -> Iterator[str]:
 
 def _claim(path: Path, now: datetime, command: Sequence[str], launch: Launch | None = None) -> bool:
     """Turn a missing or empty folder into a recording. False if the place is taken."""
-    content = {
-        "format": FORMAT,
-        "tdbg": VERSION,
-        "command": _without_variables(command),
-        "cwd": os.getcwd(),
-        "created": now.isoformat(),
-        **({JOB: launch.job} if launch else {}),
-    }
+    content = _manifest(now, command) | ({JOB: launch.job} if launch else {})
     with contextlib.ExitStack() as undo:
         try:
             path.mkdir(PRIVATE, parents=True)
@@ -168,13 +187,28 @@ def _claim(path: Path, now: datetime, command: Sequence[str], launch: Launch | N
         undo.callback((path / PARTS).rmdir)
         undo.callback(folder.opener(path).unlink, missing_ok=True)
         liveness.sign(folder.opener(path))
-        draft = path / f"{MANIFEST}.tmp"
-        undo.callback(draft.unlink, missing_ok=True)
+        _write_manifest(path, content, path / f"{MANIFEST}.tmp")
+        undo.pop_all()
+    return True
+
+
+def _manifest(now: datetime, command: Sequence[str]) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "tdbg": VERSION,
+        "command": _without_variables(command),
+        "cwd": os.getcwd(),
+        "created": now.isoformat(),
+    }
+
+
+def _write_manifest(path: Path, content: dict[str, Any], draft: Path) -> None:
+    try:
         draft.touch(0o600)
         draft.write_text(json.dumps(content, indent=2) + "\n")
         draft.replace(path / MANIFEST)
-        undo.pop_all()
-    return True
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _without_variables(command: Sequence[str]) -> list[str]:

@@ -14,10 +14,10 @@ from tdbg.session.attention import Attention
 from tdbg.session.crew import Crew
 from tdbg.session.debugging.steering import Steering
 from tdbg.session.findings import Findings
+from tdbg.session.lasting import LastingSink
 from tdbg.session.plan import Plan
 from tdbg.session.tap import Tap
 from tdbg.session.writer import Writer
-from tdbg.sinks.file import FileSink
 
 if TYPE_CHECKING:
     from tdbg.session.session import Session
@@ -29,7 +29,7 @@ class Assembly:
 
     def __init__(self, plan: Plan, session: Session) -> None:
         self._plan, self._session = plan, session
-        sink = FileSink(plan.recording, plan.new_status(), plan.options.max_disk)
+        sink = LastingSink(plan.recording, plan.new_status(), plan.options.max_disk)
         steering = Steering(plan.recording, sink.status.rank, self.watcher)
         findings = Findings(plan.recording, sink, plan.options.silence, session.open_part)
         self.crew = Crew(sink, steering, findings)
