@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from io import FileIO
 
 from tdbg.supported import FRAMEWORKS
 
@@ -24,9 +25,9 @@ def keep(module: str, path: str) -> None:
         if is_installed or is_library or not os.path.isfile(path):
             return
         _room += len(_files.pop(path, (0, b""))[1])
-        with open(path, "rb") as file:
+        with FileIO(path) as file:  # A test may have put a mock in place of `open`.
             if (status := os.fstat(file.fileno())).st_size <= _room:
-                _files[path] = status.st_mtime, file.read()
+                _files[path] = status.st_mtime, file.readall()
                 _room -= status.st_size
     except Exception:
         return

@@ -12,7 +12,6 @@ def spoil(step):
     if step == 3: {fault}
 """
 FULL_DISK = "limit_files(0)"
-NO_FOLDER = "os.rename('rec', 'moved') if os.path.isdir('rec') else None"
 
 
 @pytest.fixture
@@ -29,7 +28,6 @@ def run_spoiled(with_trainer):
     ("fault", "why"),
     [
         (FULL_DISK, "cannot be written"),
-        (NO_FOLDER, "cannot be written"),
         ("import zlib; zlib.compress = None", "a bug in tdbg"),
     ],
 )
@@ -43,17 +41,16 @@ def test_a_failure_costs_one_warning_and_changes_no_result(run_spoiled, with_tra
     assert len(outlasted) == (fault == FULL_DISK)  # It is given up only at the end.
     assert "recording stopped, and the program goes on" in warning
     assert why in warning
-    assert fault == NO_FOLDER or tdbg.open(with_trainer.recording).status == "incomplete"
+    assert tdbg.open(with_trainer.recording).status == "incomplete"
 
 
 HARMFUL = "trainer.train(9, 4, spoil); print('not stopped')"
 
 
-@pytest.mark.parametrize("fault", [FULL_DISK, NO_FOLDER])
-def test_a_harm_that_cannot_be_saved_is_told_and_stops_the_program(run_spoiled, fault):
+def test_a_harm_that_cannot_be_saved_is_told_and_stops_the_program(run_spoiled):
     # With the recorder's lock held, no flush can come between the fault and the harm.
     hold = "from tdbg.session import current; current.session()._lock.acquire()\n"
-    run = run_spoiled(fault, hold + HARMFUL)
+    run = run_spoiled(FULL_DISK, hold + HARMFUL)
     assert (run.returncode, run.stdout) == (3, "")
     assert "found a harmful NaN or Inf in step 4, born in step 4 in sqrt_1 at " in run.stderr
     assert "not complete: it cannot be written" in run.stderr

@@ -120,3 +120,14 @@ def test_a_module_edited_since_its_import_is_not_shown_as_what_ran(
     assert run.recording.source("edited.py") == EDITS[edit].splitlines() * is_true
     assert ("edited.py has changed since it was imported" in run.stderr) != is_true
     assert ("torch.zeros(2)" in run.text) == is_true
+
+
+def test_a_module_that_was_reloaded_since_its_edit_keeps_its_text(tmp_path, monkeypatch):
+    (module := tmp_path / "reloaded.py").write_text("def old(): return 1\n")
+    spec = importlib.util.spec_from_file_location("reloaded", module)
+    monkeypatch.setitem(sys.modules, "reloaded", importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(sys.modules["reloaded"])
+    module.write_text("def renamed(): return 2\n")
+    assert sources.snapshot(str(module)).lines == []
+    spec.loader.exec_module(sys.modules["reloaded"])
+    assert sources.snapshot(str(module)).lines == ["def renamed(): return 2"]

@@ -25,14 +25,18 @@ def is_edited(path: str, status: os.stat_result, data: bytes) -> bool:
         return False
     if (names := _names_of_module(path)) is None:
         return False
-    running = {*_defined_in(names.values(), _DEEPEST), *_top_levels()}
-    running = {code for code in running if code.co_filename == path}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             whole = compile(data, path, "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError):
         return True
+    defined = {each.co_name for each in whole.co_consts if isinstance(each, CodeType)}
+    if all(name in names for name in defined if name.isidentifier()):
+        # A reload leaves behind what the file no longer defines.
+        names = {name: names[name] for name in whole.co_names if name in names}
+    running = {*_defined_in(names.values(), _DEEPEST), *_top_levels()}
+    running = {code for code in running if code.co_filename == path}
     return not {*map(_with_lines, running)} <= {*map(_with_lines, _within(whole))}
 
 
