@@ -17,6 +17,8 @@ import pytest
 
 import tdbg
 from tdbg import errors
+from tdbg.analysis import ranks
+from tdbg.analysis.findings import concerns
 from tdbg.analysis.findings.rules import all_rules
 from tdbg.cli import pyproject
 from tdbg.cli.arguments import Parser
@@ -123,6 +125,7 @@ def of_prompt():
     registry = builtin.registry()
     yield from (f"filter {name}" for name in registry.filters)
     yield from (f"finding {rule.kind}" for rule in all_rules())
+    yield from (f"finding {kind}" for kind in (*concerns.KINDS, *ranks.KINDS))
     for condition in tdbg.open(RECORDINGS / "harmed").run("conditions").data["conditions"]:
         yield (name := f"condition {condition['name']}")
         yield from (f"{name} {parameter['name']}" for parameter in condition["parameters"])
