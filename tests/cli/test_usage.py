@@ -14,6 +14,8 @@ RECORDING = Path(__file__).parents[1] / "recordings/format1/harmed"
 @pytest.fixture
 def command_line(tmp_path):
     (tmp_path / "train.py").write_text("print('ran')")
+    (tmp_path / "train.ipynb").write_text("{}")
+    (tmp_path / "train.sh").write_text("python train.py")
     (tmp_path / "pkg").mkdir()
     (tmp_path / "pkg/__init__.py").write_text("print('imported')")
     (tmp_path / "pkg/train.py").write_text("print('ran')")
@@ -42,6 +44,8 @@ def command_line(tmp_path):
         ("run gone.py", "gone.py: no such file"),
         ("run \x1b[2J.py", r"\x1b[2J.py: no such file"),
         ("run sh train.sh", "`tdbg run -- sh ...`"),
+        ("run train.ipynb", "begin a cell with `%%tdbg`"),
+        ("run train.sh", "`tdbg run -- bash train.sh`"),
         ("run pkg", "no __main__.py"),
         ("run -m", "name must follow -m"),
         ("run -m gone", "no such module"),
@@ -60,6 +64,8 @@ def command_line(tmp_path):
         ("run --max-disk lots train.py", "--max-disk takes a size"),
         ("run --engine turbo train.py", "Use auto, python or native"),
         ("report", "no recording in .tdbg"),
+        ("report ", "the name of a recording is empty"),
+        ("diff  pkg", "the name of a recording is empty"),
         ("report gone", "no such folder"),
         ("report pkg --json", "pkg is not a recording"),
         ("report a b", "unexpected argument b"),

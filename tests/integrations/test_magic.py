@@ -71,6 +71,9 @@ def test_a_cell_is_recorded_and_the_kernel_goes_on(run_cell, tmp_path):
     healthy = run_cell(f"%%tdbg{TRAINING.replace('2.5', '9.5')}%time x = 1")
     assert healthy.status == "ok" and "no harmful NaN or Inf in 5 steps" in healthy.printed
 
+    timed = run_cell(f"%%tdbg\n%%time{TRAINING}")
+    assert "born in the forward pass of step 3" in timed.shown[0]["text/plain"]
+
     failed = run_cell("%%tdbg\n\nx = 2\n{}[x]")
     assert "KeyError" in failed.error and "line 4" in failed.error
     assert "--keep-going" in run_cell("%%tdbg --help\nx = 3").printed

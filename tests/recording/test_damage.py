@@ -85,11 +85,18 @@ def test_a_part_that_is_no_folder_any_more_is_not_taken_for_an_idle_run(copy, pu
     path, part = copy()
     shutil.rmtree(part)
     put(part)
-    assert "its folder cannot be read" in damage_of(path)
+    assert "the part's folder cannot be read" in damage_of(path)
+
+
+def test_a_lost_part_is_not_taken_for_an_idle_run(record_script):
+    run = record_script("import torch; torch.zeros(2, requires_grad=True).log().sum().backward()")
+    shutil.rmtree(*folder.parts(run.folder))
+    assert "status.seg is missing" in damage_of(run.folder)
 
 
 def test_a_renamed_part_is_still_sound(copy):
     path, part = copy()
+    founding.list_parts(path)
     part.rename(part.with_name("mine"))
     assert damage_of(path) == ""
 

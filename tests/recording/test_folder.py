@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import tdbg
 from tdbg.errors import UsageError
 from tdbg.recording import folder, founding
 from tdbg.recording.home import latest
@@ -112,6 +113,27 @@ def test_what_is_no_recording_says_why(path, complaint):
     Path("file").touch()
     with pytest.raises(UsageError, match=complaint):
         folder.manifest(Path(path))
+
+
+@pytest.mark.parametrize(
+    ("path", "hint"),
+    [
+        ("runs", "It holds some, which `tdbg list runs` shows"),
+        ("runs/a/parts", "It lies within the recording runs/a"),
+        ("runs/a/recording.json", "It lies within the recording runs/a"),
+    ],
+)
+def test_a_path_near_a_recording_leads_to_it(path, hint):
+    founding.create("runs/a", ["python"])
+    with pytest.raises(UsageError, match=hint):
+        folder.manifest(path)
+
+
+def test_a_tilde_that_no_shell_has_expanded_means_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(home := tmp_path / "home"))
+    monkeypatch.setenv("TDBG_DIR", "~/recordings")
+    assert founding.create(None, ["python"]).parent == home / "recordings"
+    assert founding.create("~/a", ["python"]) == tdbg.open("~/a").path == home / "a"
 
 
 def test_latest_follows_out_only_where_the_default_folder_exists():

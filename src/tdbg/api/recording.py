@@ -16,6 +16,7 @@ from tdbg.commands.cursor import Cursor
 from tdbg.commands.last_resort import last_resort
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
+from tdbg.recording import folder
 from tdbg.recording.home import latest
 from tdbg.ui.shell import OPENING, Shell
 
@@ -38,7 +39,7 @@ class Recording:
 
     def __init__(self, path: str | os.PathLike[str], *, rank: int | str | None = None) -> None:
         self._rank = None if rank is None else str(rank)
-        self._shell = Shell(Path(path).absolute(), self._rank)  # The program may move on.
+        self._shell = Shell(folder.named(path).absolute(), self._rank)  # The program may move on.
         self._pinned: Cursor | None = None
 
     @property

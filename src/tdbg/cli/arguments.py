@@ -81,7 +81,7 @@ def add_recording_argument(parser: Parser) -> None:
 
 
 def recording(given: argparse.Namespace) -> Path:
-    path = latest() if given.recording is None else Path(given.recording)
+    path = latest() if given.recording is None else folder.named(given.recording)
     folder.manifest(path)  # Refuse a wrong folder before the slow imports.
     return path
 

@@ -6,7 +6,6 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tdbg.cli.arguments import Parser
@@ -81,10 +80,9 @@ def _chosen(given: argparse.Namespace) -> list[Entry]:
     from tdbg.control import stock
 
     age = None if given.older_than is None else _seconds(given.older_than)
-    if not all(given.recordings):  # An unset variable must not stand for the current folder.
-        raise UsageError("the name of a recording is empty.")
     if given.recordings:
-        named = {os.path.abspath(name): stock.Entry(Path(name)) for name in given.recordings}
+        paths = [folder.named(name) for name in given.recordings]
+        named = {os.path.abspath(path): stock.Entry(path) for path in paths}
         entries = sorted(named.values(), key=lambda entry: entry.created)
     else:
         entries, problems = stock.entries(default_home())

@@ -6,7 +6,6 @@ import atexit
 import gc
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from tdbg.cli.arguments import Parser
 from tdbg.recording import folder
@@ -48,7 +47,7 @@ def main(arguments: Sequence[str]) -> int:
         "--all", action="store_true", help="list the whole step side by side, and rank all its ops"
     )
     given = parser.parse(arguments)
-    a, b = Path(given.a), Path(given.b)
+    a, b = folder.named(given.a), folder.named(given.b)
     for path in (a, b):
         folder.manifest(path)  # Refuse a wrong folder before the slow imports.
 

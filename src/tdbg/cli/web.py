@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tdbg.cli import prompting
@@ -38,7 +37,10 @@ def main(arguments: Sequence[str]) -> int:
     parser = Parser("tdbg web", usage, _DESCRIPTION, _EPILOG)
     add_recording_argument(parser)
     parser.add_argument(
-        "--against", type=Path, metavar="REC", help="another run, for the page to compare it with"
+        "--against",
+        type=folder.named,
+        metavar="REC",
+        help="another run, for the page to compare it with",
     )
     add_options(parser)
     prompting.add_rank_option(parser)

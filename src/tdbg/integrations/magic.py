@@ -68,8 +68,10 @@ def _run(shell: Any, line: str, cell: str) -> object:
         return None
     except UsageError as error:
         raise MagicError(str(error)) from None
-    # A comment in the place of our line, so that the others keep their numbers.
-    statements, last = _compiled(shell, f"# %%tdbg {line}\n{cell}")
+    # A comment in the place of our line, so that the others keep their numbers. But another
+    # cell magic, such as %%time, must come first.
+    is_magic = cell.lstrip().startswith("%%")
+    statements, last = _compiled(shell, cell if is_magic else f"# %%tdbg {line}\n{cell}")
     path, has_begun = None, False
     try:
         with capturing.recorded(given.out, options) as path:

@@ -32,6 +32,13 @@ def script(path: str, arguments: Sequence[str]) -> Program:
         raise UsageError(f"cannot run {path}: no permission to read it.")
     elif os.path.isdir(path) and PathFinder.find_spec("__main__", [path]) is None:
         raise UsageError(f"cannot run {path}: it is a folder with no __main__.py.")
+    elif path.endswith(".ipynb"):  # Python may take its JSON for a dict, and end well.
+        raise UsageError(
+            f"cannot run {path}: it is a notebook. In it, run `%load_ext tdbg`, and begin a cell "
+            "with `%%tdbg`."
+        )
+    elif path.endswith(".sh"):
+        raise UsageError(f"{path} is no Python script. Use `tdbg run -- bash {path}`.")
     return Program([path, *arguments], is_python=True)
 
 

@@ -38,6 +38,7 @@ _CLIENT = "client"  # how the name of a listener's part begins
 _MAILBOX = ".workers"
 _OPENER = ".opener"
 _LARGEST_MANIFEST = 2**24
+_PART = re.compile(r"rank0-[\w.-]{1,99}\+[0-9a-f]{8}", re.ASCII)
 _MARK = re.compile(r"\+([0-9a-f]{8})")
 
 
@@ -56,9 +57,11 @@ def manifest(path: str | os.PathLike[str]) -> dict[str, Any]:
             return of_dump
         raise UsageError(
             f"{name} is not a recording: it has no {MANIFEST}, and no dump of tfdbg."
+            + _what_was_meant(Path(path))
         ) from None
     except NotADirectoryError:
-        raise UsageError(f"{name} is not a recording: a recording is a folder.") from None
+        hint = _what_was_meant(Path(path))
+        raise UsageError(f"{name} is not a recording: a recording is a folder.{hint}") from None
     except OSError as error:
         raise UsageError(f"cannot read the recording {name}: {error.strerror}.") from None
     except (ValueError, RecursionError):
@@ -85,6 +88,13 @@ def manifest(path: str | os.PathLike[str]) -> dict[str, Any]:
     return content
 
 
+def named(name: str | os.PathLike[str]) -> Path:
+    """A recording's path, from what a user gave."""
+    if not os.fspath(name):  # An unset variable must not stand for the current folder.
+        raise UsageError("the name of a recording is empty.")
+    return Path(os.path.expanduser(name))
+
+
 def open_file(path: Path) -> io.FileIO:
     """For reading. A pipe or a device in a file's place would never end."""
     file = io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
@@ -100,13 +110,16 @@ def is_of_listener(manifest: dict[str, Any]) -> bool:
 
 
 def parts(path: Path) -> list[Path]:
-    """The recording's parts, one folder for each recorded process, sorted by name."""
+    """The recording's parts, one folder for each recorded process, sorted by name.
+
+    One that is known to be lost is among them, so that a reader tells of its files as missing.
+    """
     if _around_client(path) is not None:
         return [path]
     try:
         with os.scandir(path / PARTS) as found:
             names = [each.name for each in found if _is_part(each)]
-        return [path / PARTS / name for name in sorted(names)]
+        return [path / PARTS / name for name in sorted([*names, *_lost_parts(path, names)])]
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
@@ -192,6 +205,25 @@ def shown(path: str | os.PathLike[str]) -> str:
     except (ValueError, OSError):
         return os.fspath(path)
     return os.path.join(os.curdir, relative) if relative.startswith("-") else relative
+
+
+def _what_was_meant(path: Path) -> str:
+    with contextlib.suppress(OSError):
+        for around in path.absolute().parents[:3]:
+            if (around / MANIFEST).is_file():
+                return f" It lies within the recording {shown(around)}."
+        if any(path.glob(f"*/{MANIFEST}")):
+            return f" It holds some, which `tdbg list {shown(path)}` shows."
+    return ""
+
+
+def _lost_parts(path: Path, found: list[str]) -> set[str]:
+    """Those that were there when the run ended. One that was only renamed is not lost."""
+    with contextlib.suppress(UsageError):
+        listed = manifest(path).get(PARTS) if os.path.isfile(path / MANIFEST) else None
+        if isinstance(listed, list) and len(listed) > len(found):
+            return {name for name in map(str, listed) if _PART.fullmatch(name)}.difference(found)
+    return set()
 
 
 def _is_part(entry: os.DirEntry[str]) -> bool:

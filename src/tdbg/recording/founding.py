@@ -83,7 +83,8 @@ def restore(path: Path, known: dict[str, Any] | None) -> dict[str, Any] | None:
     """
     if (path / MANIFEST).exists():
         with contextlib.suppress(UsageError):
-            if known != (found := folder.manifest(path)) and known is not None:
+            found = folder.manifest(path)
+            if known is not None and known["created"] != found["created"]:
                 raise FileExistsError(errno.EEXIST, "Another run has taken its folder")
             known = found
         (path / PARTS).mkdir(PRIVATE, exist_ok=True)
@@ -93,9 +94,22 @@ def restore(path: Path, known: dict[str, Any] | None) -> dict[str, Any] | None:
     path.mkdir(PRIVATE, parents=True, exist_ok=True)
     (path / PARTS).mkdir(PRIVATE, exist_ok=True)
     content = known or _manifest(datetime.now().astimezone(), [sys.executable, *sys.argv])
-    # Several processes may be at it, so each has a draft of its own.
-    _write_manifest(path, content, path / PARTS / f".{os.urandom(4).hex()}.tmp")
+    _write_manifest(path, content, _own_draft(path))
     return content
+
+
+def list_parts(path: Path) -> None:
+    """Once the run has ended, so that a part's loss shows. That of a rank does anyway."""
+    with contextlib.suppress(OSError, UsageError):
+        parts = folder.parts(path)
+        if parts and not any(map(folder.rank_by_name, parts)):
+            content = folder.manifest(path) | {PARTS: [part.name for part in parts]}
+            _write_manifest(path, content, _own_draft(path))
+
+
+def _own_draft(path: Path) -> Path:
+    """Several processes may write the manifest at once."""
+    return path / PARTS / f".{os.urandom(4).hex()}.tmp"
 
 
 def _make_home(home: Path) -> None:

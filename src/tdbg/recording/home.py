@@ -15,7 +15,7 @@ _LAST_OUT = ".last-out"
 
 
 def default_home() -> Path:
-    return Path(os.environ.get("TDBG_DIR") or NAME_OF_HOME)
+    return Path(os.path.expanduser(os.environ.get("TDBG_DIR") or NAME_OF_HOME))
 
 
 def latest() -> Path:

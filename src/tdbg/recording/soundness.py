@@ -21,7 +21,7 @@ def faults(part: Path, written: Mapping[str, int], most_bytes: float) -> Iterato
     try:
         sizes = _sizes(part)
     except OSError as error:
-        yield f"its folder cannot be read: {error.strerror}."
+        yield f"the part's folder cannot be read: {error.strerror}."
         return
     yield from (f"{name} is missing." for name in written if name not in sizes)
     for name in sorted(sizes, key=sizes.__getitem__):

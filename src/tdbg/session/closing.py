@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tdbg.errors import UsageError
 from tdbg.notices import say
-from tdbg.recording import folder, signals
+from tdbg.recording import folder, founding, signals
 from tdbg.supported import any_framework
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ def close(recording: Path, *, quietly: bool = False) -> None:
     shutil.rmtree(folder.mailbox(recording), ignore_errors=True)
     with contextlib.suppress(OSError):
         folder.opener(recording).unlink()
+    founding.list_parts(recording)
     if not quietly:
         with contextlib.suppress(Exception):
             _say_how_it_ended(recording)
