@@ -124,7 +124,9 @@ def test_clean_spares_all_that_is_not_surely_a_finished_recording(command, tmp_p
         status, _, said = command("clean", "--all")
     assert status == 0 and names() == before - {plain.name}
     assert [said.count(why) for why in ("being written", "did not write", "symbolic")] == [2, 6, 1]
-    assert command("clean", "door/a")[0] == command("clean", ".tdbg/link/")[0] == 2
-    monkeypatch.setenv("TDBG_DIR", "door")
-    assert "door is a symbolic link" in command("clean", "--all")[2]
+    assert command("clean", ".tdbg/link/")[0] == 2
     assert sorted(outside.rglob("*")) == kept
+
+    monkeypatch.setenv("TDBG_DIR", "door")
+    assert command("clean", "--all")[0] == 0
+    assert not outside.exists() and Path("door").is_dir()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import linecache
 import re
 
+from tdbg import imported
 from tdbg.capture.log import OpLog, Value
 from tdbg.model import families
 from tdbg.model.dtypes import INEXACT
@@ -67,9 +67,9 @@ def _lines_before(stack: Stack) -> str:
     if not stack:
         return ""
     file, last = stack[0].file, stack[0].line
-    if not re.search(r"\b(raise|assert|exit|quit)\b", linecache.getline(file, last)):
+    if not re.search(r"\b(raise|assert|exit|quit)\b", imported.line(file, last)):
         return ""
-    lines = (linecache.getline(file, line) for line in range(last - _LINES_OF_A_CHECK, last + 1))
+    lines = (imported.line(file, line) for line in range(last - _LINES_OF_A_CHECK, last + 1))
     return "".join(line.partition("#")[0] for line in lines)
 
 

@@ -24,7 +24,7 @@ _USAGE = "tdbg clean [REC]... [--all] [--keep N] [--older-than AGE] [--dry-run]"
 _DESCRIPTION = """\
 Remove the recordings that you name, or else those in $TDBG_DIR or ./.tdbg.
 One stays if it is being written, holds a file that tdbg did not write, or is
-reached through a symbolic link."""
+itself a symbolic link."""
 
 _EPILOG = """\
 examples:

@@ -78,10 +78,8 @@ class Entry:
     @property
     def obstacle(self) -> str:
         """Why it must not be removed, or nothing."""
-        ends = (self.path, *self.path.parents)
-        if link := next(filter(os.path.islink, ends), None):
-            real = os.path.realpath(self.path)
-            return f"{folder.shown(link)} is a symbolic link. To remove it, name {real}"
+        if self.path.is_symlink():
+            return f"it is a symbolic link. To remove it, name {os.path.realpath(self.path)}"
         if self.is_being_written:
             return "it is being written"
         for path in self.path.rglob("*"):
