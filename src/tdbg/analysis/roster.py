@@ -76,15 +76,18 @@ class Roster:
         return self.by_name.get(self._names.get(part.path, ""))
 
     def find(self, name: str) -> Part:
-        """By its name, or by that of its folder."""
+        """By its name, or by that of its folder, with or without the mark."""
         number = int(name) if name.isdecimal() and len(name) < 10 else None
         part = self.by_name.get(name if number is None else str(number))
-        part = part or next((p for p in self.by_name.values() if p.path.name == name), None)
+        for each in self.by_name.values():
+            if part is None and name in (each.path.name, each.path.name.partition("+")[0]):
+                part = each
         if part is not None:
             return part
         if number in self.missing:
             raise UsageError(f"rank {number} is missing: the recording has no part of it.")
-        raise UsageError(f"there is no rank {name}. The recording has {describe(self.ranks)}.")
+        known = describe(list(self.by_name))
+        raise UsageError(f"there is no rank {name}. The recording has {known}.")
 
 
 def describe(ranks: Sequence[int | str]) -> str:
