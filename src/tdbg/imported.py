@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import io
 import os
-from io import FileIO
 
 from tdbg.supported import FRAMEWORKS
 
@@ -25,7 +26,7 @@ def keep(module: str, path: str) -> None:
         if is_installed or is_library or not os.path.isfile(path):
             return
         _room += len(_files.pop(path, (0, b""))[1])
-        with FileIO(path) as file:  # A test may have put a mock in place of `open`.
+        with io.FileIO(path) as file:  # A test may have put a mock in place of `open`.
             if (status := os.fstat(file.fileno())).st_size <= _room:
                 _files[path] = status.st_mtime, file.readall()
                 _room -= status.st_size
@@ -35,4 +36,32 @@ def keep(module: str, path: str) -> None:
 
 def kept(path: str) -> tuple[float, bytes] | None:
     """When the file had been modified, and its bytes."""
-    return _files.get(os.path.abspath(path))
+    try:
+        return _files.get(os.path.abspath(path))
+    except OSError:  # The working folder is gone.
+        return None
+
+
+def lines(path: str) -> list[str]:
+    """Of a file that was not kept, they are the ones that a traceback would show."""
+    import linecache
+
+    return linecache.getlines(path) if (file := kept(path)) is None else decoded(file[1])
+
+
+def line(path: str, number: int) -> str:
+    text = lines(path)
+    return text[number - 1] if 1 <= number <= len(text) else ""
+
+
+@functools.lru_cache(maxsize=16)
+def decoded(data: bytes) -> list[str]:
+    """Python imports a file whose comments are not in its encoding, which `tokenize` refuses."""
+    import tokenize
+
+    valid = io.BytesIO(data.decode(errors="replace").encode())
+    try:
+        encoding, _ = tokenize.detect_encoding(valid.readline)
+    except SyntaxError:
+        return []
+    return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace").readlines()

@@ -42,6 +42,21 @@ def test_files_edited_before_their_first_op_are_shown_as_they_ran(with_trainer):
         assert {path: stored[path] for path in texts} == texts
 
 
+def test_a_programs_own_check_is_known_by_the_text_that_ran(with_trainer):
+    script = """
+        import math, pathlib
+
+        pathlib.Path(__file__).write_text("# rewritten\\n" * 30)
+        import torch
+
+        score = torch.zeros(3).log().sum().item()
+        if not math.isfinite(score):
+            raise RuntimeError("stopping")
+    """
+    run = with_trainer.tdbg_run("--out", "rec", with_trainer.write("check.py", script))
+    assert run.returncode == 3 and "torch.zeros(3).log()" in run.stderr, run.stderr
+
+
 def test_a_recording_that_is_removed_or_moved_begins_again(with_trainer):
     script = """
     rec = os.path.join(".tdbg", *(name for name in os.listdir(".tdbg") if name[0] != "."))

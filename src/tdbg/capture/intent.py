@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import linecache
 import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
+from tdbg import imported
 from tdbg.capture.log import OpLog, Value
 from tdbg.model import families
 from tdbg.model.dtypes import FLOATS, largest
@@ -56,7 +56,7 @@ def is_deliberate(log: OpLog, value: Value) -> bool:
 
 def _is_literal(log: OpLog, site: Site, value: Value) -> bool:
     frame = site.stack[0] if site.stack else None
-    if frame and _LITERAL.search(linecache.getline(frame.file, frame.line)):
+    if frame and _LITERAL.search(imported.line(frame.file, frame.line)):
         return True
     return value.layout.count == 1 and not _follows_readback(log, value.node)
 

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import io
-import linecache
 import os
 import socket
 import stat
-import tokenize
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,9 +20,9 @@ def snapshot(path: str) -> SourceFile:
     modified, size, lines = 0.0, 0, []
     with contextlib.suppress(OSError, ValueError, SyntaxError):
         if (kept := imported.kept(path)) is not None:
-            modified, size, lines = kept[0], len(kept[1]), _lines(kept[1])
+            modified, size, lines = kept[0], len(kept[1]), imported.decoded(kept[1])
         elif not os.path.exists(path):
-            lines = linecache.getlines(path)
+            lines = imported.lines(path)
         else:
             status = os.stat(path)
             modified, size = status.st_mtime, status.st_size
@@ -37,19 +34,12 @@ def snapshot(path: str) -> SourceFile:
 def _lines_that_run(path: str, status: os.stat_result) -> list[str]:
     data = Path(path).read_bytes()
     if not edits.is_edited(path, status, data):
-        return _lines(data)
+        return imported.decoded(data)
     say(
         f"{folder.shown(path)} has changed since it was imported, and the old code still runs. "
         "Its text is left out, and its line numbers are the old ones."
     )
     return []
-
-
-def _lines(data: bytes) -> list[str]:
-    """Python imports a file whose comments are not in its encoding, which `tokenize` refuses."""
-    valid = io.BytesIO(data.decode(errors="replace").encode())
-    encoding, _ = tokenize.detect_encoding(valid.readline)
-    return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace").readlines()
 
 
 def pack(file: SourceFile) -> bytes:

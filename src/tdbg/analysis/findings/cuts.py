@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import linecache
 import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from tdbg import imported
 from tdbg.analysis.findings.look import Look
 from tdbg.model import families
 from tdbg.model.dtypes import INEXACT
@@ -93,7 +93,7 @@ def _taking_of_data(maker: Node, user: Node) -> Node | None:
     for then, now in itertools.product(maker.site.stack, user.site.stack):
         if now.is_user and (then.file, then.function) == (now.file, now.function):
             for line in range(then.line, now.end_line + 1):
-                if _DATA.search(linecache.getline(now.file, line).partition("#")[0]):
+                if _DATA.search(imported.line(now.file, line).partition("#")[0]):
                     frame = now._replace(line=line, end_line=line, column=-1, end_column=-1)
                     return replace(user, site=replace(user.site, stack=(frame,)))
     return None

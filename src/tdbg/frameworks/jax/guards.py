@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-import linecache
 import re
 from collections.abc import Iterable
 
+from tdbg import imported
 from tdbg.model.location import Frame, Stack
 
 _TEST = re.compile(r"^[^#]*\bis_?(finite|nan|inf)\b")
@@ -15,7 +15,7 @@ _LINES_AFTER = 6
 
 def is_tested_afterwards(stack: Stack) -> bool:
     return any(
-        _TEST.search(linecache.getline(frame.file, line))
+        _TEST.search(imported.line(frame.file, line))
         for frame in stack
         if frame.is_user
         for line in range(frame.end_line + 1, frame.end_line + 1 + _LINES_AFTER)
@@ -42,6 +42,6 @@ def _names(nodes: Iterable[ast.AST], use: type) -> set[str]:
 
 def _parsed(path: str) -> ast.Module:
     try:
-        return ast.parse("".join(linecache.getlines(path)))
+        return ast.parse("".join(imported.lines(path)))
     except (SyntaxError, ValueError):
         return ast.Module([], [])

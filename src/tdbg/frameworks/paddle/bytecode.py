@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import linecache
 import os
 import sys
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import Any
 import paddle
 
 import tdbg
+from tdbg import imported
 from tdbg.capture.hooks import Hooks
 from tdbg.frameworks.paddle import internals
 
@@ -63,7 +63,7 @@ def _note_lines(construct: Callable[..., None], statement: Any, *args: Any, **kw
             lines = [done.starts_line for done in each._instructions[: each.vframe.lasti]]
             path, line = each.vframe.code.co_filename, next(filter(None, reversed(lines)), 0)
             stack.append(f'  File "{path}", line {line}, in {each.vframe.code.co_name}')
-            stack.append(f"    {linecache.getline(path, line).strip()}")
+            stack.append(f"    {imported.line(path, line).strip()}")
         statement.stmt_stack = stack
 
 

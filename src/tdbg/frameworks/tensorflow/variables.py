@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import collections
 import itertools
-import linecache
 import re
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tdbg import imported
 from tdbg.capture.arrays import Sight, formless
 from tdbg.capture.judge import Watched
 from tdbg.capture.log import Value
@@ -53,7 +53,7 @@ class Variable:
         One that is no weight and no attribute is likely a statistic, which may well be NaN.
         """
         self.written_at, frame = stack, user_frame(stack)
-        if found := frame and _ASSIGNMENT.match(linecache.getline(frame.file, frame.line)):
+        if found := frame and _ASSIGNMENT.match(imported.line(frame.file, frame.line)):
             self.label = found["name"] if _UNNAMED.fullmatch(self.label) else self.label
             self.kind = None if self.kind == "buffer" and not found["owner"] else self.kind
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import linecache
 import traceback
 from collections.abc import Iterator
 from types import FrameType
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from tdbg import imported
 from tdbg.capture import raised
 from tdbg.capture.log import OpLog, Value
 from tdbg.frameworks.torch import internals
@@ -170,7 +170,7 @@ def _variables(frame: FrameType) -> dict[str, Any]:
 
 
 def _names_at(frame: Frame) -> list[str]:
-    lines = linecache.getlines(frame.file)[frame.line - 1 : frame.end_line]
+    lines = imported.lines(frame.file)[frame.line - 1 : frame.end_line]
     try:
         tree = ast.parse("".join(lines).strip())
     except SyntaxError:
