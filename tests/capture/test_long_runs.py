@@ -132,7 +132,7 @@ def test_the_rows_of_one_data_set_are_not_compared_with_each_other(record_script
 def test_a_step_too_long_for_memory_keeps_its_end_and_its_origin(record_script, monkeypatch):
     monkeypatch.setattr("tdbg.capture.recorder._FEWEST_NODES", 100)
     monkeypatch.setattr("tdbg.capture.lineage._LONG_BLOCK", 100)
-    monkeypatch.setattr("tdbg.sinks.file._FEWEST_NODES", 300)
+    monkeypatch.setattr("tdbg.model.graph._FEWEST_NODES", 300)
     monkeypatch.setattr("tdbg.sinks.flight._GROUP_BYTES", 10_000)
     source = """
         import torch

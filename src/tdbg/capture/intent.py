@@ -18,11 +18,12 @@ _RECENT_NODES = 64
 
 
 def is_deliberate(log: OpLog, value: Value) -> bool:
-    site, arguments = log.sites[value.node], log.arguments[value.node]
     inputs = log.inputs_of(value.node)
+    for source in inputs:
+        if source.is_suspect:
+            return False
+    site, arguments = log.sites[value.node], log.arguments[value.node]
     carriers = [source for source in inputs if source.is_nonfinite]
-    if not all(source.deliberate for source in carriers):
-        return False
     if site.meaning in families.IMPORTS:
         return _is_literal(log, site, value) or _looks_like_mask(log, value)
     if site.kind is Kind.LEAF:

@@ -120,7 +120,7 @@ class Judging:
             self.check(stack)
             judge.shed_losses()
         judge.shed_names(self._log)
-        closed = self._timeline.close(step)
+        closed = self._timeline.close(step, is_cut=not ends_step)
         self._unread = closed, judge.losses if ends_step else [], judge.evaluated
         judge.losses, judge.evaluated = [] if ends_step else judge.losses, []
         # A light block waits until the next update, which may show that it has to be replayed.

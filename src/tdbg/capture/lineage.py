@@ -16,6 +16,10 @@ _MOST_TAINTS = 8
 _MOST_PINS = 8
 _LONG_BLOCK = 20_000  # nodes, with which a block is worth its memory only for a birth
 
+# Each non-finite tensor is tested for these, and an enum's attributes are slow to look up.
+_READS, _WRITES = (Kind.LEAF, Kind.REREAD), (Kind.COMPUTE, Kind.OPAQUE)
+_SHOWS = (*_READS, Kind.VIEW)
+
 _Rank = tuple[bool, bool]  # whether it is deliberate, and whether it is of a write and no birth
 _RANKS: list[_Rank] = [*itertools.product((False, True), (False, True))]  # the strongest first
 
@@ -27,17 +31,34 @@ class _Claim:
 
 
 class Taint:
-    """What is known of the non-finite elements in a buffer. It dies with that buffer."""
+    """What is known of the non-finite elements in a buffer. It dies with that buffer.
 
-    __slots__ = ("birth", "claims", "is_deliberate", "start", "stop", "writes")
+    A long step may have a million, so most of them own no other object.
+    """
 
-    def __init__(self, older: Taint | None, write: Ref, value: Value, birth: Ref) -> None:
-        # The writes that put such elements there, the latest first, and the bytes that they span.
-        self.writes: tuple[Ref, ...] = (write, *(older.writes[: _MOST_TAINTS - 1] if older else ()))
+    __slots__ = (
+        "_before", "_position", "_serial", "birth", "claims", "is_deliberate", "start", "stop",
+    )  # fmt: skip
+
+    def __init__(self, older: Taint | None, serial: int, value: Value, birth: Ref) -> None:
+        self._serial, self._position = serial, value.position
+        self._before: tuple[Ref, ...] = older.writes[: _MOST_TAINTS - 1] if older else ()
+        # The bytes that the writes span.
         self.start: int = min(value.layout.start, older.start if older else value.layout.start)
         self.stop: int = max(value.layout.stop, older.stop if older else 0)
         self.is_deliberate, self.birth = value.deliberate, birth  # of the latest
         self.claims: tuple[_Claim, ...] = ()
+
+    @property
+    def writes(self) -> tuple[Ref, ...]:
+        """Those that put such elements there, the latest first."""
+        return Ref(self._serial, self._position), *self._before
+
+    @property
+    def grounds(self) -> tuple[object, ...]:
+        """All that its claims depend on."""
+        before = [write.serial for write in self._before] if self._before else ()
+        return self.is_deliberate, self.birth.serial, self._serial, *before
 
 
 class Lineage:
@@ -50,24 +71,27 @@ class Lineage:
     def trace(self, log: OpLog) -> None:
         """Work out the intent and the birth of the non-finite values logged since last time."""
         flagged, log.flagged = log.flagged, []
+        if not flagged:
+            return
+        claims: dict[object, tuple[_Claim, ...]] = {}
+        serial = log.serial
         for value in sorted(flagged, key=lambda value: value.position):
             site, inputs = log.sites[value.node], log.inputs_of(value.node)
             kind, memory = site.kind, log.memories[value.buffer]
             carriers = [source for source in inputs if source.birth]
             # What was never written may hold anything, and is harmless until it is used.
-            is_garbage = (
-                memory.holes is not None and kind in (Kind.LEAF, Kind.REREAD) and not carriers
-            )
+            is_garbage = memory.holes is not None and kind in _READS and not carriers
             value.deliberate = is_garbage or is_deliberate(log, value)
             value.birth = _likeliest(value, carriers).birth or log.ref(value)
-            if kind in (Kind.LEAF, Kind.REREAD, Kind.VIEW):
+            if kind in _SHOWS:
                 _inherit(log, value, value, is_only_source=not carriers)
             elif site.meaning in families.GATHERS and inputs[0].buffer >= 0 and not inputs[0].ready:
                 _inherit(log, value, inputs[0], is_only_source=True)
-            is_write = kind in (Kind.COMPUTE, Kind.OPAQUE) and _adds(value, carriers)
-            if memory.taint is None or is_write:
-                memory.taint = Taint(memory.taint, log.ref(value), value, value.birth)
-                self._claim_blocks(memory.taint)
+            if memory.taint is None or (kind in _WRITES and _adds(value, carriers)):
+                memory.taint = taint = Taint(memory.taint, serial, value, value.birth)
+                if (grounds := taint.grounds) not in claims:
+                    claims[grounds] = self._claim_blocks(taint)
+                taint.claims = claims[grounds]
             if value.deliberate:
                 log.deliberate.append(value.position)
             else:
@@ -97,10 +121,10 @@ class Lineage:
         worthy = (serial for serial in ranks if not (serial in self._long and ranks[serial][1]))
         return sorted(worthy, key=lambda serial: (ranks[serial], serial))[:_MOST_PINS]
 
-    def _claim_blocks(self, taint: Taint) -> None:
+    def _claim_blocks(self, taint: Taint) -> tuple[_Claim, ...]:
         keys = {(write.serial, (taint.is_deliberate, True)) for write in taint.writes}
         keys.add((taint.birth.serial, (taint.is_deliberate, False)))
-        taint.claims = tuple([self._claims.setdefault(key, _Claim()) for key in keys])
+        return tuple([self._claims.setdefault(key, _Claim()) for key in keys])
 
 
 def _inherit(log: OpLog, value: Value, source: Value, *, is_only_source: bool) -> None:
@@ -116,6 +140,8 @@ def _inherit(log: OpLog, value: Value, source: Value, *, is_only_source: bool) -
 def _likeliest(value: Value, carriers: list[Value]) -> Value:
     """The input that a non-finite value most likely stems from, or else the value itself."""
     suspects = [source for source in carriers if value.deliberate or not source.deliberate]
+    if len(suspects) == 1:
+        return suspects[0]
     return min(suspects, key=lambda source: not source.summary.nan, default=value)
 
 

@@ -11,6 +11,7 @@ from tdbg.capture.keeper import Keeper
 from tdbg.capture.lineage import Lineage
 from tdbg.capture.log import OpLog, Row, Value
 from tdbg.capture.loops import Loops
+from tdbg.capture.preceding import Preceding
 from tdbg.capture.steps import StepFinder
 from tdbg.model.columns import Columns, Leaves
 from tdbg.model.conduct import Conduct
@@ -36,6 +37,8 @@ class Closed:
     stages: list[int]
     history: dict[str, Value | Row]
     conduct: Conduct
+    preceding: dict[str, int]
+    is_cut: bool  # for its size
 
 
 class Timeline:
@@ -59,6 +62,7 @@ class Timeline:
         self._recent: list[tuple[int, int]] = []  # (step, serial)
         self._pins: list[int] = []
         self._in_setup = True
+        self._preceding = Preceding()
         keeper.begin_block(self.log.serial)
 
     @property
@@ -72,14 +76,20 @@ class Timeline:
         return self.long_pass[1] if self.loop_stack is None and self.long_pass else self.loop_stack
 
     def snapshot(self) -> Columns:
-        return self.log.columns(self.step, self._stages(self.step, is_complete=False))
+        block = self.log.columns(self.step, self._stages(self.step, is_complete=False))
+        block.preceding = self._preceding.stems(block.step)
+        return block
 
-    def close(self, step: int) -> Closed:
+    def close(self, step: int, *, is_cut: bool) -> Closed:
         """End the open block as a part of `step`, and open another."""
         self.conduct.differentiable = self.log.differentiable
         stages = self._stages(step, is_complete=True)
-        closed = Closed(self.log, step, stages, self.history, self.conduct)
+        if self.long_pass and self.long_pass[0] == self.log.serial:
+            self._preceding.forget()  # The blocks so far may turn out to be setup.
+        preceding = self._preceding.stems(step)
+        closed = Closed(self.log, step, stages, self.history, self.conduct, preceding, is_cut)
         if closed.log.sites:
+            self._preceding.add(closed.log, step, stages, is_cut=is_cut)
             self._recent.append((step, closed.log.serial))
             self.step_count = max(self.step_count, step + 1)
         self._in_setup = self._in_setup and self._stack_in_loop is None
@@ -91,7 +101,7 @@ class Timeline:
     def store(self, closed: Closed, awaited: Sequence[int]) -> None:
         """`awaited` are the blocks in which harm may yet be found."""
         self.lineage.drop_cleaned(closed.log.memories)
-        if len(closed.log.memories) > _MANY_BUFFERS:
+        if closed.is_cut or len(closed.log.memories) > _MANY_BUFFERS:
             for memory in closed.log.memories:
                 if memory.serial == closed.log.serial and not memory.is_weight:
                     memory.shrink()
@@ -103,6 +113,7 @@ class Timeline:
             # The first block shows where the data and the weights were made.
             self._pins = [self.first_serial, *awaited, *self.lineage.pins(closed.log, self._pins)]
             block = closed.log.columns(closed.step, closed.stages)
+            block.preceding = closed.preceding
             self._sink.add_block(block, self._pins)
             closed.conduct.is_light |= closed.log.has_unread
             self.on_stored(block, closed.conduct)
@@ -116,6 +127,8 @@ class Timeline:
         """Training begins in the open block or with `long_pass`. All before was its setup."""
         begun, self.long_pass = None if self._steps.number else self.long_pass, None
         self._steps.restart()
+        if begun is None:
+            self._preceding.forget()
         self._recent = [(0, serial) for _, serial in self._recent]
         self.first_serial, self.step_count = begun[0] if begun else self.log.serial, 0
         self.loop_stack, self._in_setup = None, begun is None

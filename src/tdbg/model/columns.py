@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tdbg.model.dtypes import Array
@@ -43,6 +43,7 @@ class Columns:
     earlier: dict[int, list[Ref]]
     node_names: list[str] | None = None  # of a dump, whose nodes have names of their own
     times: bytes = b""  # as `model.times` packs them
+    preceding: dict[str, int] = field(default_factory=dict)  # as a `Block` has it
 
 
 class Leaves(NamedTuple):

@@ -18,6 +18,9 @@ LOSS = "loss"
 LIGHT_STEP = "light_step"  # a fact on a leaf: the step that wrote it, if that went unread
 LEARNING_RATE = "optimizer/lr"
 
+_BYTES_PER_NODE = 5000  # with what explaining a harm makes of it, beside what capture holds
+_FEWEST_NODES = 25_000  # however little memory there is
+
 # Naming needs these for each node, and an enum's attributes are slow to look up.
 _LEAF, _PREFIXES = Kind.LEAF, tuple(stage.prefix for stage in Stage)
 
@@ -174,6 +177,7 @@ class Block:
 
     `named` holds the tensors that have names of their own: weights, gradients, buffers and
     optimizer state. `batches` lists the calls of the model, as (first node, batch size).
+    `preceding` counts the stems in earlier blocks of a long step, which may be gone.
     """
 
     serial: int
@@ -185,6 +189,7 @@ class Block:
     batches: list[tuple[int, int]] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     times: bytes | memoryview = b""  # as `model.times` packs them
+    preceding: dict[str, int] = field(default_factory=dict)
 
 
 class Step:
@@ -208,20 +213,35 @@ class Step:
             ):
                 self.tensors.setdefault(f"{name}.grad", gradient)
         counts = dict(earlier or {})
-        for node in self.nodes():
-            if node.site.kind is _LEAF and node.outputs[0].own_name:
-                node.name = node.outputs[0].own_name
-            else:
-                name = stem(node.site, node.stage)
-                counts[name] = count = counts.get(name, 0) + 1
-                node.name = f"{name}_{count}"
-            for tensor in node.outputs:
-                by_slot = f"{node.name}:{tensor.slot}"
-                self.tensors[by_slot], tensor.name = tensor, tensor.own_name or by_slot
+        for block in blocks:
+            name_nodes(block, counts)
+            for tensor in block.tensors:
+                by_slot = f"{tensor.node.name}:{tensor.slot}" if tensor.own_name else tensor.name
+                self.tensors[by_slot] = tensor
 
     def nodes(self) -> Iterator[Node]:
         for block in self.blocks:
             yield from block.nodes
+
+
+def most_nodes_in(memory: int) -> int:
+    """How many nodes a reader can be asked to hold, within so many bytes."""
+    return max(memory // _BYTES_PER_NODE, _FEWEST_NODES)
+
+
+def name_nodes(block: Block, counts: dict[str, int]) -> None:
+    """And their tensors. It goes on from the `counts` of each stem, and adds to them."""
+    for name, least in block.preceding.items():
+        counts[name] = max(counts.get(name, 0), least)
+    for node in block.nodes:
+        if node.site.kind is _LEAF and node.outputs[0].own_name:
+            node.name = node.outputs[0].own_name
+        else:
+            name = stem(node.site, node.stage)
+            counts[name] = count = counts.get(name, 0) + 1
+            node.name = f"{name}_{count}"
+        for tensor in node.outputs:
+            tensor.name = tensor.own_name or f"{node.name}:{tensor.slot}"
 
 
 def stem(site: Site, stage: Stage) -> str:

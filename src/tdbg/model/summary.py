@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import struct
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ import numpy as np
 
 COUNTS = ("nan", "neg_inf", "pos_inf", "negative", "zero", "positive")
 MOMENTS = ("min", "max", "mean", "mean_abs", "variance")
+_counts, _nonfinite_counts = operator.attrgetter(*COUNTS), operator.attrgetter(*COUNTS[:3])
 
 # A packed summary is called a row. Kernels return rows, and recordings store them as they are.
 ROW = struct.Struct("<6q5d")
@@ -82,17 +84,18 @@ class Summary:
 
     def agrees_with(self, other: Summary, tolerance: float = 0.0) -> bool:
         """Whether both can describe one tensor, whose elements may be off by `tolerance`."""
-        exact = COUNTS[:3] if tolerance else COUNTS
-        if any(getattr(self, name) != getattr(other, name) for name in exact):
+        exact = _nonfinite_counts if tolerance else _counts
+        if exact(self) != exact(other):
             return False
         # Sums depend on the order of their terms, which depends on the layout.
         summing = max(tolerance, 1e-5) * self.mean_abs
         # Not every library rounds the square root in a complex magnitude correctly.
         ends = max(tolerance, 1e-15) * self.magnitude
-        bounds = {"min": ends, "max": ends}
-        return not any(
-            abs(getattr(self, name) - getattr(other, name)) > bounds.get(name, summing)
-            for name in ("min", "max", "mean", "mean_abs")
+        return not (
+            abs(self.min - other.min) > ends
+            or abs(self.max - other.max) > ends
+            or abs(self.mean - other.mean) > summing
+            or abs(self.mean_abs - other.mean_abs) > summing
         )
 
 

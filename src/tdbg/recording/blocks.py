@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdbg.model.columns import Columns
+from tdbg.model.counting import Ops
 from tdbg.model.dtypes import ITEMSIZES
 from tdbg.model.graph import Block, Node, Note, Ref, Tensor
 from tdbg.model.layout import Layout
@@ -26,6 +28,7 @@ _HEADER_BYTES, _HEADER_BYTES_PER_BLOCK = 64, 150
 _LAYOUTS, _TIMES, _HASHES, _SUMMARIES = 2, 6, 7, 8  # among the sections
 _MOST_DIMENSIONS, _MOST_BYTES = 64, 2**48
 _NEWER_TYPE = "of a type that needs a newer tdbg"  # a form
+_NO_KWARGS: dict[str, Any] = {}  # shared by most nodes, so never added to
 
 
 class Packed(NamedTuple):
@@ -54,6 +57,15 @@ class Packed(NamedTuple):
         return self._replace(sections=[*self.sections[:_HASHES], hashes, self.sections[_SUMMARIES]])
 
 
+class Skim(NamedTuple):
+    """What a block's names follow from."""
+
+    ops: Ops
+    starts: list[int]  # the first tensor of each node, and then the number of tensors
+    named: dict[str, int]
+    preceding: dict[str, int]
+
+
 class _Entry(NamedTuple):
     serial: int
     step: int
@@ -78,6 +90,7 @@ class _Facts:
     notes: list[Note]
     deliberate: list[int]
     earlier: list[tuple[int, tuple[Ref, ...]]]
+    preceding: dict[str, int] = field(default_factory=dict)
 
 
 def pack(block: Columns) -> Packed:
@@ -93,6 +106,8 @@ def pack(block: Columns) -> Packed:
         "deliberate": block.deliberate,
         "earlier": list(block.earlier.items()),
     }
+    if block.preceding:
+        facts["preceding"] = block.preceding
     arguments, revisions = _pack_arguments(block.arguments)
     sections = [
         _pack_sites(block.sites),
@@ -229,7 +244,8 @@ def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
     ):
         operands = [*map(tensors.__getitem__, inputs[used : used + input_count])]
         used += input_count
-        node = Node(block, len(nodes), site, stages[stage], call[:-1], call[-1] or {}, operands, [])
+        args, kwargs = call[:-1], call[-1] or _NO_KWARGS
+        node = Node(block, len(nodes), site, stages[stage], args, kwargs, operands, [])
         node.forward = nodes[forward] if forward >= 0 else None
         for slot in range(output_count):
             at = len(tensors)
@@ -237,7 +253,34 @@ def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
             node.outputs.append(tensors[at])
         nodes.append(node)
     _add_facts(block, typed.decode(_Facts, parse_json(facts)))
+    block.preceding = {} if as_setup else block.preceding
     return block
+
+
+def skim(packed: Packed, *, as_setup: bool) -> Skim:
+    """It takes a tenth of the time of `unpack`."""
+    site_table, wiring, _, _, fact_table, *_ = packed.sections
+    sites = _unpack_sites(inflate(site_table))[: packed.nodes]
+    columns = np.frombuffer(inflate(wiring), "<i4", 3 * len(sites)).reshape(3, len(sites))
+    stages = [int(Stage.SETUP)] * len(sites) if as_setup else columns[0].tolist()
+    for stage in set(stages):
+        typed.decode(Stage, stage)
+    starts = [0, *np.cumsum(columns[2]).tolist()]
+    facts = typed.decode(_Facts, load_json(fact_table) | {"earlier": []})
+    adds_up = starts[-1] * ROW.size == len(packed.sections[_SUMMARIES])
+    typed.require(adds_up and columns[2].min(initial=0) >= 0, "the wiring")
+    typed.require(all(0 <= at < starts[-1] for at in facts.named.values()), "a name")
+    makers = {name: bisect.bisect_right(starts, at) - 1 for name, at in facts.named.items()}
+    return Skim(
+        Ops(sites, stages, makers), starts, facts.named, {} if as_setup else facts.preceding
+    )
+
+
+def summary_of(packed: Packed, position: int) -> Summary | None:
+    row = bytes(packed.sections[_SUMMARIES][position * ROW.size :][: ROW.size])
+    history.check_summaries(np.frombuffer(row, ROW_DTYPE))
+    summary = Summary.unpack(row)
+    return summary if summary.negative >= 0 else None
 
 
 def devices_of(packed: Packed) -> frozenset[str]:
@@ -302,7 +345,7 @@ def _add_facts(block: Block, facts: _Facts) -> None:
     tensors = block.tensors
     block.named = {name: tensors[number] for name, number in facts.named.items()}
     block.losses = [tensors[number] for number in facts.losses]
-    block.batches, block.notes = facts.batches, facts.notes
+    block.batches, block.notes, block.preceding = facts.batches, facts.notes, facts.preceding
     for number in facts.deliberate:
         tensors[number].deliberate = True
     for number, refs in facts.earlier:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,11 +14,13 @@ from tdbg.model.graph import Block, Node, Ref, Step, Tensor
 from tdbg.model.hits import Halt, Tally
 from tdbg.model.location import SourceFile
 from tdbg.model.outcome import Harmed
+from tdbg.model.summary import Summary
 from tdbg.recording import blocks, history, hits, soundness, sources, status, values
 from tdbg.recording.folder import HARM, HITS, RUNS, STATUS, STOP, VERDICT, count_runs, rank_by_name
 from tdbg.recording.history import History
 from tdbg.recording.segment import MALFORMED, Damaged, complaint, decoding
 from tdbg.recording.status import Status
+from tdbg.recording.steps import StepReader
 
 _T = TypeVar("_T")
 _ATTEMPTS = 5
@@ -38,6 +41,7 @@ class OwnFiles:
         self.damage: list[str] = []
         self._is_lazy = lazily
         self._steps: dict[int, Step] = {}
+        self._readers: dict[int, StepReader] = {}
         # The mark comes first, since the program may still be running.
         is_marked = any(os.path.lexists(path / name) for name in (HARM, VERDICT))
         self.harm: Harmed | None = self._first(HARM, status.read_harm)
@@ -66,20 +70,41 @@ class OwnFiles:
     def step(self, number: int) -> Step:
         """One of `kept_steps`."""
         if number not in self._steps:
-            first, packed = self.status.first_serial, self.packed(number)
-            try:
-                unpacked = [blocks.unpack(b, number, as_setup=b.serial < first) for b in packed]
-            except MALFORMED as error:
-                self.note(text := complaint(f"the ops of step {number}", error, verb="are"))
-                raise Damaged(text) from None
-            self._steps[number] = Step(number, unpacked)
+            with self._reading(number) as reader:
+                self._steps[number] = reader.whole()
         return self._steps[number]
 
     def block(self, serial: int) -> Block | None:
+        """The rest of its step is not read."""
         if serial not in self._packed:
             return None
-        step = self.step(self._step_of(self._packed[serial]))
-        return next(block for block in step.blocks if block.serial == serial)
+        with self._reading(self._step_of(self._packed[serial])) as reader:
+            return reader.block(serial)
+
+    def has_block(self, serial: int) -> bool:
+        return serial in self._packed
+
+    def nodes_to_read(self, serial: int) -> int:
+        """How many `block` would add to those in memory."""
+        if (packed := self._packed.get(serial)) is None:
+            return 0
+        reader = self._readers.get(self._step_of(packed))
+        return 0 if reader and reader.is_built(serial) else packed.nodes
+
+    def tensor_named(self, step: int, name: str) -> Tensor | None:
+        """In one of `kept_steps`. Only the block that has it is read."""
+        if step in self._steps or not self.packed(step):
+            return self.step(step).tensors.get(name)
+        with self._reading(step) as reader:
+            return reader.tensor(name)
+
+    def summary_named(self, step: int, name: str) -> Summary | None:
+        """As `tensor_named`, and no block is read."""
+        if step in self._steps or not self.packed(step):
+            tensor = self.step(step).tensors.get(name)
+            return tensor and tensor.summary
+        with self._reading(step) as reader:
+            return reader.summary(name)
 
     def tensor(self, ref: Ref) -> Tensor | None:
         block = self.block(ref.serial)
@@ -123,7 +148,7 @@ class OwnFiles:
     def forget(self) -> None:
         """Let go of what can be read again."""
         if self._is_lazy:
-            self._steps = {}
+            self._steps, self._readers = {}, {}
             of_ops = "_packed", "kept_steps", "steps_with_values"
             for cached in (*of_ops, "history", "sources", "_value_files"):
                 self.__dict__.pop(cached, None)
@@ -160,8 +185,19 @@ class OwnFiles:
         """Take a later state of a block, from a program that is paused in it."""
         self._packed[block.serial] = block
         self._steps.pop(self._step_of(block), None)
+        self._readers.pop(self._step_of(block), None)
         for cached in ("kept_steps", "steps_with_values", "sources", "tallies"):
             self.__dict__.pop(cached, None)
+
+    @contextlib.contextmanager
+    def _reading(self, step: int) -> Iterator[StepReader]:
+        if step not in self._readers:
+            self._readers[step] = StepReader(step, self.packed(step), self.status.first_serial)
+        try:
+            yield self._readers[step]
+        except MALFORMED as error:
+            self.note(text := complaint(f"the ops of step {step}", error, verb="are"))
+            raise Damaged(text) from None
 
     @functools.cached_property
     def _packed(self) -> dict[int, blocks.Packed]:

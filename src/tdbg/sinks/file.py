@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tdbg.model.columns import Columns, Leaves
+from tdbg.model.graph import most_nodes_in
 from tdbg.model.hits import Tally
 from tdbg.model.location import SourceFile
 from tdbg.notices import say
@@ -27,8 +28,6 @@ from tdbg.sinks.flight import FlightRecorder
 
 _MOST_QUEUED_BYTES = 16 * 10**6
 _MOST_RANKS_MEASURED = 16
-_BYTES_PER_NODE_READ = 5000  # with what explaining a harm makes of it
-_FEWEST_NODES = 25_000  # that a step keeps, however little memory there is
 _MOST_DIGESTS_UNOPENED = 1000  # in a process that may never get a part
 _LATEST_BLOCKS = 4  # stay in memory, so that a harm is explained even if they fit on no disk
 
@@ -66,7 +65,7 @@ class FileSink:
         self._queue_lock = threading.RLock()  # taken last of all, and never held for long
         self._queue = _Queue()
         self._queue_budget = min(status.max_memory // 16, _MOST_QUEUED_BYTES)
-        self._most_nodes = max(status.max_memory // _BYTES_PER_NODE_READ, _FEWEST_NODES)
+        self._most_nodes = most_nodes_in(status.max_memory)
         self._latest: collections.deque[Packed] = collections.deque(maxlen=_LATEST_BLOCKS)
         self._pins: dict[int, Packed] = {}
         self._open_block: Packed | None = None

@@ -24,6 +24,7 @@ from tdbg.recording.status import Status
 _FEWEST_STEPS = 16
 _MOST_STEPS = 256
 _SPARE_OPS_BYTES = 24 * 10**6  # for the ops of steps beyond the fewest
+_LOADED_BYTES_PER_NODE = 600  # of `most_nodes`, so about an eighth of the memory
 _HISTORY_BYTES = 16 * 10**6
 _HISTORY_FILES = 32
 _SHARD_BYTES = 16 * 10**6
@@ -219,11 +220,14 @@ class FlightRecorder:
     def _thin_ops(self, newest_step: int, coming: int) -> None:
         used = self._totals["ops-recent"] + coming
         share = min(self.budget // 4, used - coming + self._free())
+        # A reader loads all these files, and the explanation of a harm is one.
+        loadable = max(self._most_nodes * _LOADED_BYTES_PER_NODE, _SPARE_OPS_BYTES)
         thinned = newest_step
         while self._ops:
             age = newest_step - (step := self._ops[0].last_step)
             # Steps are counted anew when all before turns out to be setup, hence the `abs`.
             is_spare = abs(age) >= (_FEWEST_STEPS if used > _SPARE_OPS_BYTES else _MOST_STEPS)
+            is_spare |= used > loadable and abs(age) > 1
             # The rest of a step would take over the names of the nodes that it began with.
             is_remnant = step == thinned != newest_step
             if used <= share and not (is_spare or is_remnant):

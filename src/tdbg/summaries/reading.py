@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -30,12 +32,18 @@ def reader(
 def summarize(array: Array, *, _kernel: str = kernels.KERNEL) -> Summary:
     """The summary of an array of numbers."""
     array = np.asarray(array)
-    walk = simplify(array.shape, array.strides, array.itemsize)
-    if array.dtype.isnative and (name := array.dtype.name) in ITEMSIZES:
-        read = kernels.plan(_kernel, name, walk)
-    elif np.can_cast(array.dtype, np.complex128, "same_kind"):
-        # Swapped bytes, long double and the rarer ml_dtypes: NumPy knows how to convert them.
-        read = fallback.Plan(array.dtype, walk).read
-    else:
-        raise ValueError(f"cannot summarize elements of type {str(array.dtype)!r}")
+    read = _array_reader(_kernel, array.dtype, array.shape, array.strides)
     return Summary.unpack(read(array.ctypes.data))
+
+
+@functools.lru_cache(maxsize=256)  # Planning takes longer than reading a small array.
+def _array_reader(
+    kernel: str, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...]
+) -> kernels.Reader:
+    walk = simplify(shape, strides, dtype.itemsize)
+    if dtype.isnative and dtype.name in ITEMSIZES:
+        return kernels.plan(kernel, dtype.name, walk)
+    if np.can_cast(dtype, np.complex128, "same_kind"):
+        # Swapped bytes, long double and the rarer ml_dtypes: NumPy knows how to convert them.
+        return fallback.Plan(dtype, walk).read
+    raise ValueError(f"cannot summarize elements of type {str(dtype)!r}")

@@ -65,7 +65,7 @@ def follow(part: Part, replayer: Replayer, start: Element, offence: Offence) -> 
 
 def a_step_before(part: Part, tensor: Tensor) -> Tensor | None:
     step = tensor.node.block.step - 1
-    return part.step(step).tensors.get(tensor.name) if step in part.kept_steps else None
+    return part.tensor_named(step, tensor.name) if step in part.kept_steps else None
 
 
 def _ancestors(start: Tensor) -> list[Tensor]:

@@ -58,6 +58,7 @@ def explain(
     verdict.harm = dialects.respelled(verdict.harm, part.status.framework)
     operands = [operand.tensor for operand in scene.operands if operand.tensor] if scene else []
     path = [element.tensor for element in trail.path]
+    del path[trail.origin_at + facts.HOPS_AT_EACH_END : -facts.HOPS_AT_EACH_END]
     return Explanation(verdict, [tensor, *operands, *tensor.node.inputs, harmed, *path])
 
 

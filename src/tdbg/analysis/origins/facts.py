@@ -17,6 +17,9 @@ from tdbg.model.op import Kind, Stage
 from tdbg.model.outcome import Harmed
 from tdbg.recording.part import Part
 
+HOPS_AT_EACH_END = 1000  # of a path, that a verdict keeps
+_VIEWS = (Kind.VIEW, Kind.REREAD, Kind.LEAF)
+
 # What it reached, and how to name the line where that showed.
 _HARMS = {
     "loss": ("the loss", ", on which {place} called backward"),
@@ -93,14 +96,16 @@ def _undetached(tensor: Tensor) -> Tensor:
 
 
 def hops(replayer: Replayer, trail: Trail) -> Iterator[Hop]:
-    was_nan = True
-    for element in trail.path[trail.origin_at :]:
+    """Of the middle of a very long path, only where an Inf becomes NaN."""
+    was_nan, path = True, trail.path[trail.origin_at :]
+    for at, element in enumerate(path):
         tensor, node = element.tensor, element.tensor.node
         now_nan = is_nan(replayer, element) if tensor.summary else was_nan
-        content = wording.bad_counts(tensor.summary) if tensor.summary else "not summarised"
-        is_view = node.kind in (Kind.VIEW, Kind.REREAD, Kind.LEAF)
+        is_view = node.kind in _VIEWS
         turns = now_nan and not was_nan and not is_view
-        yield Hop(tensor.name, node.block.step, is_view, node.location, content, turns)
+        if turns or not HOPS_AT_EACH_END <= at < len(path) - HOPS_AT_EACH_END:
+            content = wording.bad_counts(tensor.summary) if tensor.summary else "not summarised"
+            yield Hop(tensor.name, node.block.step, is_view, node.location, content, turns)
         was_nan = now_nan
 
 
@@ -158,8 +163,18 @@ def limits(part: Part, replayer: Replayer, trail: Trail) -> Iterator[str]:
             + ". That step ran light, and could not be replayed. Run again with "
             f"--steps {step}:{step + 1} to find the op."
         )
-    if trail.has_gap:
+    if (
+        trail.has_gap
+        and trail.path[0].tensor.node.block.step == trail.path[-1].tensor.node.block.step
+    ):
+        yield "The path skips a stretch of this step, which is too long for the budgets."
+    elif trail.has_gap:
         yield "The path passes through steps whose ops were thinned away."
+    if (length := len(trail.path) - trail.origin_at) > 2 * HOPS_AT_EACH_END:
+        yield (
+            f"The path was followed through {length:,} tensors, of which it lists the first and "
+            f"the last {HOPS_AT_EACH_END:,}."
+        )
     if tensor.summary is not None and not replayer.is_at_hand(tensor):
         more = " A larger --max-memory keeps more." if part.status.over_memory else ""
         yield f"The origin's values could not be replayed, so this is drawn from summaries.{more}"

@@ -34,9 +34,8 @@ class _Onset(NamedTuple):
 def of_overflow(part: Part, operand: Tensor, last: int) -> Growth | None:
     series = {name: _sizes(part.history.series(name), last) for name in part.history.names}
     series.pop(LEARNING_RATE, None)
-    recent = {n: part.step(n) for n in part.kept_steps if last - _RECENT_STEPS < n <= last}
-    tensors = {number: step.tensors.get(operand.name) for number, step in recent.items()}
-    summaries = {step: t.summary for step, t in tensors.items() if t and t.summary}
+    recent = (step for step in part.kept_steps if last - _RECENT_STEPS < step <= last)
+    summaries = {step: s for step in recent if (s := part.summary_named(step, operand.name))}
     own = series[operand.name] = series.get(operand.name) or _sizes(summaries, last)
     onsets = _onsets(series, last)
     if not (rises := [onsets[name].rise for name in (operand.name, LOSS) if name in onsets]):

@@ -11,7 +11,7 @@ from tdbg.analysis.elements import Element, first_bad, is_nan, same_memory, thro
 from tdbg.analysis.origins import crossing, flow, regions, round_trips
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.model import families
-from tdbg.model.graph import Block, Node, Tensor
+from tdbg.model.graph import Block, Node, Ref, Tensor, most_nodes_in
 from tdbg.model.layout import Index
 from tdbg.model.op import Kind, Stage, Trait
 from tdbg.recording.part import Part
@@ -26,8 +26,8 @@ class Trail:
     """`path` runs from the birth of the value to the harm.
 
     The origin is the birth, unless that wrote a mask on purpose. Then it is the op that failed to
-    remove the mask. `has_gap` says that the path passes steps which were thinned away, and
-    `is_cut_short` that the birth itself lies in one. `is_traced` says that values showed the very
+    remove the mask. `has_gap` says that the path skips ops, which were thinned away or would not
+    fit in memory, and `is_cut_short` that the birth itself is gone. `is_traced` says that values showed the very
     element of the origin to reach the harm.
     """
 
@@ -77,6 +77,7 @@ class _Walk:
     def __init__(self, part: Part, replayer: Replayer, by_values: bool) -> None:
         self._part, self._replayer, self._by_values = part, replayer, by_values
         self._deadline = time.monotonic() + _PROBING_SECONDS
+        self._room = most_nodes_in(replayer.memory)  # for the blocks that it has yet to read
         self._fetched: set[Block] = set()
         self._entered: set[Node] = set()
         self._has_gap = self._is_cut_short = self._crosses_python = False
@@ -84,6 +85,7 @@ class _Walk:
     def follow(self, start: Element) -> Trail:
         path: list[Element] = []
         element: Element | None = start
+        self._room -= len(start.tensor.node.block.nodes)
         guessed: set[Tensor] = set()  # where one of several bad elements was taken on trust
         while element is not None:
             summary = element.tensor.summary
@@ -164,13 +166,22 @@ class _Walk:
             return same_memory(element, result)
         if not earlier:
             return None
-        writes = [self._part.tensor(ref) for ref in earlier[:-1]]
-        for write in writes:
+        for ref in earlier[:-1]:
+            write = self._part.tensor(ref) if self._may_read(ref, earlier[-1]) else None
             if write is not None and (found := same_memory(element, write)):
                 return found
         birth = self._part.tensor(earlier[-1])
         self._has_gap, self._is_cut_short = True, birth is None
         return Element(birth, None) if birth else None
+
+    def _may_read(self, write: Ref, birth: Ref) -> bool:
+        """Once it has used up its room, the walk goes straight to a birth that is kept."""
+        nodes = self._part.nodes_to_read(write.serial)
+        if nodes and write.serial != birth.serial:
+            if nodes > self._room and self._part.has_block(birth.serial):
+                return False
+            self._room -= nodes
+        return True
 
     def _origin_on(self, path: list[Element]) -> int:
         birth = path[0].tensor

@@ -83,8 +83,11 @@ def _element(replayer: Replayer, element: Element, region: Collection[Node]) -> 
 def _of_harm(
     part: Part, replayer: Replayer, tensor: Tensor, region: set[Node], harm: Harmed | None
 ) -> str:
-    step = part.step(tensor.node.block.step)
-    if harm is None or not _is_quick(nodes := list(step.nodes())):
+    number = tensor.node.block.step
+    if harm is None or sum(block.nodes for block in part.packed(number)) > _MOST_NODES:
+        return ""
+    step = part.step(number)
+    if not _is_quick(nodes := list(step.nodes())):
         return ""
     branch = Branch(nodes, {}, Widening(with_derivatives(region, nodes), _WIDE))
     outcome = whatif.judge(part, replayer, step, branch, harm, tensor.name)

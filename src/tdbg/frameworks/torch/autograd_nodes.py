@@ -19,10 +19,10 @@ _HELD = "tdbg_successors"
 def graph(roots: Sequence[Any]) -> list[Any]:
     """The autograd nodes behind these tensors or edges."""
     waiting = [root.grad_fn if isinstance(root, torch.Tensor) else root.node for root in roots]
-    successors: dict[Any, list[Any]] = {}
+    successors: dict[Any, tuple[Any, ...]] = {}
     while waiting:
         if (node := waiting.pop()) is not None and node not in successors:
-            successors[node] = following = [after for after, _ in node.next_functions]
+            successors[node] = following = tuple([after for after, _ in node.next_functions])
             waiting += following
     if len(successors) >= MANY:
         for node, following in successors.items():

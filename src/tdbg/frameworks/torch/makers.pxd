@@ -12,7 +12,8 @@ cdef class Maker:
 cdef class Makers:
     cdef public long long sequence
     cdef public Maker last_write
-    cdef dict _recent, _older
+    cdef dict _recent, _older, _pages, _older_pages
+    cdef Py_ssize_t _serial
 
     @cython.locals(number=cython.longlong)
     cpdef note(self, Maker maker, long long sequence)
