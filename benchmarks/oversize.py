@@ -1,4 +1,4 @@
-"""A step of a million ops, and weights that exceed `--max-memory`. It needs Linux.
+"""Steps of a million ops, and weights that exceed `--max-memory`. It needs Linux.
 
 Each program has one planted fault, and is run plainly and under `tdbg run`.
 """
@@ -28,6 +28,40 @@ optimizer.step()
 print(peak())
 """
 
+# Its fault shows only in backward, near the end of that. A turn is 25 ops in all.
+_RNN = """\
+cell = nn.RNNCell(4, 8)
+optimizer = torch.optim.Adam(cell.parameters())
+state = torch.zeros(2, 8)
+for turn, x in enumerate(torch.randn({ops} // 25, 2, 4)):
+    state = cell(x, state)
+    if turn == {ops} // 100:
+        state = state + (state * 0).sqrt()  # origin
+state.sum().backward()
+optimizer.step()
+print(peak())
+"""
+
+# One call of a model that never trains, with its fault early. A turn is 9 ops.
+_GENERATING = """\
+class Writer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell, self.head = nn.RNNCell(8, 8), nn.Linear(8, 8)
+
+    def forward(self, x, state):
+        for turn in range({ops} // 9):
+            state = self.cell(x, state)
+            if turn == {ops} // 80:
+                state = (state - 2).log()  # origin
+            x = self.head(state).softmax(-1)
+        return x
+
+with torch.no_grad():
+    Writer()(torch.randn(2, 8), torch.zeros(2, 8))
+print(peak())
+"""
+
 _LARGE_MODEL = """\
 model = nn.Sequential(*(nn.Linear(2048, 2048) for _ in range(6)))
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9)
@@ -52,6 +86,8 @@ def main() -> None:
     cases = [
         (*long_step, []),
         (*long_step, ["--max-memory", "100MB", "--max-disk", "20MB"]),
+        (f"An RNN of {given.ops:,} ops, bad in backward", _RNN.format(ops=given.ops), []),
+        (f"Generating for {given.ops:,} ops", _GENERATING.format(ops=given.ops), []),
         (*large_model, ["--max-memory", "20MB"]),
         (*large_model, ["--max-memory", "20MB", "--light"]),
     ]

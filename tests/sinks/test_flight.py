@@ -23,6 +23,18 @@ def test_a_step_is_thinned_whole_or_its_rest_would_get_the_first_names(
     assert part.kept_steps[0] > 0 and len(part.kept_steps) > 5
 
 
+def test_no_more_steps_stay_than_a_reader_could_load(recording, new_sink, block, monkeypatch):
+    monkeypatch.setattr("tdbg.sinks.file.most_nodes_in", lambda memory: 50)
+    monkeypatch.setattr("tdbg.sinks.flight._SPARE_OPS_BYTES", 1000)
+    sink = new_sink(recording)
+    sink.open()
+    for step in range(20):
+        sink.add_block(block(step, nodes=40), [])
+        sink.flush()
+    kept = Part(*folder.parts(recording)).kept_steps
+    assert kept[-2:] == [18, 19] and len(kept) < 10
+
+
 def test_history_goes_on_when_its_old_files_are_taken_or_spoiled(recording, new_sink):
     sink = new_sink(recording)
     sink.open()

@@ -28,6 +28,7 @@ except ImportError:  # An install without a compiler lacks it.
 
 _POOLED_BYTES = 32 * 1024  # above this, fresh pages cost more than the copy itself
 _BYTES_PER_ENTRY = 300
+_SMALL_BYTES = 1024
 _LEAST_BUDGET = 16 * 10**6  # after a copy has found no memory
 
 
@@ -152,6 +153,19 @@ class Keeper:
             self._charge(kept, 0)
             kept.memory = kept.buffer = None
         memory.held = ()
+
+    def copy_small(self, serial: int) -> None:
+        """A long block has thousands of leaves that take less room than their buffers' upkeep."""
+        shelf, holders = self._shelves.get(serial), set()
+        for kept in shelf.leaves if shelf else ():
+            memory, layout = kept.memory, kept.value.layout
+            is_small = layout.device == "cpu" and layout.dense and layout.nbytes <= _SMALL_BYTES
+            if memory is not None and is_small and not memory.is_weight:
+                self._copy(kept, 0)
+                kept.memory = None
+                holders.add(memory)
+        for memory in holders:
+            self._prune(memory)
 
     def leaves(self, serial: int) -> Leaves:
         shelf = self._shelves.get(serial) or _Shelf()

@@ -6,13 +6,11 @@ import itertools
 from collections.abc import Iterable
 
 from tdbg.capture.intent import is_deliberate
-from tdbg.capture.log import Memory, OpLog, Value
+from tdbg.capture.log import Memory, OpLog, Taint, Value
 from tdbg.capture.weak import WeakValues
 from tdbg.model import families
-from tdbg.model.graph import Ref
 from tdbg.model.op import Kind
 
-_MOST_TAINTS = 8
 _MOST_PINS = 8
 _LONG_BLOCK = 20_000  # nodes, with which a block is worth its memory only for a birth
 
@@ -28,37 +26,6 @@ class _Claim:
     """A reason to keep a block. It lives as long as any of the taints that share it."""
 
     __slots__ = ("__weakref__",)
-
-
-class Taint:
-    """What is known of the non-finite elements in a buffer. It dies with that buffer.
-
-    A long step may have a million, so most of them own no other object.
-    """
-
-    __slots__ = (
-        "_before", "_position", "_serial", "birth", "claims", "is_deliberate", "start", "stop",
-    )  # fmt: skip
-
-    def __init__(self, older: Taint | None, serial: int, value: Value, birth: Ref) -> None:
-        self._serial, self._position = serial, value.position
-        self._before: tuple[Ref, ...] = older.writes[: _MOST_TAINTS - 1] if older else ()
-        # The bytes that the writes span.
-        self.start: int = min(value.layout.start, older.start if older else value.layout.start)
-        self.stop: int = max(value.layout.stop, older.stop if older else 0)
-        self.is_deliberate, self.birth = value.deliberate, birth  # of the latest
-        self.claims: tuple[_Claim, ...] = ()
-
-    @property
-    def writes(self) -> tuple[Ref, ...]:
-        """Those that put such elements there, the latest first."""
-        return Ref(self._serial, self._position), *self._before
-
-    @property
-    def grounds(self) -> tuple[object, ...]:
-        """All that its claims depend on."""
-        before = [write.serial for write in self._before] if self._before else ()
-        return self.is_deliberate, self.birth.serial, self._serial, *before
 
 
 class Lineage:
@@ -89,7 +56,7 @@ class Lineage:
                 _inherit(log, value, inputs[0], is_only_source=True)
             if memory.taint is None or (kind in _WRITES and _adds(value, carriers)):
                 memory.taint = taint = Taint(memory.taint, serial, value, value.birth)
-                if (grounds := taint.grounds) not in claims:
+                if (grounds := taint.grounds()) not in claims:
                     claims[grounds] = self._claim_blocks(taint)
                 taint.claims = claims[grounds]
             if value.deliberate:
@@ -99,7 +66,7 @@ class Lineage:
 
     def drop_cleaned(self, memories: list[Memory]) -> None:
         for memory in memories if self._claims else ():
-            if (taint := memory.taint) is not None:
+            if (taint := memory.taint) is not None and not taint.shows_in(memory.latest()):
                 views = memory.views().values()
                 finite = (v.layout for v in views if v.ready and not v.is_nonfinite)
                 if any(x.dense and x.start <= taint.start and taint.stop <= x.stop for x in finite):

@@ -20,6 +20,16 @@ cdef class Value:
 
 
 @cython.final
+cdef class Taint:
+    cdef readonly Py_ssize_t start, stop
+    cdef readonly bint is_deliberate
+    cdef readonly object birth
+    cdef public tuple claims
+    cdef Py_ssize_t _serial, _position
+    cdef tuple _before
+
+
+@cython.final
 cdef class Memory:
     cdef public object last_written, taint, held, holes, exposed_with
     cdef public Py_ssize_t serial, written_in, buffer

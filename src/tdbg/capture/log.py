@@ -22,7 +22,6 @@ except ImportError:
 
 if TYPE_CHECKING:
     from tdbg.capture.keeper import Kept
-    from tdbg.capture.lineage import Taint
 
 Row = bytes | bytearray  # a bytearray is filled in later, when a device is read
 
@@ -30,6 +29,7 @@ Row = bytes | bytearray  # a bytearray is filled in later, when a device is read
 UNREAD = bytes(bytearray(NO_ROW))
 
 MOST_VIEWS = 32  # of one buffer, beyond which they are not compared with each other
+_MOST_WRITES = 8  # that a taint remembers
 
 _NOTHING: dict[Layout, Row] = {}  # shared, so never added to
 
@@ -88,6 +88,44 @@ class Value:
     @property
     def summary(self) -> Summary:
         return Summary.unpack(self.row)
+
+
+@cython.no_gc
+@cython.cclass
+class Taint:
+    """What is known of the non-finite elements in a buffer. It dies with that buffer.
+
+    A long step may have a million, so most of them own no other object.
+    """
+
+    __slots__ = (
+        "_before", "_position", "_serial", "birth", "claims", "is_deliberate", "start", "stop",
+    )  # fmt: skip
+
+    def __init__(self, older: Taint | None, serial: int, value: Value, birth: Ref) -> None:
+        self._serial, self._position = serial, value.position
+        self._before: tuple[Ref, ...] = older.writes[: _MOST_WRITES - 1] if older else ()
+        # The bytes that the writes span.
+        self.start: int = min(value.layout.start, older.start if older else value.layout.start)
+        self.stop: int = max(value.layout.stop, older.stop if older else 0)
+        self.is_deliberate, self.birth = value.deliberate, birth  # of the latest
+        self.claims: tuple[object, ...] = ()  # on the blocks of the writes and of the birth
+
+    @property
+    def writes(self) -> tuple[Ref, ...]:
+        """Those that put such elements there, the latest first."""
+        return Ref(self._serial, self._position), *self._before
+
+    def grounds(self) -> tuple[object, ...]:
+        """All that its claims depend on."""
+        before = [write.serial for write in self._before]
+        return self.is_deliberate, self.birth.serial, self._serial, *before
+
+    def shows_in(self, value: Value | None) -> bool:
+        """Whether the tensor is non-finite within just the same bytes."""
+        if value is None or not value.is_nonfinite:
+            return False
+        return value.layout.start == self.start and value.layout.stop == self.stop
 
 
 @cython.no_gc

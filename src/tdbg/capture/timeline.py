@@ -105,6 +105,8 @@ class Timeline:
             for memory in closed.log.memories:
                 if memory.serial == closed.log.serial and not memory.is_weight:
                     memory.shrink()
+        if closed.is_cut:
+            self._keeper.copy_small(closed.log.serial)
         self.store_history(closed.step, closed.history)
         if closed.log.sites:
             if self.before_storing is not None:

@@ -98,7 +98,7 @@ def pack(block: Columns) -> Packed:
         block.stages, block.input_counts, block.output_counts, block.forwards,
         block.buffers, block.inputs,
     ]  # fmt: skip
-    facts = {
+    facts: dict[str, Any] = {
         "named": (list(block.named), list(block.named.values())),  # Their order counts.
         "losses": block.losses,
         "batches": block.batches,

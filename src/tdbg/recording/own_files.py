@@ -102,7 +102,7 @@ class OwnFiles:
         """As `tensor_named`, and no block is read."""
         if step in self._steps or not self.packed(step):
             tensor = self.step(step).tensors.get(name)
-            return tensor and tensor.summary
+            return tensor.summary if tensor else None
         with self._reading(step) as reader:
             return reader.summary(name)
 

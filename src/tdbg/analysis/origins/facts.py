@@ -11,7 +11,7 @@ from tdbg.analysis.origins.samples import Samples
 from tdbg.analysis.origins.scene import Scene
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.verdict import Hop, OperandFacts
-from tdbg.model.graph import LIGHT_STEP, Tensor
+from tdbg.model.graph import LIGHT_STEP, Node, Tensor
 from tdbg.model.location import user_frame
 from tdbg.model.op import Kind, Stage
 from tdbg.model.outcome import Harmed
@@ -150,8 +150,19 @@ def _unread_step(trail: Trail) -> int | None:
     return node.block.step if any(not t.layout.form for t in unread) else None
 
 
+def _lacks_forward_op(node: Node) -> bool:
+    is_derivative = node.stage is Stage.BACKWARD and not user_frame(node.site.stack)
+    is_cut = bool(node.block.preceding)
+    return is_derivative and is_cut and node.kind is Kind.COMPUTE and node.forward is None
+
+
 def limits(part: Part, replayer: Replayer, trail: Trail) -> Iterator[str]:
     tensor = trail.origin.tensor
+    if _lacks_forward_op(tensor.node):
+        yield (
+            "The step is too long to link this op to the forward op that it differentiates, so "
+            "the cause is that of the derivative's own arithmetic. Try a larger --max-memory."
+        )
     if trail.crosses_python:
         yield "The path passes through Python or NumPy, where it is inferred from the order of ops."
     if part.status.is_light and (step := _unread_step(trail)) is not None:

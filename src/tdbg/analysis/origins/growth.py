@@ -131,7 +131,9 @@ def _sudden(name: str, sizes: Series, last: int) -> Growth | None:
     if not before or not math.isfinite(sizes.get(last, math.nan)):
         return None
     if sizes[last] > _USUAL * max(before):
-        earlier = "the step before" if len(before) == 1 else f"{len(before):,} earlier steps"
+        earlier = f"{len(before):,} earlier steps"
+        if len(before) == 1:
+            earlier = "the step before" if last - 1 in sizes else "an earlier step"
         text = (
             f"It came at once: the largest magnitude in {name} is {figure(sizes[last])}, "
             f"and was at most {figure(max(before))} in {earlier}."

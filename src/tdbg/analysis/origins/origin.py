@@ -27,8 +27,8 @@ class Trail:
 
     The origin is the birth, unless that wrote a mask on purpose. Then it is the op that failed to
     remove the mask. `has_gap` says that the path skips ops, which were thinned away or would not
-    fit in memory, and `is_cut_short` that the birth itself is gone. `is_traced` says that values showed the very
-    element of the origin to reach the harm.
+    fit in memory, and `is_cut_short` that the birth itself is gone. `is_traced` says that values
+    showed the very element of the origin to reach the harm.
     """
 
     path: list[Element]

@@ -6,11 +6,18 @@ from tdbg.frameworks.torch import internals
 from tdbg.model.location import user_frame
 from tdbg.model.op import Site
 
+try:
+    import cython
+except ImportError:
+    from tdbg.capture import uncompiled as cython
+
 _MANY_NODES = 10_000
 _MOST_PASSED_OVER = 8
 _PAGE, _MOST_PAGES = 1024, 2048  # A page has that many nodes, at 8 bytes each.
 
 
+@cython.no_gc  # It is in no cycle, and a long step's million would set off full collections.
+@cython.cclass
 class Maker:
     """A forward op: its scope, the stack to report its derivative at, and its node."""
 
