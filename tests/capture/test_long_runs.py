@@ -129,6 +129,21 @@ def test_the_rows_of_one_data_set_are_not_compared_with_each_other(record_script
     assert run.recording.tensor("neg_1", 2).tolist() == [-193, -191]
 
 
+def test_nor_are_rows_whose_layouts_were_forgotten(record_script, monkeypatch):
+    monkeypatch.setattr("tdbg.frameworks.torch.buffers._FEWEST_LAYOUTS", 20)
+    run = record_script("""
+        import gc, torch
+        weight, data = torch.ones(2, requires_grad=True), torch.arange(400.0).view(200, 2)
+        total = sum(weight * row for row in data)
+        log = max((o for o in gc.get_objects() if type(o).__name__ == "Timeline"),
+                  key=lambda timeline: timeline.log.serial).log
+        writes = max(len(memory.writes()) for memory in log.memories)
+        total.sum().backward()
+    """)
+    assert run.variables["writes"] < 50
+    assert run.recording.tensor("weight.grad", 0).tolist() == [39_800, 40_000]
+
+
 def test_a_step_too_long_for_memory_keeps_its_end_and_its_origin(record_script, monkeypatch):
     monkeypatch.setattr("tdbg.capture.recorder._FEWEST_NODES", 100)
     monkeypatch.setattr("tdbg.capture.lineage._LONG_BLOCK", 100)

@@ -111,10 +111,11 @@ class Storages:
             row = tiling.joined_row(sources) if all(s.backed for s in sources) else None
         value = self.new_value(memory, layout, row or NO_ROW)
         value.backed = is_covered and all(source.backed for source in sources)
+        is_within_one = is_covered and len(sources) == 1 and not layout.covers(sources[0].layout)
         if layout.dense and len(writes := memory.writes()) > 1:
             writes[:] = [write for write in writes if not layout.covers(write.layout)]
         # Or each row of a data set would be compared with all that the block has read before it.
-        if sources or len(memory.writes()) < MOST_VIEWS:
+        if (sources and not is_within_one) or len(memory.writes()) < MOST_VIEWS:
             memory.add_write(value)
         facts = None if sources or memory.is_weight else memory.last_written
         self.add_node(Kind.REREAD if sources else Kind.LEAF, sources, memory.last_write, facts)
