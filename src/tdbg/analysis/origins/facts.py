@@ -180,7 +180,7 @@ def limits(part: Part, replayer: Replayer, trail: Trail) -> Iterator[str]:
     ):
         yield "The path skips a stretch of this step, which is too long for the budgets."
     elif trail.has_gap:
-        yield "The path passes through steps whose ops were thinned away."
+        yield "The path passes through steps whose ops were thinned away, or too many to read."
     if (length := len(trail.path) - trail.origin_at) > 2 * HOPS_AT_EACH_END:
         yield (
             f"The path was followed through {length:,} tensors, of which it lists the first and "

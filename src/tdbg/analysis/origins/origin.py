@@ -77,7 +77,8 @@ class _Walk:
     def __init__(self, part: Part, replayer: Replayer, by_values: bool) -> None:
         self._part, self._replayer, self._by_values = part, replayer, by_values
         self._deadline = time.monotonic() + _PROBING_SECONDS
-        self._room = most_nodes_in(replayer.memory)  # for the blocks that it has yet to read
+        # For the blocks on its way. The other half is for those of the origin and its operands.
+        self._room = most_nodes_in(replayer.memory // 2)
         self._fetched: set[Block] = set()
         self._entered: set[Node] = set()
         self._has_gap = self._is_cut_short = self._crosses_python = False
