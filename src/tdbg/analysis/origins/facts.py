@@ -11,11 +11,14 @@ from tdbg.analysis.origins.samples import Samples
 from tdbg.analysis.origins.scene import Scene
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.verdict import Hop, OperandFacts
-from tdbg.model.graph import LIGHT_STEP, Tensor
+from tdbg.model.graph import LIGHT_STEP, Node, Tensor
 from tdbg.model.location import user_frame
 from tdbg.model.op import Kind, Stage
 from tdbg.model.outcome import Harmed
 from tdbg.recording.part import Part
+
+HOPS_AT_EACH_END = 1000  # of a path, that a verdict keeps
+_VIEWS = (Kind.VIEW, Kind.REREAD, Kind.LEAF)
 
 # What it reached, and how to name the line where that showed.
 _HARMS = {
@@ -93,14 +96,16 @@ def _undetached(tensor: Tensor) -> Tensor:
 
 
 def hops(replayer: Replayer, trail: Trail) -> Iterator[Hop]:
-    was_nan = True
-    for element in trail.path[trail.origin_at :]:
+    """Of the middle of a very long path, only where an Inf becomes NaN."""
+    was_nan, path = True, trail.path[trail.origin_at :]
+    for at, element in enumerate(path):
         tensor, node = element.tensor, element.tensor.node
         now_nan = is_nan(replayer, element) if tensor.summary else was_nan
-        content = wording.bad_counts(tensor.summary) if tensor.summary else "not summarised"
-        is_view = node.kind in (Kind.VIEW, Kind.REREAD, Kind.LEAF)
+        is_view = node.kind in _VIEWS
         turns = now_nan and not was_nan and not is_view
-        yield Hop(tensor.name, node.block.step, is_view, node.location, content, turns)
+        if turns or not HOPS_AT_EACH_END <= at < len(path) - HOPS_AT_EACH_END:
+            content = wording.bad_counts(tensor.summary) if tensor.summary else "not summarised"
+            yield Hop(tensor.name, node.block.step, is_view, node.location, content, turns)
         was_nan = now_nan
 
 
@@ -145,8 +150,19 @@ def _unread_step(trail: Trail) -> int | None:
     return node.block.step if any(not t.layout.form for t in unread) else None
 
 
+def _lacks_forward_op(node: Node) -> bool:
+    is_derivative = node.stage is Stage.BACKWARD and not user_frame(node.site.stack)
+    is_cut = bool(node.block.preceding)
+    return is_derivative and is_cut and node.kind is Kind.COMPUTE and node.forward is None
+
+
 def limits(part: Part, replayer: Replayer, trail: Trail) -> Iterator[str]:
     tensor = trail.origin.tensor
+    if _lacks_forward_op(tensor.node):
+        yield (
+            "The step is too long to link this op to the forward op that it differentiates, so "
+            "the cause is that of the derivative's own arithmetic. Try a larger --max-memory."
+        )
     if trail.crosses_python:
         yield "The path passes through Python or NumPy, where it is inferred from the order of ops."
     if part.status.is_light and (step := _unread_step(trail)) is not None:
@@ -158,8 +174,18 @@ def limits(part: Part, replayer: Replayer, trail: Trail) -> Iterator[str]:
             + ". That step ran light, and could not be replayed. Run again with "
             f"--steps {step}:{step + 1} to find the op."
         )
-    if trail.has_gap:
-        yield "The path passes through steps whose ops were thinned away."
+    if (
+        trail.has_gap
+        and trail.path[0].tensor.node.block.step == trail.path[-1].tensor.node.block.step
+    ):
+        yield "The path skips a stretch of this step, which is too long for the budgets."
+    elif trail.has_gap:
+        yield "The path passes through steps whose ops were thinned away, or too many to read."
+    if (length := len(trail.path) - trail.origin_at) > 2 * HOPS_AT_EACH_END:
+        yield (
+            f"The path was followed through {length:,} tensors, of which it lists the first and "
+            f"the last {HOPS_AT_EACH_END:,}."
+        )
     if tensor.summary is not None and not replayer.is_at_hand(tensor):
         more = " A larger --max-memory keeps more." if part.status.over_memory else ""
         yield f"The origin's values could not be replayed, so this is drawn from summaries.{more}"

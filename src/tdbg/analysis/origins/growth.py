@@ -34,9 +34,8 @@ class _Onset(NamedTuple):
 def of_overflow(part: Part, operand: Tensor, last: int) -> Growth | None:
     series = {name: _sizes(part.history.series(name), last) for name in part.history.names}
     series.pop(LEARNING_RATE, None)
-    recent = {n: part.step(n) for n in part.kept_steps if last - _RECENT_STEPS < n <= last}
-    tensors = {number: step.tensors.get(operand.name) for number, step in recent.items()}
-    summaries = {step: t.summary for step, t in tensors.items() if t and t.summary}
+    recent = (step for step in part.kept_steps if last - _RECENT_STEPS < step <= last)
+    summaries = {step: s for step in recent if (s := part.summary_named(step, operand.name))}
     own = series[operand.name] = series.get(operand.name) or _sizes(summaries, last)
     onsets = _onsets(series, last)
     if not (rises := [onsets[name].rise for name in (operand.name, LOSS) if name in onsets]):
@@ -132,7 +131,9 @@ def _sudden(name: str, sizes: Series, last: int) -> Growth | None:
     if not before or not math.isfinite(sizes.get(last, math.nan)):
         return None
     if sizes[last] > _USUAL * max(before):
-        earlier = "the step before" if len(before) == 1 else f"{len(before):,} earlier steps"
+        earlier = f"{len(before):,} earlier steps"
+        if len(before) == 1:
+            earlier = "the step before" if last - 1 in sizes else "an earlier step"
         text = (
             f"It came at once: the largest magnitude in {name} is {figure(sizes[last])}, "
             f"and was at most {figure(max(before))} in {earlier}."
