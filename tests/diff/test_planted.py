@@ -99,6 +99,14 @@ PLANTED = {
         *(2, "optimizer", "code", "optimizer.step"),
     ),
     "detached": ([("0.1) * g", "0.1) * g.detach()")], 0, "backward", "code", "detach"),
+    "eval mode": (
+        [before(FEED, "model.training = step != 2")],
+        *(2, "forward", "code", "self.head(h * 2)"),
+    ),
+    "evaluation in training mode": (
+        [before(FEED, "if step == 2: print(model(torch.ones(5, 8).cumsum(0)).mean())")],
+        *(2, "forward", "code", "h = self.first"),
+    ),
     "gradients not cleared": (
         [("optimizer.zero_grad()", "if step != 3: optimizer.zero_grad()")],
         *(3, "backward", "code", "backward()"),
@@ -159,7 +167,7 @@ def test_a_seeded_script_is_the_same_however_it_is_recorded(run, diff, options, 
     assert found["same"] and (found["certainty"] == "exact") == ("hash" in options)
 
 
-def test_the_message_gives_both_values_of_an_argument(run, diff):
+def test_the_message_says_what_differs(run, diff):
     def said(name):
         return diff(run(hash=True), run(*PLANTED[name][0], hash=True))["words"]
 
@@ -170,6 +178,54 @@ def test_the_message_gives_both_values_of_an_argument(run, diff):
     assert "Only A has a gradient for gate." in said("detached")
     assert "B does not clear its gradients" in said("gradients not cleared")
     assert "first in A is stem in B" in said("among harmless edits")
+    assert "A applies dropout here, and B does not" in said("eval mode")
+    assert "Only B makes this call of the model, from train" in said("evaluation in training mode")
+    assert "changes only norm.running_mean and norm.running_var" in said("momentum of a buffer")
+    assert "Only B has more.weight and more.bias." in said("added layer")
+
+
+def test_a_gradient_that_is_cut_on_one_of_two_paths_is_found_at_the_detach(run, diff):
+    a, b = (run(before(DROPOUT, f"h = h + {h}.tanh()")) for h in ("h", "h.detach()"))
+    first = diff(a, b)["first"]
+    assert (first["phase"], first["line"]) == ("backward", b.line("detach"))
+    assert "B detaches mul_1:0 here" in first["message"]
+    assert "A detaches" in diff(b, a)["first"]["message"]
+
+
+def test_a_frozen_layer_is_named_and_not_the_mask_of_a_backward_op(run, diff):
+    first = diff(run(), run(before("for step", "model.first.requires_grad_(False)")))["first"]
+    assert "Only A has a gradient for first.weight and first.bias" in first["message"]
+
+
+def test_a_reduction_goes_by_its_name(run, diff):
+    edits = (f"F.mse_loss(y, x[:, :4], reduction='{how}')" for how in ("mean", "sum"))
+    a, b = (run(("y.square().mean()", edit)) for edit in edits)
+    assert " and sum in B" in diff(a, b)["first"]["message"]
+
+
+@pytest.mark.parametrize("is_hashed", [False, True], ids=["summaries", "hashes"])
+def test_an_evaluation_is_not_taken_for_the_forward_pass(run, diff, is_hashed):
+    look = "if step == 2: model.eval()(torch.ones(32, 8).cumsum(0)), model.train(), torch.rand(1)"
+    b = run(before(FEED, look), hash=is_hashed)
+    first = diff(run(hash=is_hashed), b)["first"]
+    assert (first["step"], first["kind"], first["line"]) == (2, "random_state", b.line("F.dropout"))
+
+
+@pytest.mark.parametrize("is_hashed", [False, True], ids=["summaries", "hashes"])
+def test_checkpointing_differs_only_in_what_it_does_twice(run, diff, is_hashed):
+    def checkpointed(*edits, more=""):
+        call = f"torch.utils.checkpoint.checkpoint(model, x, use_reentrant=False{more})"
+        imports = before("import torch\n", "import torch.utils.checkpoint")
+        b = run(*edits, imports, ("model(x)", call), hash=is_hashed)
+        return diff(run(*edits, hash=is_hashed), b)["first"], b
+
+    first, b = checkpointed()
+    assert first["line"] == b.line("self.norm(h)")
+    assert "a second time, for checkpointing" in first["message"]
+    stateless = "BatchNorm1d", "LayerNorm"
+    assert checkpointed(stateless)[0] is None
+    first, b = checkpointed(stateless, more=", preserve_rng_state=False")
+    assert (first["kind"], first["line"]) == ("random_state", b.line("F.dropout")), first
 
 
 def test_hashes_find_one_bit_of_one_element(run, diff):

@@ -11,12 +11,13 @@ import collections
 import functools
 from collections.abc import Callable, Hashable, Iterable
 
+from tdbg.analysis.diff import asides
 from tdbg.analysis.diff.agreement import Side, fingerprint
 from tdbg.analysis.diff.flow import Flow
 from tdbg.model import families
 from tdbg.model.dumped import DumpedStep
 from tdbg.model.graph import Node, Tensor
-from tdbg.model.op import Kind, Site
+from tdbg.model.op import Kind, Site, Stage
 
 _PASS_ON = families.CASTS | families.names("clone detach alias reread compiled_result pin_memory")
 _LOOK_AHEAD = 8
@@ -43,6 +44,7 @@ class Alignment:
         self.a, self.b = a, b
         self.of_a: dict[Node, Node] = {}  # B's node for each of A's
         self.of_b: dict[Node, Node] = {}
+        self.side_passes: set[Node] = set()
         self._origins: dict[Tensor, Tensor] = {}
         self._code = functools.cache(self._code_of)
         self.is_by_name = isinstance(a.step, DumpedStep) or isinstance(b.step, DumpedStep)
@@ -50,8 +52,12 @@ class Alignment:
             self._left = a.nodes, b.nodes
             self._by_keys(lambda node, _: node.name)
         else:
-            self._left = self._computing(a.flow), self._computing(b.flow)
-            self._align()
+            self._align_steps()
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether each op that may lead to a loss or a weight has its twin."""
+        return not any(self._left) and bool(self.a.flow.losses and self.b.flow.losses)
 
     def origin(self, tensor: Tensor) -> Tensor:
         """Before it was copied or cast."""
@@ -69,11 +75,29 @@ class Alignment:
         """The text of its line."""
         return self._code(node.site, is_b)
 
-    def _computing(self, flow: Flow) -> list[Node]:
+    def _align_steps(self) -> None:
+        flows = self.a.flow, self.b.flow
+        again: dict[Tensor, Tensor] = {}
+        if len(self.a.nodes) != len(self.b.nodes):
+            self.side_passes = asides.side_passes(self.a) | asides.side_passes(self.b)
+            if (is_b := asides.recomputes(flows[1])) != asides.recomputes(flows[0]):
+                again = asides.recomputed(self.b if is_b else self.a)
+        ours, theirs = (self._computing(flow, again) for flow in flows)
+        if aside := self.side_passes:
+            self._left = [n for n in ours if n not in aside], [n for n in theirs if n not in aside]
+            self._align()
+            ours = [node for node in ours if node not in self.of_a]
+            theirs = [node for node in theirs if node not in self.of_b]
+        self._left = ours, theirs
+        self._align()
+
+    def _computing(self, flow: Flow, again: dict[Tensor, Tensor]) -> list[Node]:
         found, origins = [], self._origins
         for node in flow.feeding():
             if passes_on(node):
                 origins[node.outputs[0]] = origins.get(node.inputs[0], node.inputs[0])
+            elif again and (equal := [tensor for tensor in node.outputs if tensor in again]):
+                origins.update({each: self.origin(again[each]) for each in equal})
             elif flow.carried and node.outputs and (earlier := flow.carried.get(node.outputs[0])):
                 origins[node.outputs[0]] = origins.get(earlier, earlier)
             elif node.outputs:
@@ -94,21 +118,35 @@ class Alignment:
     def _in_step(self) -> None:
         """Most steps run the same ops in the same order, apart from a few that one run adds."""
         (ours, theirs), at = self._left, 0
-        of_a, of_b, origins = self.of_a, self.of_b, self._origins
+        of_a, of_b = self.of_a, self.of_b
         for b in theirs:
-            site, inputs = b.site, b.inputs
-            for ahead, a in enumerate(ours[at : at + _LOOK_AHEAD], at):
-                if a.site.op != site.op or len(a.inputs) != len(inputs):
-                    continue
-                for x, y in zip(a.inputs, inputs):  # noqa: B905 - A keyword costs a third here.
-                    is_paired = of_b.get(origins.get(y, y).node) is origins.get(x, x).node
-                    if not (is_paired or self._is_after_added_ops(a, b, x, y)):
+            if at == len(ours):
+                break
+            a = ours[at]
+            if b.inputs and a.site.op == b.site.op and a.args == b.args and a.kwargs == b.kwargs:
+                # The commonest case, without a call.
+                for x, y in zip(a.inputs, b.inputs):  # noqa: B905 - A keyword costs a third here.
+                    if of_b.get(y.node) is not x.node:
                         break
                 else:
-                    is_same = has_same_arguments(a, b) or self._is_same_line(a, b)
-                    if is_same and (inputs or self._is_same_source(a, b)):
-                        of_a[a], of_b[b], at = b, a, ahead + 1
-                        break
+                    if len(a.inputs) == len(b.inputs):
+                        of_a[a], of_b[b], at = b, a, at + 1
+                        continue
+            for ahead, a in enumerate(ours[at : at + _LOOK_AHEAD], at):
+                if self._is_next(a, b):
+                    of_a[a], of_b[b], at = b, a, ahead + 1
+                    break
+
+    def _is_next(self, a: Node, b: Node) -> bool:
+        if a.site.op != b.site.op or len(a.inputs) != len(b.inputs):
+            return False
+        origins = self._origins
+        for x, y in zip(a.inputs, b.inputs):  # noqa: B905
+            is_paired = self.of_b.get(origins.get(y, y).node) is origins.get(x, x).node
+            if not (is_paired or self._is_after_added_ops(a, b, x, y)):
+                return False
+        is_same = has_same_arguments(a, b) or self._is_same_line(a, b)
+        return is_same and (bool(b.inputs) or self._is_same_source(a, b))
 
     def _is_same_line(self, a: Node, b: Node) -> bool:
         return a.site.scope == b.site.scope and self.code(a, False) == self.code(b, True) != ""
@@ -196,7 +234,9 @@ class Alignment:
         return (makers := self._makers(node.inputs[:1], is_b)) and (node.op, makers)
 
     def _value(self, node: Node, is_b: bool) -> Hashable:
-        return (mark := fingerprint(node.outputs[0])) and (node.op, mark)
+        """The backward pass turns a weight back, and so has the values of a forward op."""
+        is_backward = node.stage is Stage.BACKWARD
+        return (mark := fingerprint(node.outputs[0])) and (node.op, is_backward, mark)
 
     def _placed_value(self, node: Node, is_b: bool) -> Hashable:
         """Ops on other lines may give equal values by chance, as where one undoes another."""

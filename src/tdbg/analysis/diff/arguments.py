@@ -13,6 +13,7 @@ from tdbg.model.op import INPUT, OUTPUT
 
 # They say where a result goes, and not what it is.
 _PLACES = frozenset({"device", "layout", "pin_memory", "memory_format", "non_blocking", "out"})
+_REDUCTIONS = "none", "mean", "sum"  # PyTorch's losses take them as numbers.
 _TENSOR, _DEFAULT = "a tensor", "its default"
 
 
@@ -41,7 +42,10 @@ def _are_tensors(*values: Any) -> bool:
 
 def _named(node: Node) -> dict[str, Any]:
     names = [*node.site.parameters, *(f"argument {n + 1}" for n in range(len(node.args)))]
-    return dict(zip(names, node.args, strict=False)) | node.kwargs
+    named = dict(zip(names, node.args, strict=False)) | node.kwargs
+    if node.site.target.startswith("aten::") and named.get("reduction") in range(3):
+        named["reduction"] = _REDUCTIONS[named["reduction"]]
+    return named
 
 
 def _texts(one: Any, other: Any) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import NamedTuple
 
 from tdbg.analysis import wording
@@ -37,7 +38,7 @@ class _Reading(NamedTuple):
 class Explainer:
     def __init__(self, judge: Judge, walk: Walk, alignment: Alignment, results: Results) -> None:
         self._judge, self._walk = judge, walk
-        self._alignment, self._names = alignment, results.names
+        self._alignment, self._results, self._names = alignment, results, results.names
         self._a, self._b = judge.a, judge.b
 
     def explain(self, fork: Fork) -> Parting:
@@ -53,10 +54,14 @@ class Explainer:
                 kind="initial_weights", message=f"{weight} starts from other values. {reading[1]}"
             )
         phase, is_code = telling.phase, reading.kind == "code" and fork.shape != "op"
-        if is_code and (slip := loop.find(fork, self._judge, self._alignment, self._names)):
+        may_slip = is_code or (reading.kind == "argument" and node.stage is Stage.BACKWARD)
+        if may_slip and (slip := loop.find(fork, self._judge, self._alignment, self._names)):
             fork, phase, reading = slip.fork, slip.phase, _Reading("code", slip.message)
         else:
             fork = lines.at_edited_line(fork, self._alignment)
+            if reading.kind in ("code", "argument"):
+                scope = loop.only_buffers(self._judge, self._results)
+                reading = reading._replace(message=reading.message + scope)
         certainty, basis = self._certainty(fork, reading)
         is_unread = not fork.is_seen or reading.kind == "unknown"
         hint = "" if certainty == "exact" else f"--hash{f' --steps {step}' * is_unread}"
@@ -110,9 +115,15 @@ class Explainer:
             return _Reading(
                 "data", f"Only {'B' if shape == 'added' else 'A'} writes values in here."
             )
+        letter, lone = ("A", a) if shape == "removed" else ("B", b)
+        if lone.stage is Stage.RECOMPUTE and shape != "rewired":
+            return _Reading(
+                "random_state" if _is_random(lone) else "code",
+                f"{letter} runs {lone.op} a second time, for checkpointing, and gets other values.",
+            )
         message = {
-            "added": f"B runs {b.op} here, and A does not.",
-            "removed": f"A runs {a.op}, and B goes on without it.",
+            "added": self._lone_op(b, "BA") or f"B runs {b.op} here, and A does not.",
+            "removed": self._lone_op(a, "AB") or f"A runs {a.op}, and B goes on without it.",
             "replaced": f"A runs {a.op} here, and B runs {b.op}.",
             "rewired": f"{b.op} reads {x.name} in A, and {y.name} in B.",
         }[shape]
@@ -129,6 +140,20 @@ class Explainer:
         if shape == "replaced" and is_reordered:
             return _Reading("rounding", f"{message} The results differ by rounding only.")
         return _Reading("code", message)
+
+    def _lone_op(self, node: Node, letters: str) -> str:
+        """Of an op that only the first of these runs has, if its name would say too little."""
+        stack = node.site.stack
+        call = next((f for f in stack if f.is_user and f.function != "forward"), None)
+        if call and node.site.scope and node in self._alignment.side_passes:
+            return (
+                f"Only {letters[0]} makes this call of the model, from "
+                f"{os.path.basename(call.file)}:{call.line}. It leads to no loss, but writes "
+                "buffers, as an evaluation in training mode does."
+            )
+        if "dropout" in node.meaning or any("dropout" in frame.function for frame in stack):
+            return "{} applies dropout here, and {} does not, as in eval mode.".format(*letters)
+        return ""
 
     def _arguments(self, fork: Fork, changes: list[arguments.Change]) -> _Reading:
         node = fork.b

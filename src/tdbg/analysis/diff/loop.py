@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tdbg.analysis import wording
 from tdbg.analysis.diff.agreement import ALIKE, SAME, Judge, Side
 from tdbg.analysis.diff.alignment import Alignment
+from tdbg.analysis.diff.results import Results
 from tdbg.analysis.diff.walk import Fork
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Stage
@@ -19,17 +20,43 @@ class Slip(NamedTuple):
 
 
 def find(fork: Fork, judge: Judge, alignment: Alignment, names: dict[str, str]) -> Slip | None:
-    """For a fork in the code. `names` gives A's name for each of B's weights."""
+    """For a fork in the code, or in the backward pass. `names` gives A's name for each of B's weights."""
     a, b = judge.a, judge.b
     losses = list(zip(a.flow.losses, b.flow.losses, strict=False))
     if not losses or any(judge(x, y) not in (SAME, ALIKE) for x, y in losses):
         return None
     in_b = {old: new for new, old in names.items()}
     for view in (_View(a, b, in_b, False), _View(b, a, names, True)):
-        found = _lone_update(view) or _lone_gradient(view, alignment) or _uncleared(view, fork)
+        if fork.shape == "op":  # A backward op may be told which gradients are wanted.
+            found = _lone_gradient(view, alignment)
+        else:
+            found = (
+                _lone_update(view)
+                or _lone_gradient(view, alignment)
+                or _uncleared(view, fork)
+                or _cut(view, fork, alignment)
+            )
         if found is not None:
             return found
     return None
+
+
+def only_buffers(judge: Judge, results: Results) -> str:
+    """A sentence to append, if the step's losses and weights agree."""
+    flow = judge.b.flow
+    names = {
+        tensor: name
+        for name, named in flow.named.items()
+        if name not in flow.trained and name.rpartition(".")[0] not in flow.trained
+        for tensor in (named, flow.last_writes.get(name))
+    }
+    changed = []
+    for x, y in results.pairs if flow.trained else ():
+        if judge(x, y) not in (SAME, ALIKE):
+            if y not in names:
+                return ""
+            changed.append(names[y])
+    return f" In this step that changes only {wording.listing(changed, 2)}." * bool(changed)
 
 
 class _View(NamedTuple):
@@ -102,4 +129,37 @@ def _uncleared(view: _View, fork: Fork) -> Slip | None:
             call = view.other.flow.backward_call or (fork.a if view.is_b else fork.b)
             fork = fork._replace(a=call) if view.is_b else fork._replace(b=call)
             return Slip(fork, "backward", message)
+    return None
+
+
+def _cut(view: _View, fork: Fork, alignment: Alignment) -> Slip | None:
+    """A value that only the other run detaches, where its weights have other paths to the loss."""
+    if fork.b.stage is not Stage.BACKWARD:
+        return None
+    own = view.own.flow
+    twins = alignment.of_b if view.is_b else alignment.of_a
+    tracked, found = {own.named[name] for name in own.trained}, None
+    for node in own.ancestors(own.losses):
+        if node.meaning == "detach" or tracked.isdisjoint(node.inputs):
+            continue
+        tracked.update(node.outputs)
+        theirs = twins[node].inputs if node in twins and node.stage is Stage.FORWARD else ()
+        for mine, other in zip(node.inputs, theirs, strict=False):
+            if mine in tracked and (cut := _detach_behind(other, alignment)):
+                found = node, cut, mine  # The last is the first that the backward pass meets.
+    if found is None:
+        return None
+    node, cut, mine = found
+    message = "{1} detaches {2} here, so a gradient flows back this way only in {0}.".format(
+        *view.letters, cut.inputs[0].name
+    )
+    x, y = (fork.y, fork.x) if view.is_b else (fork.x, fork.y)
+    return Slip(view.fork(node, cut, x, y), "backward", message)
+
+
+def _detach_behind(tensor: Tensor, alignment: Alignment) -> Node | None:
+    while alignment.is_looked_through(node := tensor.node) and node.inputs:
+        if node.meaning == "detach":
+            return node
+        tensor = node.inputs[0]
     return None

@@ -29,6 +29,16 @@ class Results:
         else:
             self.pairs = [*self._outputs(), *self._state()]
 
+    def lone_weights(self) -> tuple[list[str], list[str]]:
+        """Of A and of B, those that the other model lacks."""
+        ours, theirs, paired = self._a.flow.trained, self._b.flow.trained, {*self.names.values()}
+        if not (ours and theirs):
+            return [], []
+        return (
+            [name for name in ours if name not in paired and name not in self._named[1]],
+            [name for name in theirs if name not in self.names and name not in self._named[0]],
+        )
+
     def _dumped_twin(self, y: Tensor) -> Tensor | None:
         return self._alignment.twin(y) or self._a.step.tensors.get(y.name)
 

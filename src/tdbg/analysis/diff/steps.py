@@ -50,6 +50,8 @@ class StepPair:
 
     @functools.cached_property
     def unpaired(self) -> tuple[list[Node], list[Node]]:
+        if self.alignment.is_complete:
+            return [], []
         alignment, (ours, theirs) = self.alignment, self.relevant
         return (
             [n for n in ours if n not in alignment.of_a and not alignment.is_looked_through(n)],
@@ -120,11 +122,13 @@ class StepPair:
         of_b = self.alignment.of_b
         pairs = [
             (of_b[node].outputs[0], node.outputs[0])
-            for node in self.relevant[1]
+            for node in self.b.nodes
             if not node.inputs and node in of_b and _is_fresh(node)
         ]
         pairs = [(x, y) for x, y in pairs if x.layout.dtype == y.layout.dtype]
-        if not (pairs := [pair for pair in pairs if self.judge(*pair) is DIFFERENT]):
+        pairs = [pair for pair in pairs if self.judge(*pair) is DIFFERENT]
+        relevant = set(self.relevant[1] if pairs else ())
+        if not (pairs := [(x, y) for x, y in pairs if y.node in relevant]):
             return []
         is_edited = any(self.unpaired) or any(
             arguments.changes(of_b[node], node) for node in self.relevant[1] if node in of_b

@@ -18,7 +18,7 @@ from tdbg.model import exchange
 from tdbg.model.dtypes import Array
 from tdbg.model.graph import LEARNING_RATE
 from tdbg.model.location import Frame
-from tdbg.model.op import Kind
+from tdbg.model.op import Kind, Stage
 from tdbg.model.outcome import Clue, Finding
 from tdbg.model.summary import COUNTS
 from tdbg.recording import ranks as files
@@ -160,18 +160,13 @@ def _why(
 
     steps = pair.series(name).steps
     before = int(steps[steps < step].max(initial=-1))
-    writers = [_writers(rank, name, {before, step}) for rank in ranks]
-    for rank, own, others in zip(ranks, writers, writers[::-1], strict=True):
-        if (
-            own
-            and others is not None
-            and (frames := [own[key] for key in own if key not in others])
-        ):
-            return (
-                f"{wording.place(frames[0])} wrote it on rank {rank.number}, and not on the other.",
-                "Make that change on every rank, or broadcast the weight afterwards.",
-                at(frames[0], f"only on rank {rank.number}"),
-            )
+    if lone := _lone_writer(ranks, name, {before, step}):
+        number, frame = lone
+        return (
+            f"{wording.place(frame)} wrote it on rank {number}, and not on the other.",
+            "Make that change on every rank, or broadcast the weight afterwards.",
+            at(frame, f"only on rank {number}"),
+        )
     if before < 0:
         return (
             "They were not equal to begin with.",
@@ -179,6 +174,14 @@ def _why(
             at(replicas.update_at, "updates different weights"),
         )
     if pair.series(f"{name}.grad").differs_in(before):
+        if lone := _lone_writer(ranks, f"{name}.grad", {before}):
+            number, frame = lone
+            return (
+                f"In step {before}, {wording.place(frame)} changed the gradients on rank {number}, "
+                "and not on the other.",
+                "Clip or scale the gradients on every rank.",
+                at(frame, f"only on rank {number}"),
+            )
         return (
             f"In step {before} the ranks applied different gradients, so those were not averaged.",
             "With DDP, call the wrapper and not the module inside it, keep every weight within "
@@ -203,8 +206,19 @@ def _why(
     )
 
 
+def _lone_writer(ranks: tuple[Rank, Rank], name: str, steps: set[int]) -> tuple[int, Frame] | None:
+    writers = [_writers(rank, name, steps) for rank in ranks]
+    for rank, own, others in zip(ranks, writers, writers[::-1], strict=True):
+        if own and others is not None and (lone := [key for key in own if key not in others]):
+            return rank.number, own[lone[0]]
+    return None
+
+
 def _writers(rank: Rank, name: str, steps: set[int]) -> dict[tuple[str, int], Frame] | None:
-    """The lines that wrote a weight, or None if those steps have been thinned away."""
+    """The lines that wrote a tensor, or None if those steps have been thinned away.
+
+    Those that only compute a gradient are left out, as ranks may rightly take other branches.
+    """
     steps = steps - {-1}
     if not steps.issubset(rank.part.kept_steps):
         return None
@@ -215,6 +229,8 @@ def _writers(rank: Rank, name: str, steps: set[int]) -> dict[tuple[str, int], Fr
                 # The later step shows the weight before its own update.
                 written = block.tensors[: weight.position + 1 if number == max(steps) else None]
                 nodes = (tensor.node for tensor in written if tensor.buffer == weight.buffer)
+                if name.endswith(".grad"):
+                    nodes = (node for node in nodes if node.stage is Stage.OPTIMIZER)
                 places = (n.location for n in nodes if n.kind in (Kind.COMPUTE, Kind.OPAQUE))
                 frames |= {frame[:2]: frame for frame in places if frame}
     return frames

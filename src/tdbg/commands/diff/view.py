@@ -263,6 +263,9 @@ def _notes(found: Comparison) -> list[str]:
         notes.append(f"Some ops differ, and change no result: {wording.listing(ops)}.")
     if renamed := _renamed_modules(pair.names):
         notes.append(f"Renamed: {wording.listing(renamed, 4)}.")
+    if pair.parting and pair.shown:
+        for letter, lone in zip("AB", pair.shown.results.lone_weights(), strict=True):
+            notes += [f"Only {letter} has {wording.listing(lone, 4)}."] * bool(lone)
     later: dict[int, list[int]] = {}
     for rank, each in found.ranks.items():
         if each.parting and rank != found.first:

@@ -6,6 +6,7 @@ import functools
 import operator
 from typing import Any
 
+from tdbg.analysis import wording
 from tdbg.analysis.profile.choosing import Choice, Interval, Pattern, choose, ordered
 from tdbg.analysis.profile.profiles import Profile, timed_steps
 from tdbg.analysis.profile.totals import GROUPINGS, Total, totals
@@ -139,6 +140,10 @@ def view_of(cursor: Cursor, profile: Profile, asked: Asked) -> View:
         data[f"{by}s"] = Lazy(summed(by), functools.partial(tables.total_data, by=by, unit=unit))
     parts: list[ViewPart] = [_heading(profile, chosen, whole)]
     parts += [Paragraph(Phrase(" ".join(remarks), "faint"))] * bool(remarks)
+    if not len(chosen):
+        devices = wording.listing(list(dict.fromkeys(profile.devices)))
+        hint = f" The step ran on {devices}." * (asked.choice.device is not None)
+        parts.append(Paragraph(f"No op passes these filters.{hint}"))
     if asked.by is not None:
         groups = sorted_totals(summed(asked.by), asked.sort_by, reverse=asked.reverse)
         data["totals"] = [tables.total_data(total, asked.by, unit) for total in groups]
