@@ -51,7 +51,7 @@ def test_filters(made_up, tmp_path, monkeypatch):
         assert names(made_up, f"lp {options}") == products
     assert not list(tmp_path.glob("*us")) and not list(tmp_path.glob("*ms"))
     assert names(made_up, "lp -o >1ms") == names(made_up, "lp -d cuda") == []
-    assert "No op passes these filters. The step ran on cpu." in made_up.text("lp -d cuda")
+    assert "No op passes these filters. The step ran on cpu." in made_up.output("lp -d cuda")
     assert names(made_up, "lp -n ^head -t mm -d cpu") == products[1:]
     assert names(made_up, "lp --start_time <1ms -t mm") == products[:1]
     assert names(made_up, "lp --module body --phase backward -t mm") == ["gradients/body.0/mm_1"]

@@ -46,6 +46,7 @@ def of_ranks(run):
         ("ddp rate", 3, "update", 4, "between rank 0 and rank 2. In step 3 their learning rates"),
         ("ddp write", 2, "write", 3, "wrote it on rank 1, and not on the other"),
         ("ddp no-sync", 2, "pass", 1, "In step 0 the ranks applied different gradients"),
+        ("ddp lone-clip", 2, "clip", 1, "changed the gradients on rank 1, and not on the other"),
         ("hsdp rate", 4, "update", 4, "between rank 1 and rank 3"),
     ],
 )

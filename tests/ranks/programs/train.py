@@ -72,8 +72,8 @@ def train(way, *flaws):
             with contextlib.nullcontext() if is_synced else model.no_sync():
                 loss = (model(x, shift, gate) - 9 * x[:, :1]).square().mean()  # call
                 scaler.scale(loss).backward()  # pass
-        if "clip" in flaws:
-            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        if "clip" in flaws or ("lone-clip" in flaws and is_last):
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # clip
         scaler.step(optimizer)  # update
         scaler.update()
         if step == 1:

@@ -64,7 +64,8 @@ class Explainer:
                 reading = reading._replace(message=reading.message + scope)
         certainty, basis = self._certainty(fork, reading)
         is_unread = not fork.is_seen or reading.kind == "unknown"
-        hint = "" if certainty == "exact" else f"--hash{f' --steps {step}' * is_unread}"
+        is_final = certainty == "exact" or fork.shape == "weight"
+        hint = "" if is_final else f"--hash{f' --steps {step}' * is_unread}"
         return Parting(step, phase, *reading[:2], certainty, basis, fork, hint=hint)
 
     def _read(self, fork: Fork) -> _Reading | None:
@@ -77,6 +78,8 @@ class Explainer:
             if x.layout.dtype == y.layout.dtype and made:
                 return _Reading("dtype", f"Only one run takes this value through {made[0]}.")
             return _dtypes(x, y)
+        if shape == "weight":
+            return self._gathered(x, y)
         if shape != "op":
             return self._other_code(fork)
         if x.layout.dtype != y.layout.dtype:
@@ -95,6 +98,16 @@ class Explainer:
         if x.layout.shape != y.layout.shape:
             return _Reading("data", f"Its result is {x.layout} in A and {y.layout} in B.")
         return None
+
+    def _gathered(self, x: Tensor, y: Tensor) -> _Reading:
+        name = y.own_name or x.own_name
+        if x.layout.dtype != y.layout.dtype:
+            return _dtypes(x, y)
+        if not self._b.step.number:
+            return _Reading("initial_weights", f"{name} starts from other values.")
+        cause: Cause = "rounding" if agreement.is_rounding(x, y) else "unknown"
+        message = f"{name} differs as the step begins, so an earlier gradient or update did."
+        return _Reading(cause, message, True)
 
     def _from_other_ranks(self, node: Node) -> _Reading:
         sizes = self._a.part.status.world_size, self._b.part.status.world_size

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-from tdbg.model import families
+from tdbg.model import exchange, families
 from tdbg.model.graph import Node, Step, Tensor
 from tdbg.model.op import Kind, Stage
 
@@ -47,6 +47,10 @@ class Flow:
     def trained(self) -> dict[str, None]:
         """The names of the weights that have a gradient, in order."""
         return dict.fromkeys(name for name in self.named if f"{name}.grad" in self.named)
+
+    @functools.cached_property
+    def collectives(self) -> list[Node]:
+        return [node for node in self.nodes if exchange.KIND in node.kwargs]
 
     @property
     def backward_call(self) -> Node | None:

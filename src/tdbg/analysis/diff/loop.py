@@ -7,8 +7,10 @@ from typing import NamedTuple
 from tdbg.analysis import wording
 from tdbg.analysis.diff.agreement import ALIKE, SAME, Judge, Side
 from tdbg.analysis.diff.alignment import Alignment
+from tdbg.analysis.diff.flow import Flow
 from tdbg.analysis.diff.results import Results
 from tdbg.analysis.diff.walk import Fork
+from tdbg.model import exchange
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Stage
 
@@ -20,7 +22,7 @@ class Slip(NamedTuple):
 
 
 def find(fork: Fork, judge: Judge, alignment: Alignment, names: dict[str, str]) -> Slip | None:
-    """For a fork in the code, or in the backward pass. `names` gives A's name for each of B's weights."""
+    """For a fork in the code or the backward pass. `names` gives A's name for each of B's."""
     a, b = judge.a, judge.b
     losses = list(zip(a.flow.losses, b.flow.losses, strict=False))
     if not losses or any(judge(x, y) not in (SAME, ALIKE) for x, y in losses):
@@ -33,6 +35,7 @@ def find(fork: Fork, judge: Judge, alignment: Alignment, names: dict[str, str]) 
             found = (
                 _lone_update(view)
                 or _lone_gradient(view, alignment)
+                or _lone_collective(view, fork)
                 or _uncleared(view, fork)
                 or _cut(view, fork, alignment)
             )
@@ -76,6 +79,10 @@ class _View(NamedTuple):
             return Fork("added", other, own, theirs, mine)
         return Fork("removed", own, other, mine, theirs)
 
+    def moved(self, fork: Fork, own: Node, other: Node) -> Fork:
+        """The same tensors, at other nodes."""
+        return self.fork(own, other, *((fork.y, fork.x) if self.is_b else (fork.x, fork.y)))
+
 
 def _lone_update(view: _View) -> Slip | None:
     """A step ends with an update, so one that is skipped leaves two turns of the loop in a step."""
@@ -114,6 +121,24 @@ def _lone_gradient(view: _View, alignment: Alignment) -> Slip | None:
     return None
 
 
+def _lone_collective(view: _View, fork: Fork) -> Slip | None:
+    """As where one run calls the module inside DDP's wrapper, or stays in `no_sync`."""
+    own, other = view.own.flow, view.other.flow
+
+    def sums(flow: Flow) -> list[Node]:
+        found = {node for node in flow.collectives if node.kwargs[exchange.KIND] in exchange.SUMS}
+        gradients = (flow.named[f"{name}.grad"] for name in flow.trained)
+        return [node for node in flow.ancestors(gradients) if node in found] if found else []
+
+    if not _is_in_backward(fork) or other.backward_call is None:
+        return None
+    if not (lone := sums(own)) or sums(other):
+        return None
+    kind = lone[0].kwargs[exchange.KIND]
+    message = f"Only {view.letters[0]} combines its gradients with those of other ranks, by {kind}."
+    return Slip(view.moved(fork, lone[0], other.backward_call), "backward", message)
+
+
 def _uncleared(view: _View, fork: Fork) -> Slip | None:
     node = fork.b if view.is_b else fork.a
     if fork.shape != ("added" if view.is_b else "removed") or node.stage is not Stage.BACKWARD:
@@ -134,7 +159,7 @@ def _uncleared(view: _View, fork: Fork) -> Slip | None:
 
 def _cut(view: _View, fork: Fork, alignment: Alignment) -> Slip | None:
     """A value that only the other run detaches, where its weights have other paths to the loss."""
-    if fork.b.stage is not Stage.BACKWARD:
+    if not _is_in_backward(fork):
         return None
     own = view.own.flow
     twins = alignment.of_b if view.is_b else alignment.of_a
@@ -153,8 +178,11 @@ def _cut(view: _View, fork: Fork, alignment: Alignment) -> Slip | None:
     message = "{1} detaches {2} here, so a gradient flows back this way only in {0}.".format(
         *view.letters, cut.inputs[0].name
     )
-    x, y = (fork.y, fork.x) if view.is_b else (fork.x, fork.y)
-    return Slip(view.fork(node, cut, x, y), "backward", message)
+    return Slip(view.moved(fork, node, cut), "backward", message)
+
+
+def _is_in_backward(fork: Fork) -> bool:
+    return Stage.BACKWARD in (fork.a.stage, fork.b.stage)
 
 
 def _detach_behind(tensor: Tensor, alignment: Alignment) -> Node | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from tdbg.analysis.diff.agreement import Side, fingerprint
 from tdbg.analysis.diff.alignment import Alignment
+from tdbg.model import exchange
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind
 
@@ -21,9 +22,12 @@ class Results:
         self._named = a.flow.named, b.flow.named
         self.names = self._paired_names()
         losses = a.flow.losses, b.flow.losses
+        self.is_resharded = self._is_resharded()
         self.pairs: list[Pair]
         if alignment.is_by_name:
             self.pairs = [(x, y) for y in _dumped(b) if (x := self._dumped_twin(y)) is not None]
+        elif self.is_resharded:
+            self.pairs = list(zip(*losses, strict=False))
         elif all(losses):
             self.pairs = [*self._loss_pairs(*losses), *self._state()]
         else:
@@ -38,6 +42,20 @@ class Results:
             [name for name in ours if name not in paired and name not in self._named[1]],
             [name for name in theirs if name not in self.names and name not in self._named[0]],
         )
+
+    def _is_resharded(self) -> bool:
+        """Whether a rank holds other parts of the weights in one run, as under FSDP and DDP."""
+        (ours, theirs), a, b = self._named, self._a, self._b
+        shared = [name for name in b.flow.trained if name in ours]
+        if all(ours[name].layout.shape == theirs[name].layout.shape for name in shared):
+            return False
+        # The sizes of the job, if it scatters its gradients.
+        sizes = {
+            side.part.status.world_size
+            * any(node.kwargs[exchange.KIND] == "reduce_scatter" for node in side.flow.collectives)
+            for side in (a, b)
+        }
+        return len(sizes) > 1 and bool(a.flow.losses and b.flow.losses)
 
     def _dumped_twin(self, y: Tensor) -> Tensor | None:
         return self._alignment.twin(y) or self._a.step.tensors.get(y.name)

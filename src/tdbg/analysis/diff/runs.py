@@ -44,6 +44,11 @@ class RankPair:
         return self._opening.results.names if self._opening else {}
 
     @property
+    def is_resharded(self) -> bool:
+        """Only their losses can be compared then."""
+        return self._opening is not None and self._opening.results.is_resharded
+
+    @property
     def common_steps(self) -> int:
         return min(self.a.step_count, self.b.step_count)
 
@@ -63,10 +68,12 @@ class RankPair:
     def _search(self) -> Parting | None:
         a, b, opening = self.a, self.b, self._opening
         kept = set(self.with_ops)
-        trace = traces.by_digests(a, b, kept) if self.tolerance.is_exact else None
+        is_exact = self.tolerance.is_exact and not self.is_resharded
+        trace = traces.by_digests(a, b, kept) if is_exact else None
         self.has_digests = trace is not None
         if trace is None or (trace.parting is None and len(trace.steps) < self.common_steps):
-            history = traces.by_history(a, b, self.names, self.tolerance, kept)
+            names = None if self.is_resharded else self.names
+            history = traces.by_history(a, b, names, self.tolerance, kept)
             self.has_digests &= set(history.steps) <= kept.union(trace.steps if trace else ())
             trace = traces.Trace(history.parting, {*history.steps, *(trace.steps if trace else ())})
         coarse, self.traced = trace

@@ -38,7 +38,7 @@ class StepPair:
         self.judge = Judge(self.a, self.b, tolerance)
         self.alignment = Alignment(self.a, self.b)
         self.results = Results(self.alignment)
-        self._walk = Walk(self.alignment, self.judge)
+        self._walk = Walk(self.alignment, self.judge, ends_at_weights=self.results.is_resharded)
 
     @functools.cached_property
     def relevant(self) -> tuple[list[Node], list[Node]]:
@@ -74,7 +74,7 @@ class StepPair:
     def _below_tolerance(self, beyond: Fork) -> Parting | None:
         """What began within the tolerance and then outgrew it need not be rounding."""
         judge = Judge(self.a, self.b, EXACT)
-        walk = Walk(self.alignment, judge)
+        walk = Walk(self.alignment, judge, ends_at_weights=self.results.is_resharded)
         if (fork := walk.first([(beyond.x, beyond.y)])) is None:
             return None
         parting = Explainer(judge, walk, self.alignment, self.results).explain(fork)
@@ -99,7 +99,7 @@ class StepPair:
         alignment = self.alignment
         if alignment.is_by_name:
             return bool(self.results.pairs)
-        if self._shares_weights():
+        if self.results.is_resharded or self._shares_weights():
             return True
         ours, theirs = (_of_the_model(side.nodes) for side in (self.a, self.b))
         pairs = [(a.outputs[0], b.outputs[0]) for b in theirs if (a := alignment.of_b.get(b))]

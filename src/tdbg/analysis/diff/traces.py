@@ -144,11 +144,17 @@ def _differing_weights(one: Digests, other: Digests, step: int) -> list[str]:
 
 
 def by_history(
-    a: Part, b: Part, names: Mapping[str, str], tolerance: Tolerance, skipped: Collection[int]
+    a: Part,
+    b: Part,
+    names: Mapping[str, str] | None,
+    tolerance: Tolerance,
+    skipped: Collection[int],
 ) -> Trace:
-    """`names` gives A's name for each of B's."""
+    """`names` gives A's name for each of B's. Without them, only the losses are compared."""
     ours, theirs = a.history, b.history
     numbers = {name: at for at, name in enumerate(ours.names) if name != LEARNING_RATE}
+    if names is None:
+        names, numbers = {}, {name: at for name, at in numbers.items() if _is_loss(name)}
     in_a = np.array([numbers.get(names.get(name, name), -1) for name in theirs.names], np.int64)
     width = len(ours.names) + 1
     rows_a, rows_b = ours.entries[::-1], theirs.entries[::-1]  # Of two entries, the later holds.
@@ -180,7 +186,7 @@ def by_history(
 
 
 def _of_history(a: Part, b: Part, step: int, agreed: int, found: list[str]) -> Parting:
-    losses = [name for name in found if name.partition("_")[0] == LOSS and "." not in name]
+    losses = [name for name in found if _is_loss(name)]
     gradients = [name.removesuffix(".grad") for name in found if name.endswith(".grad")]
     weights = [name for name in found if name not in losses and not name.endswith(".grad")]
     basis = "Each step keeps the summaries of its loss, weights and gradients."
@@ -207,6 +213,10 @@ def _coarse(
 ) -> Parting:
     hint = f"--hash --steps {since}:{step + 1}"
     return Parting(step, phase, kind, message, "exact", basis, None, since, tuple(names), hint)
+
+
+def _is_loss(name: str) -> bool:
+    return name.partition("_")[0] == LOSS and "." not in name
 
 
 def _bytes(entries: Array) -> Array:

@@ -23,10 +23,11 @@ class Fork(NamedTuple):
     """A place where the runs part, and the first tensors that differ because of it.
 
     Its `shape` is `op` for paired nodes and `cast` for a cast. `added`, `removed` and `replaced`
-    speak of B's ops, and `rewired` says that paired nodes read other tensors.
+    speak of B's ops, and `rewired` says that paired nodes read other tensors. `weight` says that
+    they read a weight that differs, and that cannot be followed back.
     """
 
-    shape: Literal["op", "cast", "added", "removed", "replaced", "rewired"]
+    shape: Literal["op", "cast", "added", "removed", "replaced", "rewired", "weight"]
     a: Node
     b: Node
     x: Tensor
@@ -60,8 +61,8 @@ def _reads_all_inputs(traits: Trait) -> bool:
 
 
 class Walk:
-    def __init__(self, alignment: Alignment, judge: Judge) -> None:
-        self._alignment, self._judge = alignment, judge
+    def __init__(self, alignment: Alignment, judge: Judge, *, ends_at_weights: bool) -> None:
+        self._alignment, self._judge, self._ends_at_weights = alignment, judge, ends_at_weights
 
     def first(self, pairs: Iterable[Pair]) -> Fork | None:
         """The earliest fork behind those of the pairs that differ."""
@@ -109,6 +110,10 @@ class Walk:
     def _follow(self, edge: _Edge) -> None:
         alignment = self._alignment
         x, y, agreement = alignment.origin(edge.x), alignment.origin(edge.y), edge.agreement
+        if self._ends_at_weights and edge.readers and (edge.x.own_name or edge.y.own_name):
+            if agreement is DIFFERENT:
+                self._forks.append(Fork("weight", *edge.readers, edge.x, edge.y))
+            return
         if alignment.of_b.get(y.node) is not x.node or x.slot != y.slot:
             self._other_ops(edge)
             return

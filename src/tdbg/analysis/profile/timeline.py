@@ -9,6 +9,7 @@ from typing import Any
 
 from tdbg.analysis.index import enclosing
 from tdbg.analysis.profile.profiles import Profile
+from tdbg.model import exchange
 from tdbg.model.dtypes import Array
 from tdbg.model.op import Stage
 
@@ -36,6 +37,8 @@ def spans(profile: Profile, chosen: Array) -> dict[str, list[Span]]:
         path = _path(node.stage, node.site.scope)
         # Autograd's own ops, which store a gradient, would cut each module into pieces.
         is_own = node.stage is Stage.BACKWARD and node.forward is None and not node.site.scope
+        if is_own and exchange.KIND in node.kwargs:
+            del around[1:]  # The wait for other ranks is no cost of the module before it.
         if not (is_own and around and around[0].name == path[0]):
             shared = 0
             while shared < min(len(path), len(around)) and around[shared].name == path[shared]:

@@ -137,7 +137,8 @@ def _headline(found: Comparison, parting: Parting) -> Headline:
 
 def _headline_of_same(found: Comparison) -> Headline:
     pair = found.pair
-    text = "the runs are the same" + " within the tolerance" * (not pair.tolerance.is_exact)
+    text = f"the {'losses' if pair.is_resharded else 'runs'} are the same"
+    text += " within the tolerance" * (not pair.tolerance.is_exact)
     if pair.a.step_count != pair.b.step_count:
         text += f" in the {_steps(pair.common_steps)} that both have"
     if not found.has_every_rank:
@@ -230,9 +231,10 @@ def _same(found: Comparison) -> list[ViewPart]:
     pair, certainty = found.pair, data.certainty_of_same(found)
     with_ops, compared = len(pair.with_ops), data.comparable_steps(pair)
     how = "hashes" if pair.has_digests else "summaries"
+    what = "the loss" if pair.is_resharded else "the loss and the weights"
     checked = [f"{_steps(with_ops)} op by op"] * bool(with_ops)
     if compared > with_ops:
-        checked.append(f"{_steps(compared - with_ops)} by the {how} of the loss and the weights")
+        checked.append(f"{_steps(compared - with_ops)} by the {how} of {what}")
     ranks = f", on each of {len(found.ranks)} ranks" * (len(found.ranks) > 1)
     text = f"{wording.listing(checked)}{ranks}."
     if (gone := pair.common_steps - compared) > 0:
@@ -243,6 +245,8 @@ def _same(found: Comparison) -> list[ViewPart]:
     sure = "Likely. " if certainty == "likely" else "Not sure. "
     if not found.has_every_rank:
         sure += "Some ranks could not be compared."
+    elif pair.is_resharded:
+        sure += "The losses agree."
     elif not pair.tolerance.is_exact:
         sure += "A tolerance is held against summaries, or values where they are kept."
     elif pair.ends_equal() and pair.shown:
@@ -258,7 +262,9 @@ def _notes(found: Comparison) -> list[str]:
     if pair.parting is None and counts[0] != counts[1]:
         longer = "AB"[counts[1] > counts[0]]
         notes.append(f"{longer} goes on for {_steps(abs(counts[0] - counts[1]))} more.")
-    if pair.parting is None and pair.shown and any(alone := pair.shown.unpaired):
+    if pair.is_resharded:
+        notes.append("The runs shard their weights differently, so only the losses are compared.")
+    elif pair.parting is None and pair.shown and any(alone := pair.shown.unpaired):
         ops = [f"{len(nodes):,} only in {x}" for x, nodes in zip("AB", alone, strict=True) if nodes]
         notes.append(f"Some ops differ, and change no result: {wording.listing(ops)}.")
     if renamed := _renamed_modules(pair.names):
@@ -296,7 +302,7 @@ def _ranking(errors: Errors, excerpts: Excerpts, links: Links, is_whole: bool) -
     def cells(op: OpError) -> list[Text]:
         figures = f"{op.added:.1e}", f"{op.error:.1e}", str(op.depth)
         code = excerpts.code(op.b.location) if op.b.location else ""
-        code = code if len(code) <= _CODE_WIDTH else f"{code[: _CODE_WIDTH - 3]}..."
+        code = code if len(code) <= _CODE_WIDTH else f"{code[: _CODE_WIDTH - 3].rstrip('.')}..."
         return [*figures, links.node(op.b.name), place(op), Phrase(code, "faint")]
 
     columns = [

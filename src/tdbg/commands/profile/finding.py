@@ -12,7 +12,7 @@ from tdbg.analysis.profile.profiles import Profile, profile_of, timed_steps
 from tdbg.commands import cells
 from tdbg.commands.cursor import Cursor
 from tdbg.errors import UsageError
-from tdbg.model import families
+from tdbg.model import exchange, families
 from tdbg.recording.part import describe_steps
 
 
@@ -47,6 +47,8 @@ def remarks(cursor: Cursor, profile: Profile) -> list[str]:
         said.append("Step 0 has the setup and the costs of first calls, so later ones are quicker.")
     if any(node.site.op == families.COMPILED for node in profile.nodes):
         said.append("A call of compiled code is timed as a whole.")
+    if any(exchange.KIND in node.kwargs for node in profile.nodes):
+        said.append("The wait for a collective is in the total time of a later op.")
     if profile.untimed:
         verb = "has no time, and is" if profile.untimed == 1 else "have no times, and are"
         said.append(f"{cells.counted(profile.untimed, 'node')} {verb} left out.")
