@@ -19,6 +19,9 @@ from pathlib import Path
 
 WARM_UP_STEPS = 11
 OPTIONS = {"native": ["--engine", "native"], "python": ["--engine", "python"], "light": ["--light"]}
+# glibc gives freed memory back in each step, or not, by what else lies on the heap. The page faults
+# that follow can move any of the four ways by a tenth.
+STEADY_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**32), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
 def work(name: str, store: str) -> None:
@@ -123,12 +126,15 @@ def main() -> None:
     parser.add_argument("--ways", nargs="+", default=["native"], choices=OPTIONS)
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--steady-heap", action="store_true", help="have glibc keep freed memory")
     parser.add_argument("--store", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.store:
         return work(options.workloads[0], options.store)
     if options.rounds < 2 or options.ranks < 2:
         parser.error("it takes 2 rounds and 2 ranks, or more")
+    if options.steady_heap:
+        os.environ.update(STEADY_HEAP)
     print(f"| Workload | Way | Alone | A rank of {options.ranks} | Rank / alone | Same weights |")
     print("|---|---|---|---|---|---|")
     for workload in options.workloads:

@@ -99,6 +99,14 @@ PLANTED = {
         *(2, "optimizer", "code", "optimizer.step"),
     ),
     "detached": ([("0.1) * g", "0.1) * g.detach()")], 0, "backward", "code", "detach"),
+    "cleared before the update": (
+        [before(UPDATE, "if step == 3: optimizer.zero_grad()")],
+        *(3, "optimizer", "code", "backward()"),
+    ),
+    "left out of the optimizer": (
+        [("Adam(model.parameters()", "Adam([*model.parameters()][:-2]")],
+        *(0, "optimizer", "code", "backward()"),
+    ),
     "eval mode": (
         [before(FEED, "model.training = step != 2")],
         *(2, "forward", "code", "self.head(h * 2)"),
@@ -181,6 +189,8 @@ def test_the_message_says_what_differs(run, diff):
     assert "A applies dropout here, and B does not" in said("eval mode")
     assert "Only B makes this call of the model, from train" in said("evaluation in training mode")
     assert "changes only norm.running_mean and norm.running_var" in said("momentum of a buffer")
+    assert "Only A updates head.weight and head.bias," in said("left out of the optimizer")
+    assert "Only A updates first.weight" in said("cleared before the update")
     assert "Only B has more.weight and more.bias." in said("added layer")
 
 
@@ -195,6 +205,25 @@ def test_a_gradient_that_is_cut_on_one_of_two_paths_is_found_at_the_detach(run, 
 def test_a_frozen_layer_is_named_and_not_the_mask_of_a_backward_op(run, diff):
     first = diff(run(), run(before("for step", "model.first.requires_grad_(False)")))["first"]
     assert "Only A has a gradient for first.weight and first.bias" in first["message"]
+
+
+def test_gradients_are_called_uncleared_though_a_later_loss_of_the_step_differs(run, diff):
+    source = """
+        import torch
+        torch.manual_seed(0)
+        make, judge = torch.nn.Linear(4, 2), torch.nn.Linear(2, 1)
+        makers, judges = (torch.optim.SGD(each.parameters(), lr=0.1) for each in (make, judge))
+        for step in range(3):
+            fake = make(torch.randn(8, 4))
+            judges.zero_grad()
+            judge(fake.detach()).square().mean().backward()
+            judges.step()
+            makers.zero_grad()
+            judge(fake).mean().backward()
+            makers.step()
+    """
+    a, b = run(source=source), run(("judges.zero_grad()", "pass"), source=source)
+    assert "B does not clear its gradients" in diff(a, b)["first"]["message"]
 
 
 def test_a_reduction_goes_by_its_name(run, diff):

@@ -105,7 +105,8 @@ def test_a_stepper_outlasts_a_look_at_another_rank(opened, harmed_job):
         ("lt --rank x", "no rank x"),
         ("compare log_1:0 -R 0", "rank 0 has no tensor log_1:0"),
         ("compare log_1:0 -R 2", "with itself"),
-        ("ranks -r 50:", "no rank there"),
+        ("ranks -r 50:", "no rank there. It has ranks 0"),
+        ("ranks -s 50:", "no figures of those steps"),
         ("ranks -s 3", "no range"),
     ],
 )

@@ -180,6 +180,9 @@ def test_code_and_names_are_shown_whole(visit, serve, record_script, tmp_path):
     expect(card(page, "Verdict")).not_to_contain_text("`")
     names = page.locator(".path li > :first-child")
     assert set(names.evaluate_all("all => all.map(e => e.scrollWidth - e.clientWidth)")) == {0}
+    page.set_viewport_size({"width": 1100, "height": 720})
+    advice = card(page, "Ask next").locator("table")
+    assert advice.evaluate("table => table.offsetWidth - table.parentElement.clientWidth") <= 0
 
 
 def test_every_page_opens_at_the_op_that_raised(visit, serve, record_script):

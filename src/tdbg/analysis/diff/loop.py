@@ -25,6 +25,8 @@ def find(fork: Fork, judge: Judge, alignment: Alignment, names: dict[str, str]) 
     """For a fork in the code or the backward pass. `names` gives A's name for each of B's."""
     a, b = judge.a, judge.b
     losses = list(zip(a.flow.losses, b.flow.losses, strict=False))
+    if _is_in_backward(fork):  # A later loss, as of a GAN's generator, may differ because of it.
+        losses[1:] = [(x, y) for x, y in losses[1:] if y.node.ref < fork.b.ref]
     if not losses or any(judge(x, y) not in (SAME, ALIKE) for x, y in losses):
         return None
     in_b = {old: new for new, old in names.items()}
@@ -35,6 +37,7 @@ def find(fork: Fork, judge: Judge, alignment: Alignment, names: dict[str, str]) 
             found = (
                 _lone_update(view)
                 or _lone_gradient(view, alignment)
+                or _left_alone(view, fork)
                 or _lone_collective(view, fork)
                 or _uncleared(view, fork)
                 or _cut(view, fork, alignment)
@@ -108,6 +111,8 @@ def _lone_gradient(view: _View, alignment: Alignment) -> Slip | None:
     lone = [n for n in own.trained if n in view.names and view.names[n] not in other.trained]
     if not lone or not other.trained or len(own.losses) != len(other.losses):
         return None
+    if _backward_ops(own) == _backward_ops(other):
+        return None  # Both compute them, and only those that an optimizer holds have names.
     twins = alignment.of_b if view.is_b else alignment.of_a
     for node in own.ancestors(own.named[f"{name}.grad"] for name in lone):
         is_lone = node not in twins and not alignment.is_looked_through(node)
@@ -119,6 +124,26 @@ def _lone_gradient(view: _View, alignment: Alignment) -> Slip | None:
             weights = own.named[lone[0]], other.named[view.names[lone[0]]]
             return Slip(view.fork(node, twin, *weights), "backward", message)
     return None
+
+
+def _left_alone(view: _View, fork: Fork) -> Slip | None:
+    own, other = view.own.flow, view.other.flow
+    idle = {
+        view.names[name]: write
+        for name in own.trained
+        if (write := own.last_writes.get(name)) and write.node.stage is Stage.OPTIMIZER
+        if name in view.names and view.names[name] not in other.last_writes
+    }
+    old = fork.x if view.is_b else fork.y
+    if old.own_name not in idle or other.backward_call is None:
+        return None
+    message = (
+        "Only {0} updates {2}, as when {1} clears the gradients before its update, or its "
+        "optimizer lacks a weight."
+    ).format(*view.letters, wording.listing(list(idle), 4))
+    return Slip(
+        view.moved(fork, idle[old.own_name].node, other.backward_call), "optimizer", message
+    )
 
 
 def _lone_collective(view: _View, fork: Fork) -> Slip | None:
@@ -179,6 +204,10 @@ def _cut(view: _View, fork: Fork, alignment: Alignment) -> Slip | None:
         *view.letters, cut.inputs[0].name
     )
     return Slip(view.moved(fork, node, cut), "backward", message)
+
+
+def _backward_ops(flow: Flow) -> int:
+    return sum(node.stage is Stage.BACKWARD and bool(node.inputs) for node in flow.nodes)
 
 
 def _is_in_backward(fork: Fork) -> bool:

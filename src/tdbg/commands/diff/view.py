@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import math
 from pathlib import Path
 
@@ -157,10 +158,9 @@ def _parted(found: Comparison, parting: Parting, excerpts: list[Excerpts]) -> li
             _source("B", fork.b, excerpts[1], links),
         ]
     why: list[ViewPart] = [Paragraph(parting.message)]
-    if fork and parting.phase == "optimizer":
-        why += _library_line(
-            *((fork.a, excerpts[0]) if fork.shape == "removed" else (fork.b, excerpts[1]))
-        )
+    if fork is not None:
+        node, shown = (fork.a, excerpts[0]) if fork.shape == "removed" else (fork.b, excerpts[1])
+        why += _library_line(node, shown, found.pair.b.status.framework)
     if parting.stand_in is not None:
         node, role = parting.stand_in
         parts.append(_source("B", node, excerpts[1], _links(found, node.block.step)))
@@ -177,10 +177,12 @@ def _parted(found: Comparison, parting: Parting, excerpts: list[Excerpts]) -> li
     return parts
 
 
-def _library_line(node: Node, excerpts: Excerpts) -> list[ViewPart]:
-    """Only that tells an eps from a beta."""
-    frame = next(iter(node.site.stack), None)
-    if frame is None or frame.is_user or not (code := excerpts.code(frame)):
+def _library_line(node: Node, excerpts: Excerpts, framework: str) -> list[ViewPart]:
+    """Only that tells an eps from a beta, or one op from another in a library's model."""
+    frames = itertools.takewhile(lambda frame: not frame.is_user, node.site.stack)
+    is_update = node.stage is Stage.OPTIMIZER
+    frame = next((f for f in frames if is_update or f"/{framework}/" not in f.file), None)
+    if frame is None or not (code := excerpts.code(frame)):
         return []
     return [Paragraph([f"{excerpts.path(frame.file)}:{frame.line}: `{code.partition('  # ')[0]}`"])]
 

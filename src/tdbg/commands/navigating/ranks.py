@@ -10,6 +10,7 @@ from typing import Any
 from tdbg.analysis import wording
 from tdbg.analysis.figures import rank_map
 from tdbg.analysis.figures.rank_map import FIGURES, RankMap, Row
+from tdbg.analysis.roster import describe
 from tdbg.commands import cells, groups, words
 from tdbg.commands.arguments import integer, rank_names, step_among, step_numbers
 from tdbg.commands.command import Argument, command
@@ -135,6 +136,9 @@ def ranks(cursor: Cursor, figure: str, **options: Any) -> View:
         ranks=chosen,
         steps=options["steps"] or slice(None),
     )
+    if options["steps"] and not found.spans:
+        steps = cells.counted(cursor.job.steps, "step")
+        raise UsageError(f"there are no figures of those steps. The run has {steps}, from 0.")
     data = {
         "figure": figure,
         "spans": found.spans,
@@ -158,7 +162,8 @@ def drawn(cursor: Cursor, figure: str, **limits: Any) -> RankMap:
 
     found = rank_map.rank_map(cursor.job, figure, track=track, **limits)
     if not found.rows:
-        raise UsageError("the recording has no rank there.")
+        ranks = describe(cursor.job.roster.ranks)
+        raise UsageError(f"the recording has no rank there. It has {ranks}.")
     return found
 
 
@@ -223,7 +228,7 @@ class _Screen:
             text += [_SIGNS[sign][0], Phrase(f" {meaning}   ", "faint")]
         if (size := max((last - first + 1 for first, last in found.spans), default=0)) > 1:
             text.append(Phrase(f"A column has up to {size:,} steps.", "faint"))
-        return Paragraph(text or "There are no figures of those steps.")
+        return Paragraph(text or "No step has this figure.")
 
     def _ruler(self) -> str:
         line = ""
