@@ -226,6 +226,16 @@ def test_gradients_are_called_uncleared_though_a_later_loss_of_the_step_differs(
     assert "B does not clear its gradients" in diff(a, b)["first"]["message"]
 
 
+def test_an_op_of_a_library_is_shown_with_the_line_in_that(run, diff, tmp_path):
+    (library := tmp_path / "site-packages" / "gates.py").parent.mkdir()
+    library.write_text("def gate(x, heat):\n    return (x / heat).sigmoid()\n")
+    load = before("class Net", f"import runpy; gate = runpy.run_path('{library}')['gate']")
+    a, b = (run(load, ("self.gate(x).sigmoid()", f"gate(self.gate(x), {n})")) for n in (2, 3))
+    found = diff(a, b)
+    assert found["first"]["line"] == b.line("gate(self.gate(x), 3)")
+    assert "gates.py:2: `return (x / heat).sigmoid()`" in found["words"]
+
+
 def test_a_reduction_goes_by_its_name(run, diff):
     edits = (f"F.mse_loss(y, x[:, :4], reduction='{how}')" for how in ("mean", "sum"))
     a, b = (run(("y.square().mean()", edit)) for edit in edits)
