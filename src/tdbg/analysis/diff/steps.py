@@ -38,7 +38,7 @@ class StepPair:
         self.judge = Judge(self.a, self.b, tolerance)
         self.alignment = Alignment(self.a, self.b)
         self.results = Results(self.alignment)
-        self._walk = Walk(self.alignment, self.judge)
+        self._walk = Walk(self.alignment, self.judge, ends_at_weights=self.results.is_resharded)
 
     @functools.cached_property
     def relevant(self) -> tuple[list[Node], list[Node]]:
@@ -50,6 +50,8 @@ class StepPair:
 
     @functools.cached_property
     def unpaired(self) -> tuple[list[Node], list[Node]]:
+        if self.alignment.is_complete:
+            return [], []
         alignment, (ours, theirs) = self.alignment, self.relevant
         return (
             [n for n in ours if n not in alignment.of_a and not alignment.is_looked_through(n)],
@@ -72,7 +74,7 @@ class StepPair:
     def _below_tolerance(self, beyond: Fork) -> Parting | None:
         """What began within the tolerance and then outgrew it need not be rounding."""
         judge = Judge(self.a, self.b, EXACT)
-        walk = Walk(self.alignment, judge)
+        walk = Walk(self.alignment, judge, ends_at_weights=self.results.is_resharded)
         if (fork := walk.first([(beyond.x, beyond.y)])) is None:
             return None
         parting = Explainer(judge, walk, self.alignment, self.results).explain(fork)
@@ -97,7 +99,7 @@ class StepPair:
         alignment = self.alignment
         if alignment.is_by_name:
             return bool(self.results.pairs)
-        if self._shares_weights():
+        if self.results.is_resharded or self._shares_weights():
             return True
         ours, theirs = (_of_the_model(side.nodes) for side in (self.a, self.b))
         pairs = [(a.outputs[0], b.outputs[0]) for b in theirs if (a := alignment.of_b.get(b))]
@@ -120,11 +122,13 @@ class StepPair:
         of_b = self.alignment.of_b
         pairs = [
             (of_b[node].outputs[0], node.outputs[0])
-            for node in self.relevant[1]
+            for node in self.b.nodes
             if not node.inputs and node in of_b and _is_fresh(node)
         ]
         pairs = [(x, y) for x, y in pairs if x.layout.dtype == y.layout.dtype]
-        if not (pairs := [pair for pair in pairs if self.judge(*pair) is DIFFERENT]):
+        pairs = [pair for pair in pairs if self.judge(*pair) is DIFFERENT]
+        relevant = set(self.relevant[1] if pairs else ())
+        if not (pairs := [(x, y) for x, y in pairs if y.node in relevant]):
             return []
         is_edited = any(self.unpaired) or any(
             arguments.changes(of_b[node], node) for node in self.relevant[1] if node in of_b
