@@ -18,6 +18,29 @@ def warnings(run):
             HIDDEN + "hidden = torch.tensor(hidden.detach().numpy())  # bug\n" + LOSS,
             "leaves autograd",
         ),
+        (HIDDEN + "hidden = torch.tensor(hidden.tolist())  # bug\n" + LOSS, "leaves autograd"),
+        (
+            HIDDEN + "hidden = torch.distributions.Normal(hidden, 1).sample()  # bug\n" + LOSS,
+            "rsample()",
+        ),
+        (
+            HIDDEN
+            + "with torch.no_grad():\n    hidden = hidden.view(32, 16, 1).mean(2)  # bug\n"
+            + LOSS,
+            "passes through mean",
+        ),
+        (
+            "hidden = F.linear(x, model.body.weight, model.body.bias.data)  # bug\n" + LOSS,
+            "body.bias, but",
+        ),
+        (
+            "hidden = F.linear(x, model.body.weight, model.body.bias.detach())  # bug\n" + LOSS,
+            "is detached",
+        ),
+        (
+            HIDDEN + LOSS + "  # bug\nlogged = loss.item()\nloss = hidden.square().mean()",
+            "Add it to the total",
+        ),
         (HIDDEN + "hidden = (hidden > 0).float()  # bug\n" + LOSS, "gt at"),
         ("with torch.no_grad():\n    hidden = model.body(x)  # bug\n" + LOSS, "autograd is off"),
         (
@@ -96,6 +119,70 @@ def test_a_gradient_that_is_nan_at_any_scale_is_traced_to_its_line(record_script
     (finding,) = warnings(run)
     assert (finding["kind"], finding["line"]) == ("scaler_skips_steps", run.line_marked("bug"))
     assert "skipped all 20 updates" in finding["message"]
+
+
+@pytest.mark.parametrize("clip", ["clip_grad_norm_", "clip_grad_value_"])
+def test_clipping_to_zero(record_script, source, clip):
+    update = f"nn.utils.{clip}(model.parameters(), 0)  # bug\n    optimizer.step()"
+    run = record_script(source(HIDDEN + LOSS).replace("optimizer.step()", update))
+    (finding,) = warnings(run)
+    assert (finding["kind"], finding["line"]) == ("no_gradient", run.line_marked("bug"))
+    assert "clipped or scaled to 0" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("layers", "mention", "count"),
+    [
+        ("self.forgotten = nn.Linear(8, 8)", "", 1),
+        ("self.forgotten = nn.Sequential(nn.Linear(8, 32), nn.Linear(32, 8))", "", 1),
+        (
+            "self.optional = nn.Linear(8, 8)",
+            "hidden = self.optional(hidden) if False else hidden",
+            0,
+        ),
+        ("self.spare_head = nn.Linear(8, 5)", "", 0),
+    ],
+)
+def test_a_hidden_layer_that_no_line_calls(layers, mention, count, record_script, source):
+    setup = f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.first = nn.Linear(6, 8)
+                {layers}  # bug
+                self.last = nn.Linear(8, 3)
+            def forward(self, x):
+                hidden = self.first(x).tanh()
+                {mention}
+                return self.last(hidden)
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    """
+    run = record_script(source("loss = F.cross_entropy(model(x), labels)", setup, steps=4))
+    found = [(each["kind"], each["line"]) for each in warnings(run)]
+    assert found == [("no_gradient", run.line_marked("bug"))] * count
+
+
+@pytest.mark.parametrize(
+    ("loss", "words"),
+    [
+        ("F.kl_div(z.softmax(1), x[:, :3].softmax(1), reduction='sum')", "kl_div at"),
+        ("F.ctc_loss(z.softmax(1)[:, None], torch.tensor([[1, 2]]), [32], [2])", "ctc_loss at"),
+        ("F.cross_entropy(z.log_softmax(1).exp(), labels)", "cross_entropy at"),
+        ("1 - (z.sigmoid().sigmoid() * F.one_hot(labels, 3)).mean()", "sigmoid at"),
+        (
+            "F.cross_entropy(F.interpolate(z.softmax(1).T[None, :, None], (1, 32)), "
+            "labels[None, None])",
+            "cross_entropy at",
+        ),
+        ("F.kl_div(z.log_softmax(1), (z / 2).softmax(1), reduction='sum')", None),
+        ("F.kl_div(z.log_softmax(1), x[:, :3].log_softmax(1), None, None, 'sum', True)", None),
+    ],
+)
+def test_probabilities_given_to_other_losses(loss, words, record_script, source):
+    run = record_script(source(f"z = model.head(model.body(x))\nloss = {loss}", steps=2))
+    found = [(each["kind"], each["message"][: len(words or "")]) for each in warnings(run)]
+    assert found == ([("double_softmax", words)] if words else [])
 
 
 def test_a_sigmoid_before_a_loss_with_logits(record_script, source):

@@ -40,6 +40,18 @@ HEALTHY = {
         36,
     ),
     "a resumed schedule ends": (f"{RATE}1e-9 * (12 - step)\n{PLAIN}", RESUMED, 12),
+    "a resumed scheduler ends": (
+        f"{RATE}1e-9 * (12 - step)\n{PLAIN}",
+        RESUMED + "    torch.optim.lr_scheduler.LinearLR(optimizer)",
+        12,
+    ),
+    "a second optimizer is stopped by its rate": (
+        "other.param_groups[0]['lr'] = 0.1 * (step < 2)\n" + PLAIN,
+        "optimizer = torch.optim.SGD(model.head.parameters(), lr=0.1)\n"
+        "other = torch.optim.SGD(model.body.parameters(), lr=0.1)\n"
+        "optimizer.register_step_post_hook(lambda *_: (other.step(), other.zero_grad()))",
+        24,
+    ),
     "a range test comes first": (f"{RATE}2 if step == 3 else 1e-4\n{PLAIN}", "", 34),
     "a feature is absent at first": (
         "x = x + model.tags(torch.zeros(32).long())\n" + PLAIN,
@@ -71,6 +83,19 @@ HEALTHY = {
         RATE + "1e-4",
         20,
     ),
+    "two summed terms meet a long batch": (
+        "x = torch.randn(600 if step == 12 else 20, 6)\n"
+        + SUMMED
+        + " + 0.1 * model.body(x).square().sum(0).mean()",
+        RATE + "1e-3",
+        14,
+    ),
+    "a loop adds up the losses of a long sequence": (
+        HIDDEN + "loss = sum(F.cross_entropy(model.head(hidden), labels) "
+        "for _ in range(20 if step == 12 else 1))",
+        RATE + "1e-3",
+        14,
+    ),
     "a loss is scaled by hand": (f"{RATE}0.01 / 2**step\n{PLAIN} * 2**step", "", 9),
     "a new model has larger targets": (NEW_MODEL, "", 58),
     "float16 underflows now and then": (
@@ -88,6 +113,26 @@ FAULTY = {
         + "1e-3",
         12,
         "saturated",
+    ),
+    "a loaded model is saturated, and no better than a guess": (
+        EASY + "labels = 2 - labels\n" + FLAT + LOSS,
+        RESUMED + "    " + RATE + "1e-3",
+        34,
+        "saturated",
+    ),
+    "fine-tuning decays from a rate that is too low": (
+        PLAIN + "\nschedule.step()",
+        RESUMED + "    " + RATE + "1e-9\n"
+        "    schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.99)",
+        12,
+        "weight_not",
+    ),
+    "a loaded backbone is unfrozen, but given to no optimizer": (
+        "model.body.requires_grad_(step > 0)\n" + PLAIN,
+        "model.load_state_dict({k: v * 1 for k, v in model.state_dict().items()})\n"
+        "optimizer = torch.optim.SGD(model.head.parameters(), lr=0.1)",
+        12,
+        "weight_not",
     ),
     "a resumed schedule is used up": (PLAIN, RESUMED + "    " + RATE + "0", 12, "weight_not"),
     "a resumed model meets a corrupt batch": (
@@ -122,17 +167,6 @@ def test_the_fault_beside_it_is_a_warning(name, record_script, source):
 def test_a_gap_in_a_gradient_must_outlast_those_before_it(steps, count, record_script, source):
     forward = HIDDEN + "hidden = hidden if step in (1, 17) else hidden.detach()\n" + LOSS
     assert len(warnings(record_script(source(forward, steps=steps)))) == count
-
-
-def test_an_optimizer_that_stops_stepping_is_told_of(record_script, source):
-    program = source(PLAIN, steps=28).replace("optimizer.step()", "step > 5 or optimizer.step()")
-    (finding,) = warnings(record_script(program))
-    assert "was in step 5, though backward was called 22 more times" in finding["message"]
-
-
-def test_backward_passes_after_training_are_no_sign_of_that(record_script, source):
-    saliency = "for _ in range(22): model.body(x.requires_grad_()).sum().backward()"
-    assert warnings(record_script(source(PLAIN, steps=6) + saliency)) == []
 
 
 def test_a_tensor_has_its_name_in_a_step_of_many_blocks(record_script, source, monkeypatch):

@@ -28,6 +28,7 @@ class Holder(NamedTuple):
     name: str
     rate: float | None
     made_at: Stack
+    full_rate: float | None = None  # the one that a scheduler scales
 
 
 class Weight(NamedTuple):

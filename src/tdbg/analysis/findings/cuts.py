@@ -16,7 +16,10 @@ from tdbg.model.dtypes import INEXACT
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Stage, Trait, flatten
 
-How = Literal["detached", "no_derivative", "no_grad", "frozen", "left", "dropped", "unused"]
+How = Literal[
+    "detached", "no_derivative", "sampled", "no_grad", "frozen", "left",
+    "dropped", "unused", "unused_loss",
+]  # fmt: skip
 
 _DATA = re.compile(r"(?<!self)\.data\b")
 _CHECKPOINT = "checkpoint.py"
@@ -26,7 +29,8 @@ class Cut(NamedTuple):
     """`frozen` is for a weight whose own op ran without gradients, and `no_grad` for a later op.
 
     A result has `left` if it went through Python or NumPy. It is `unused` if a model gave it to
-    its caller or the program read it, and `dropped` if nothing did.
+    its caller or the program read it, and `dropped` if nothing did. An `unused_loss` was computed
+    from it, and not differentiated.
     """
 
     how: How
@@ -46,7 +50,9 @@ def find(look: Look, weight: Tensor) -> Cut | None:
         return Cut("frozen", uses[0]) if uses[0] in look.leading_to_loss else None
     reached = list(look.descendants(out for node in tracked for out in node.outputs))
     on_path = [tensor for tensor in reached if tensor.node in look.leading_to_loss]
-    return _break_in(look, on_path) if on_path else _dead_end(look, reached)
+    if not on_path:
+        return _dead_end(look, reached)
+    return _break_in(look, on_path) or _read_detached(look, weight, tracked)
 
 
 def is_checkpointed(cut: Cut) -> bool:
@@ -70,7 +76,8 @@ def _break_in(look: Look, path: list[Tensor]) -> Cut | None:
     passed = {node.forward for node in look.block.nodes}
     inside, cuts = set(path) - look.fed_by(t for t in path if t.node in passed), []
     for node in sorted({tensor.node for tensor in path}, key=lambda node: node.position):
-        given = [t for t in node.inputs if t in inside and look.is_differentiable(t.node)]
+        sources = (_before_untracked_views(look, t) for t in node.inputs if t in inside)
+        given = [tensor for tensor in sources if look.is_differentiable(tensor.node)]
         if not given or not node.outputs[0].sources:
             continue
         is_cut_before = node in passed or not look.is_differentiable(node)
@@ -82,10 +89,33 @@ def _break_in(look: Look, path: list[Tensor]) -> Cut | None:
             cuts.append(Cut("detached", node))
         elif node.outputs[0].layout.dtype not in INEXACT:
             cuts.append(Cut("no_derivative", node))
+        elif node.site.traits & Trait.RANDOM and _is_in(node, "sample"):
+            cuts.append(Cut("sampled", node))
         elif node.kind is not Kind.VIEW:
             cuts.append(Cut("no_grad", node))
     # A mask or an index that is taken on the side is seldom the way that was meant.
     return max(cuts, key=lambda c: (c.how != "no_derivative", c.node.position), default=None)
+
+
+def _before_untracked_views(look: Look, tensor: Tensor) -> Tensor:
+    while (node := tensor.node).kind is Kind.VIEW and node.inputs:
+        if node.meaning == "detach" or look.is_differentiable(node):
+            break
+        tensor = node.inputs[0]
+    return tensor
+
+
+def _is_in(node: Node, function: str) -> bool:
+    return any(frame.function == function and not frame.is_user for frame in node.site.stack[:1])
+
+
+def _read_detached(look: Look, weight: Tensor, uses: list[Node]) -> Cut | None:
+    """Where the weight itself is detached, and its op is recorded for another operand."""
+    for node in (weight.node, *look.users(weight)):
+        if node.meaning == "detach" and node in look.leading_to_loss:
+            return Cut("detached", node)
+    taking = _taking_of_data(uses[0], uses[0])
+    return Cut("detached", taking) if taking else None
 
 
 def _taking_of_data(maker: Node, user: Node) -> Node | None:
@@ -110,6 +140,9 @@ def _dead_end(look: Look, reached: list[Tensor]) -> Cut:
     back = next((node for node in exits if _comes_back(look, node)), None)
     if (back := back or _gathered_anew(look, reached)) is not None:
         return Cut("left", back)
+    losses = (node for node in nodes if families.is_loss(node.meaning))
+    if (loss := next(filter(look.is_differentiable, losses), None)) is not None:
+        return Cut("unused_loss", loss)
     computed = [t for t in reached if t.node.kind is not Kind.VIEW]
     last = max(computed, key=lambda tensor: tensor.position).node
     is_offered = any(tensor.buffer in look.conduct.offered for tensor in computed)
@@ -120,15 +153,18 @@ def _dead_end(look: Look, reached: list[Tensor]) -> Cut:
 
 
 def _gathered_anew(look: Look, reached: list[Tensor]) -> Node | None:
-    """A `torch.tensor([a, b])`, which reads its items with no op."""
+    """A `torch.tensor([a, b])` or a `torch.tensor(a.tolist())`, which read with no op."""
 
     def numbers(tensors: Iterable[Tensor]) -> list[float]:
         ends = (t for t in tensors if t.layout.count == 1 and not look.users(t))
         return [t.summary.mean for t in ends if t.summary and look.is_differentiable(t.node)]
 
     own = numbers(reached)
-    for node in look.forward if own else ():
+    arrays = [t for t in reached if t.summary and t.summary.variance and not look.users(t)]
+    for node in look.forward:
         if node.meaning in families.IMPORTS and (made := node.outputs[0].summary):
+            if any(t.summary and made.agrees_with(t.summary, 1e-6) for t in arrays):
+                return node
             is_among = any(made.min <= number <= made.max for number in own)
             if is_among and {made.min, made.max} <= set(numbers(look.block.tensors)):
                 return node

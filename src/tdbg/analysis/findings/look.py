@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Set
 
 from tdbg.analysis.findings.phrases import layer_of
@@ -18,6 +19,9 @@ from tdbg.model.op import Site, Stage, Trait
 PATIENCE, PATIENCE_AT_END = 10, 3
 _SAMPLERS = families.names("multinomial normal bernoulli")
 _FAR = 32  # tensors
+_CLASS_LOSSES = families.names("nll_loss_forward nll_loss2d_forward")
+_MEAN = 1  # as a loss's `reduction`
+_NEARLY = 0.9
 
 
 class Look:
@@ -103,19 +107,25 @@ class Look:
         return not (self.run.has_loss_fallen(share) or self.has_moving_target)
 
     @functools.cached_property
+    def may_have_converged(self) -> bool:
+        """Before this run, whose first losses then say nothing of how far it has come."""
+        return self.run.is_resumed and not any(map(_is_as_bad_as_a_guess, self.forward))
+
+    @functools.cached_property
     def gradients(self) -> set[Tensor]:
         """What backward computed from its seed, and not from saved tensors alone."""
         found: set[Tensor] = set()
         for node in self.block.nodes:
-            if node.stage is Stage.BACKWARD:
-                is_seed = node.meaning == "ones_like" and node.forward is None
-                if (
-                    is_seed
-                    or node.position in self.conduct.seeds
-                    or not found.isdisjoint(node.inputs)
-                ):
-                    found.update(node.outputs)
+            if node.stage is Stage.BACKWARD and (
+                self.is_seed(node) or not found.isdisjoint(node.inputs)
+            ):
+                found.update(node.outputs)
         return found
+
+    def is_seed(self, node: Node) -> bool:
+        """Whether a backward pass begins with it."""
+        is_one = node.meaning == "ones_like" and node.forward is None
+        return node.stage is Stage.BACKWARD and (is_one or node.position in self.conduct.seeds)
 
     def fed_by(self, tensors: Iterable[Tensor]) -> set[Tensor]:
         found = set(tensors)
@@ -187,6 +197,19 @@ class Look:
 
     def is_differentiable(self, node: Node) -> bool:
         return node.position in self.conduct.differentiable
+
+
+def _is_as_bad_as_a_guess(node: Node) -> bool:
+    """For the mean losses whose value for a constant prediction is known."""
+    if node.meaning not in _CLASS_LOSSES and node.meaning != "mse_loss":
+        return False
+    if dict(node.operands()).get("reduction", _MEAN) != _MEAN or len(node.inputs) < 2:
+        return False
+    loss, shape, targets = node.outputs[0].summary, node.inputs[0].layout.shape, node.inputs[1]
+    if loss is None or targets.summary is None or len(shape) < 1 + (node.meaning != "mse_loss"):
+        return False
+    guess = targets.summary.variance if node.meaning == "mse_loss" else math.log(shape[1] or 1)
+    return loss.mean > _NEARLY * guess > 0
 
 
 def _scales_by_number(node: Node) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tdbg.analysis.findings.pulse import Pulse, Update
-from tdbg.model.conduct import Weight
+from tdbg.model.conduct import Holder, Weight
 from tdbg.model.dtypes import Array
 from tdbg.model.location import Stack
 from tdbg.model.op import Site
@@ -33,6 +33,7 @@ class Record:
     weight: Weight  # as last seen
     made_at: Stack
     began_loaded: bool
+    began_frozen: bool
     first_step: int
     counted_in: int
     first: Summary | None = None
@@ -55,6 +56,18 @@ class Record:
     def is_as_initialised(self) -> bool:
         is_copy = any(frame.function == "deepcopy" for frame in self.made_at)
         return self.changed_in is None and not (self.weight.is_loaded or is_copy)
+
+
+Records = dict[str, Record]
+
+
+def holder_of(records: Records) -> Holder | None:
+    """Of weights that have the same."""
+    return next(iter(records.values())).weight.holder
+
+
+def first_step_of(records: Records) -> int:
+    return min(record.first_step for record in records.values())
 
 
 class LossSeries:
@@ -144,6 +157,14 @@ class Run:
         learning = [r for r in self.weights.values() if r.weight.holder and r.weight.is_trainable]
         return bool(learning) and all(record.began_loaded for record in learning)
 
+    def by_holder(self) -> dict[int | None, Records]:
+        """The trainable weights whose values have been seen, by their optimizer."""
+        found: dict[int | None, Records] = collections.defaultdict(dict)
+        for name, record in self.weights.items():
+            if record.weight.is_trainable and record.first is not None:
+                found[record.weight.holder and record.weight.holder.key][name] = record
+        return found
+
     def applied(self, holder: int | None) -> list[Update]:
         """An optimizer's last updates that no scaler skipped."""
         return [u for u in self.updates if u.holder == holder and not u.is_skipped]
@@ -177,7 +198,8 @@ class Run:
         for name, weight in weights.items():
             record = self.weights.get(name)
             if record is None or record.weight.key != weight.key:
-                record = Record(weight, weight.written_at, weight.is_loaded, step, step)
+                is_frozen = not weight.is_trainable
+                record = Record(weight, weight.written_at, weight.is_loaded, is_frozen, step, step)
             record.weight, record.counted_in = weight._replace(value=None), step
             record.see(step, Summary.unpack(weight.value.row) if weight.value else None)
             if weight.has_gradient:

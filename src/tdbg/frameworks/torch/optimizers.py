@@ -77,7 +77,8 @@ class Optimizers:
         for optimizer in list(self._known.values()):
             key, made_at = self._facts[id(optimizer)]
             for group in optimizer.param_groups:
-                holder = Holder(key, type(optimizer).__name__, _rate(group), made_at)
+                name, full_rate = type(optimizer).__name__, _rate(group, "initial_lr")
+                holder = Holder(key, name, _rate(group), made_at, full_rate)
                 found.update({id(weight): (weight, holder) for weight in group["params"]})
         return found
 
@@ -221,8 +222,8 @@ def _weights(optimizer: Optimizer) -> list[torch.Tensor]:
     return [weight for group in optimizer.param_groups for weight in group["params"]]
 
 
-def _rate(group: dict[str, Any]) -> float | None:
-    rate = group.get("lr")
+def _rate(group: dict[str, Any], key: str = "lr") -> float | None:
+    rate = group.get(key)
     return float(rate) if isinstance(rate, int | float) else None
 
 

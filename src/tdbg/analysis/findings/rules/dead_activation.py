@@ -102,7 +102,7 @@ class DeadActivation(Rule):
             if tally.is_complete(look.step)
             or (look.is_last and tally.samples >= _LEAST_SAMPLES_AT_END)
         }
-        is_stalled = judged and look.is_stalled(0.5) and not self.run.is_resumed
+        is_stalled = judged and look.is_stalled(0.5) and not look.may_have_converged
         limit = _DEAD_IF_STALLED if is_stalled else _DEAD
         dead = {k: judged[k] for k in layers if k in judged and judged[k].is_dead(limit)}
         for layer in layers.keys() & self.found.keys():

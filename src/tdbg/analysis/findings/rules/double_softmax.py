@@ -15,6 +15,7 @@ from tdbg.model.graph import Node, Tensor
 _SQUASHERS = families.names("softmax safe_softmax sigmoid")
 _PASSING = families.CASTS | families.names("""
     clone native_dropout cat stack index index_select gather mean
+    upsample_nearest2d upsample_bilinear2d upsample_nearest3d upsample_trilinear3d
 """)
 _SCALING = families.names("mul div add clamp clamp_min")
 _TAKE_PROBABILITIES = families.names("log binary_cross_entropy")
@@ -33,7 +34,7 @@ class DoubleSoftmax(Rule):
         for node in look.forward:
             if (second := _squashing_by(look, node)) is None or second in look.hidden:
                 continue
-            first, given = _squasher_before(look, second.inputs[0]), second.inputs[0].summary
+            first, given = _squasher_before(look, _scores(second)), _scores(second).summary
             is_in_range = given is not None and given.min >= 0 and given.max <= 1.001
             if first is None or (second.meaning == "logsumexp" and first.meaning == "sigmoid"):
                 continue  # The second is a smooth maximum.
@@ -41,7 +42,7 @@ class DoubleSoftmax(Rule):
                 self._report(look, first, second)
 
     def _report(self, look: Look, first: Node, second: Node) -> None:
-        given, name = second.inputs[0], "sigmoid" if first.meaning == "sigmoid" else "softmax"
+        given, name = _scores(second), "sigmoid" if first.meaning == "sigmoid" else "softmax"
         assert given.summary is not None
         called = (
             f.function
@@ -51,12 +52,11 @@ class DoubleSoftmax(Rule):
         entered = _entered_by(second)
         loss, wants, label = entered or next(called, second.op), "logits", "applies a softmax"
         advice = f"Remove the {name}, and apply it only where you need probabilities."
-        if second.meaning.startswith("nll_loss"):
+        if _takes_logarithms(second):
+            loss = "kl_div" if _is_in_kl_div(second) else loss
             wants, label = "log-probabilities", "takes no logarithm"
-            effect, advice = (
-                "a sure mistake costs no more than 1",
-                f"Use log_softmax for the {name}.",
-            )
+            effect = "a sure mistake costs little more than a slight one"
+            advice = f"Use log_softmax for the {name}."
         else:
             classes = 2
             if second.meaning in ("sigmoid", _WITH_LOGITS) or "sigmoid" in entered:
@@ -79,11 +79,27 @@ class DoubleSoftmax(Rule):
 
 def _squashing_by(look: Look, node: Node) -> Node | None:
     """The op by which a loss turns logits into probabilities, if this is such a loss."""
-    if node.inputs and (node.meaning in _TAKE_LOGITS or node.meaning.startswith("nll_loss")):
+    if node.inputs and (node.meaning in _TAKE_LOGITS or _takes_logarithms(node)):
         return node
     if _entered_by(node):
         return node
+    if node.meaning in _SQUASHERS and look.source(node.inputs[0]).node.meaning == node.meaning:
+        return node  # as in a Dice loss
     return _squasher_before(look, node.inputs[0]) if node.meaning in _TAKE_PROBABILITIES else None
+
+
+def _takes_logarithms(node: Node) -> bool:
+    return node.meaning.startswith("nll_loss") or node.meaning == "ctc_loss" or _is_in_kl_div(node)
+
+
+def _is_in_kl_div(node: Node) -> bool:
+    """That is no op of its own. It multiplies the target by its input."""
+    is_product = node.meaning == "mul" and len(node.inputs) == 2
+    return is_product and any(f.function == "kl_div" and not f.is_user for f in node.site.stack[:1])
+
+
+def _scores(node: Node) -> Tensor:
+    return node.inputs[_is_in_kl_div(node)]
 
 
 def _entered_by(node: Node) -> str:
@@ -112,4 +128,4 @@ def _squasher_before(look: Look, tensor: Tensor) -> Node | None:
 
 def _is_softmax_by_hand(look: Look, node: Node) -> bool:
     ops = [look.source(tensor).node.meaning for tensor in node.inputs]
-    return node.meaning == "div" and ops == ["exp", "sum"]
+    return (node.meaning, ops) in (("div", ["exp", "sum"]), ("exp", ["log_softmax"]))

@@ -14,7 +14,7 @@ from tdbg.analysis.findings.run import LossSeries, Run
 from tdbg.analysis.wording import figure
 from tdbg.model import families
 from tdbg.model.dtypes import INEXACT
-from tdbg.model.graph import Tensor
+from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Site
 
 _HISTORY = 8  # losses, before one can stand out
@@ -160,26 +160,41 @@ def _is_huge(series: LossSeries, inflation: float = 1.0, least: float = 0.0) -> 
 
 def _inflation(look: Look, site: Site) -> float:
     """How many times larger the loss is than at the first look, by its multiplier alone."""
-    series, multiplier = look.run.losses[site], _multiplier(_loss_tensor(look, site))
+    series, multiplier = look.run.losses[site], _multiplier(look, _loss_tensor(look, site))
     series.first_multiplier = series.first_multiplier or multiplier
     return max(multiplier / series.first_multiplier, 1.0)
 
 
-def _multiplier(loss: Tensor) -> float:
+def _multiplier(look: Look, loss: Tensor) -> float:
     """Of the mean of its terms: their count if they are summed, times any scale."""
-    scale = 1.0
-    while (node := loss.node).inputs:
-        if node.meaning == "sum":
-            return scale * max(node.inputs[0].layout.count, 1)
-        if families.is_loss(node.meaning) and dict(node.operands()).get("reduction") == _SUM:
-            return scale * max(node.inputs[:2][-1].layout.count, 1)
-        numbers = [abs(each) for each in node.args if isinstance(each, int | float)]
-        if node.meaning in ("mul", "div") and len(numbers) == 1 and 0 < numbers[0] < math.inf:
-            scale *= numbers[0] if node.meaning == "mul" else 1 / numbers[0]
-        elif node.meaning != "neg" and node.meaning not in families.CASTS:
+    scales, total = {loss: 1.0}, 0.0
+    for node in reversed(look.forward):
+        if scale := scales.pop(node.outputs[0], 0.0):
+            factor, terms = _terms(node)
+            total += 0.0 if terms else scale * factor
+            for term in terms:
+                scales[term] = scales.get(term, 0.0) + scale * factor
+        if not scales:
             break
-        loss = node.inputs[0]
-    return scale
+    total += sum(scales.values())
+    return total if 0 < total < math.inf else 1.0
+
+
+def _terms(node: Node) -> tuple[float, list[Tensor]]:
+    """A factor, and the tensors whose means an op adds up and multiplies by that."""
+    op, given = node.meaning, node.inputs
+    if op == "sum":
+        return given[0].layout.count / max(node.outputs[0].layout.count, 1), given[:1]
+    if families.is_loss(op) and dict(node.operands()).get("reduction") == _SUM:
+        return given[:2][-1].layout.count, []
+    numbers = [abs(each) for each in node.args if isinstance(each, int | float)]
+    if op in ("mul", "div") and len(numbers) == 1 and 0 < numbers[0] < math.inf:
+        return numbers[0] if op == "mul" else 1 / numbers[0], given[:1]
+    if op in ("add", "sub") and len(node.outputs[0].layout.shape) <= 1:
+        return 1.0, given
+    if op in ("mean", "neg", "stack", "cat"):
+        return 1 / max(len(given), 1), given
+    return 1.0, given[-1:] if op in families.CASTS else []
 
 
 def _in_words(inflation: float) -> str:

@@ -26,6 +26,11 @@ _CUTS = {
         "Compute the loss from the scores and not from the choice, or add a straight-through "
         "path: `soft + (hard - soft).detach()`.",
     ),
+    "sampled": (
+        "the result reaches the loss only through the sample() at {place}, which has no derivative",
+        "a sample has no derivative",
+        "Draw it with rsample(), or add a term with its log_prob() to the loss.",
+    ),
     "no_grad": (
         "the result passes through {op} at {place}, which runs with gradients turned off",
         "autograd is off here",
@@ -52,6 +57,11 @@ _CUTS = {
         "the result at {place} is part of no loss",
         "this leads to no loss",
         "That is fine for a head that is not being trained. Otherwise add its term to the loss.",
+    ),
+    "unused_loss": (
+        "the loss at {place} is no part of the one on which backward is called",
+        "this loss trains nothing",
+        "Add it to the total, and check that no later line overwrites that.",
     ),
 }
 _CHECKPOINTED = (
@@ -111,9 +121,14 @@ class GradientCut(Rule):
             tensors=names,
             clues=[(cut.node.location, label)],
             since=since,
-            is_warning=cut.how != "unused" or not has_any,
+            is_warning=not (has_any and _may_be_spare(cut, self.run.weights[names[0]])),
             reach=names,
         )
+
+
+def _may_be_spare(cut: Cut, record: Record) -> bool:
+    """The loss of a head that has been trained is worth logging by itself."""
+    return cut.how == "unused" or (cut.how == "unused_loss" and not record.is_as_initialised)
 
 
 def _is_frozen_on_purpose(run: Run, cut: Cut, record: Record) -> bool:

@@ -64,7 +64,7 @@ class SaturatedActivation(Rule):
     def _may_be_learnt(self, look: Look, layer: _Layer, node: Node) -> bool:
         """In a run before this one, whose loss is not known."""
         is_from_start = layer not in self._once_steep
-        return self.run.is_resumed and is_from_start and not _has_raw_data(look, node)
+        return look.may_have_converged and is_from_start and not _has_raw_data(look, node)
 
     def _is_fault(self, look: Look, layer: _Layer, node: Node) -> bool:
         """A network that has learnt its task may well be sure of itself."""

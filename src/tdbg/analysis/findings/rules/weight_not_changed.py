@@ -7,44 +7,23 @@ import math
 
 from tdbg.analysis.findings import phrases
 from tdbg.analysis.findings.look import Look
-from tdbg.analysis.findings.pulse import Pulse, Update
+from tdbg.analysis.findings.pulse import Update
 from tdbg.analysis.findings.rule import Rule
-from tdbg.analysis.findings.run import NEGLIGIBLE_RATE, Record, Run
+from tdbg.analysis.findings.run import NEGLIGIBLE_RATE, Record, Records, first_step_of, holder_of
 from tdbg.analysis.wording import figure, place
 from tdbg.model.conduct import Holder
-from tdbg.model.graph import Node
-from tdbg.model.location import Stack
-from tdbg.model.op import Stage, Trait
+from tdbg.model.op import Trait
 from tdbg.model.summary import Summary
-
-Records = dict[str, Record]
 
 _LEAST_DRIFT = 1e-6  # of a weight's statistics in a step, as a share of its size
 _MOST_OF_A_GROUP = 0.5
 _FEWEST_UPDATES = 5
-_FEWEST_PASSES = 4
 _FEWEST_IDLE_STEPS = 20
-_LONGER_THAN_ACCUMULATION = 4  # times
+_DECAYED = 0.1  # the rate, as a share of the one that its schedule began with
 _CONVERGED = 0.01  # the gradient's norm, as a share of its peak
 _SAY_IT_IS_FROZEN = (
     "If they are meant to stay fixed, requires_grad_(False) says so, and saves time."
 )
-
-
-def _by_holder(look: Look) -> dict[int | None, Records]:
-    found: dict[int | None, Records] = collections.defaultdict(dict)
-    for name, record in look.run.weights.items():
-        if record.weight.is_trainable and record.first is not None:
-            found[record.weight.holder and record.weight.holder.key][name] = record
-    return found
-
-
-def _holder(records: Records) -> Holder | None:
-    return next(iter(records.values())).weight.holder
-
-
-def _first_step(records: Records) -> int:
-    return min(record.first_step for record in records.values())
 
 
 class InNoOptimizer(Rule):
@@ -53,7 +32,7 @@ class InNoOptimizer(Rule):
     def check(self, look: Look) -> None:
         idle = {
             name: record
-            for name, record in _by_holder(look)[None].items()
+            for name, record in self.run.by_holder()[None].items()
             if record.last_gradient_in == record.counted_in
             and record.changed_in is None
             and look.has_lasted(record.first_gradient_in or 0)
@@ -118,93 +97,11 @@ class MadeInEachStep(Rule):
                     )
 
 
-class NeverUpdated(Rule):
-    """Only the end of the run tells this from a long accumulation."""
-
-    kind = "weight_not_changed"
-    sees_light = True
-
-    def check(self, look: Look) -> None:
-        if not look.is_last or self.run.backward_passes < _FEWEST_PASSES:
-            return
-        for key, held in _by_holder(look).items():
-            records = {name: r for name, r in held.items() if r.last_gradient_in is not None}
-            if not records or key in self.run.courses or any(map(self.run.has_changed, records)):
-                continue
-            who = phrases.weights(list(records), self.run.weights)
-            passes = f"though backward was called {self.run.backward_passes:,} times"
-            if holder := _holder(records):
-                message = f"{holder.name} never stepped, so {who} never changed, {passes}."
-                advice = "Call its step() after backward(). Check any condition around that call."
-                clue = phrases.line_of(holder.made_at), "its step() is never called"
-            elif node := _update_out_of_place(look, records):
-                message = f"The update at {place(node.location)} makes a new tensor, so {who} "
-                message += f"never changed, {passes}."
-                advice = "Write the weight in place, as in `p -= rate * p.grad` under no_grad()."
-                clue = node.location, "this result never reaches the weight"
-            else:
-                continue
-            backward = map(phrases.line_of, look.conduct.backward_calls[-1:])
-            self.report(
-                look,
-                key,
-                message,
-                advice,
-                tensors=list(records),
-                clues=[clue, *((frame, "the gradients are made here") for frame in backward)],
-                since=_first_step(records),
-                reach=records,
-            )
-
-
-class NoLongerUpdated(Rule):
-    """Backward passes at other lines may follow training, as for a saliency map."""
-
-    kind = "weight_not_changed"
-    sees_light = True
-
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self._calls: list[Stack] = []  # of backward, before the last update
-        self._passes = self._most_passes = 0  # since the last update, and between any two
-
-    def glance(self, pulse: Pulse) -> bool:
-        calls = pulse.conduct.backward_calls
-        if pulse.updates:
-            self._most_passes = max(self._most_passes, self._passes + len(calls))
-            self._calls, self._passes = calls[-1:] or self._calls, 0
-        else:
-            self._passes += sum(call in self._calls or not self._calls for call in calls)
-        return False
-
-    def check(self, look: Look) -> None:
-        if not look.is_last or len(self.run.updates) < _FEWEST_UPDATES:
-            return  # The first update may come early, as with `if batch % 64 == 0`.
-        update = self.run.updates[-1]
-        least = max(_FEWEST_IDLE_STEPS, _LONGER_THAN_ACCUMULATION * self._most_passes)
-        if update.holder and update.gradients and self._passes >= least:
-            names = list(update.gradients)
-            self.report(
-                look,
-                update.holder,
-                f"The last update of {phrases.weights(names, self.run.weights)} was in step "
-                f"{update.step}, though backward was called {self._passes:,} more times.",
-                "Check any condition around the call of step().",
-                tensors=names,
-                clues=[
-                    (phrases.line_of(update.stack), "no longer reached"),
-                    *((phrases.line_of(call), "this goes on") for call in self._calls),
-                ],
-                since=update.step + 1,
-                reach=names,
-            )
-
-
 class UpdateTooSmall(Rule):
     kind = "weight_not_changed"
 
     def check(self, look: Look) -> None:
-        for key, records in _by_holder(look).items():
+        for key, records in self.run.by_holder().items():
             updates, count = self.run.applied(key), max(look.patience, _FEWEST_UPDATES)
             read_in = max(record.read_in for record in records.values())
             # A model that takes part only in some steps may not have been seen since its updates.
@@ -213,18 +110,20 @@ class UpdateTooSmall(Rule):
             stuck = _stuck(look, records, updates[-count:])
             if not stuck:
                 self.withdraw(look, key)
-            elif not (self.is_open(key) or self._is_at_an_end_of_its_schedule(updates)):
+            elif not (self.is_open(key) or self._is_at_an_end_of_its_schedule(updates, stuck)):
                 self._report(look, stuck, updates[-1])
 
-    def _is_at_an_end_of_its_schedule(self, updates: list[Update]) -> bool:
-        before, now = updates[0].rate or 0, updates[-1].rate or 0
-        return now > before or (now < before < NEGLIGIBLE_RATE and self.run.is_resumed)
+    def _is_at_an_end_of_its_schedule(self, updates: list[Update], stuck: Records) -> bool:
+        before, now, holder = updates[0].rate or 0, updates[-1].rate or 0, holder_of(stuck)
+        full_rate = (holder and holder.full_rate) or math.inf
+        has_decayed = now < before < min(NEGLIGIBLE_RATE, _DECAYED * full_rate)
+        return now > before or (has_decayed and self.run.is_resumed)
 
     def _report(self, look: Look, stuck: Records, update: Update) -> None:
         name = max(stuck, key=lambda name: _elements({name: stuck[name]}))
-        summary, holder, tensor = stuck[name].summary, _holder(stuck), look.block.named.get(name)
+        summary, holder, tensor = stuck[name].summary, holder_of(stuck), look.block.named.get(name)
         assert summary is not None
-        rate, since = holder and holder.rate, _first_step(stuck)
+        rate, since = holder and holder.rate, first_step_of(stuck)
         if rate == 0:
             advice = "Check where the rate is set. A warm-up from 0 needs its scheduler's step()."
         elif tensor and tensor.layout.dtype in ("float16", "bfloat16"):
@@ -275,8 +174,15 @@ class RateCollapsed(Rule):
                     tensors=list(update.gradients),
                     clues=[(phrases.line_of(update.stack), f"steps at a rate of {figure(rate)}")],
                     since=since,
+                    is_warning=not _is_frozen_by_its_rate(look, update),
                     reach=update.gradients,
                 )
+
+
+def _is_frozen_by_its_rate(look: Look, update: Update) -> bool:
+    """While another optimizer goes on with the same loss."""
+    goes_on = any(look.run.courses[u.holder].had_rate_in == look.step for u in look.pulse.updates)
+    return update.rate == 0 and goes_on and len(look.conduct.backward_calls) == 1
 
 
 def _meant_to_be_held(look: Look, idle: Records) -> set[str]:
@@ -294,23 +200,11 @@ def _meant_to_be_held(look: Look, idle: Records) -> set[str]:
         name
         for name, record in idle.items()
         if not run.is_set_aside(name)
-        and (not record.weight.is_loaded or (name in after_held and record.weight.model in models))
+        and (
+            not record.weight.is_loaded
+            or (record.weight.model in models and (name in after_held or record.began_frozen))
+        )
     }
-
-
-def _update_out_of_place(look: Look, records: Records) -> Node | None:
-    """An op after backward that gives a weight's shape from the weight and from its gradient."""
-    from_gradients = set(look.descendants(look.gradients))
-    for node in look.block.nodes:
-        if (
-            node.stage is Stage.OPTIMIZER
-            and node.meaning in ("sub", "add")
-            and len(node.inputs) == 2
-        ):
-            is_of_weight = look.weights.get(look.source(node.inputs[0])) in records
-            if is_of_weight and node.inputs[1] in from_gradients:
-                return node
-    return None
 
 
 def _stuck(look: Look, records: Records, updates: list[Update]) -> Records:

@@ -50,9 +50,13 @@ class ZeroGradient(Rule):
         clues = [(node.location, "its derivative is 0 here")]
         summaries = {name: self.run.weights[name].summary for name in look.weights_of(node)}
         blank = [name for name, each in summaries.items() if each and not each.norm]
-        if node.stage is Stage.OPTIMIZER:
+        if _clears(node):
             why = f"it is cleared at {place}, between the backward pass and the update"
             advice, clues = phrases.CLEAR_ELSEWHERE, [(node.location, "clears the gradients")]
+        elif node.stage is Stage.OPTIMIZER:
+            why = f"it is clipped or scaled to 0 at {place}, before the update"
+            advice = "Check the limit or the factor there. A limit of 0 does not turn clipping off."
+            clues = [(node.location, "leaves only zeros")]
         elif node.meaning in _STEP_FUNCTIONS:
             why = f"{op} at {place} is flat, so its derivative is 0"
             advice = f"Pass the gradient around it, as in `x + (x.{op}() - x).detach()`."
@@ -81,24 +85,31 @@ class ZeroGradient(Rule):
         )
 
 
+def _clears(node: Node) -> bool:
+    return node.stage is Stage.OPTIMIZER and "zero" in node.meaning
+
+
 def _zeroed_by(look: Look, weight: str) -> Node | None:
     """The op that made a gradient of all zeros from one that was not."""
     tensor = look.block.named.get(f"{weight}.grad")
     while tensor is not None and tensor.summary is not None:
         node, buffer = tensor.node, tensor.buffer
-        if node.stage is Stage.OPTIMIZER and "zero" in node.meaning:
+        if _clears(node):
             return node
         sources = [s for s in tensor.sources if s in look.gradients or s.buffer == buffer]
         if not sources or any(map(gradient_path.norm, sources)):
-            return node if node.forward is not None else None
+            is_clipped = node.stage is Stage.OPTIMIZER and bool(sources)
+            return node if node.forward is not None or is_clipped else None
         tensor = sources[-1]
     return None
 
 
 def _is_fault(look: Look, node: Node, fed: set[str]) -> bool:
     """Not for a branch beside a path that learns, nor for a term that is switched off."""
-    if node.meaning in _STEP_FUNCTIONS or node.stage is Stage.OPTIMIZER:
+    if node.meaning in _STEP_FUNCTIONS or _clears(node):
         return True
+    if node.stage is Stage.OPTIMIZER:
+        return not fed  # A mask may hold a part fixed.
     if "softmax" in node.meaning and look.weights_of(look.source(node.inputs[0]).node):
         return True  # A layer's scores are taken over an axis of size 1.
     if not all(tensor.layout.count for tensor in node.inputs + node.outputs):
