@@ -192,7 +192,7 @@ def of_negative_determinant(trail: Trail) -> Cause | None:
     """`logdet` is no op of its own: it picks between `slogdet` and a NaN that it writes."""
     pickers = (t.node for t, _ in trail.path[:3] if t.node.meaning == "where")
     makers = {tensor.node.meaning for node in pickers for tensor in node.inputs}
-    if not trail.origin.tensor.deliberate or "linalg_slogdet" not in makers:
+    if not trail.origin.tensor.deliberate or not {"linalg_slogdet", "eq"} <= makers:
         return None
     return Cause(
         "The determinant is negative, so its logarithm is NaN.",

@@ -77,7 +77,7 @@ class LossSeries:
         self.first: list[float] = []
         self.recent: collections.deque[tuple[int, float]] = collections.deque(maxlen=_RECENT_LOSSES)
         self.is_positive = True
-        self.first_multiplier: float | None = None  # as `rules.loss_course` first read it
+        self.first_sizes: tuple[float, int] | None = None  # its multiplier's, and its batch's
 
     def add(self, step: int, loss: float) -> None:
         self.first += [loss] * (len(self.first) < _FIRST_LOSSES)

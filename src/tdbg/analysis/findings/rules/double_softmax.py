@@ -93,13 +93,14 @@ def _takes_logarithms(node: Node) -> bool:
 
 
 def _is_in_kl_div(node: Node) -> bool:
-    """That is no op of its own. It multiplies the target by its input."""
+    """That may be no op of its own, but a product of the target and its input."""
+    is_called = any(f.function == "kl_div" and not f.is_user for f in node.site.stack[:1])
     is_product = node.meaning == "mul" and len(node.inputs) == 2
-    return is_product and any(f.function == "kl_div" and not f.is_user for f in node.site.stack[:1])
+    return is_called and (is_product or families.is_loss(node.meaning))
 
 
 def _scores(node: Node) -> Tensor:
-    return node.inputs[_is_in_kl_div(node)]
+    return node.inputs[1 if node.meaning == "mul" and _is_in_kl_div(node) else 0]
 
 
 def _entered_by(node: Node) -> str:

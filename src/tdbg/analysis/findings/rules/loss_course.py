@@ -160,9 +160,20 @@ def _is_huge(series: LossSeries, inflation: float = 1.0, least: float = 0.0) -> 
 
 def _inflation(look: Look, site: Site) -> float:
     """How many times larger the loss is than at the first look, by its multiplier alone."""
-    series, multiplier = look.run.losses[site], _multiplier(look, _loss_tensor(look, site))
-    series.first_multiplier = series.first_multiplier or multiplier
-    return max(multiplier / series.first_multiplier, 1.0)
+    series, loss = look.run.losses[site], _loss_tensor(look, site)
+    if series.first_sizes is None:
+        series.first_sizes = _multiplier(look, loss), _batch_size(look)
+    multiplier, batch = series.first_sizes
+    if loss.node.meaning == families.COMPILED and multiplier > 1:
+        return max(_batch_size(look) / batch, 1.0)  # Its sum was seen when the call was opened.
+    return max(_multiplier(look, loss) / multiplier, 1.0)
+
+
+def _batch_size(look: Look) -> int:
+    """In elements, of the largest tensor of data."""
+    named = set(look.block.named.values())
+    given = (t for node in look.forward for t in node.inputs if t.node.is_from_outside)
+    return max([1, *(tensor.layout.count for tensor in given if tensor not in named)])
 
 
 def _multiplier(look: Look, loss: Tensor) -> float:
