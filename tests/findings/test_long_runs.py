@@ -52,6 +52,16 @@ HEALTHY = {
         "optimizer.register_step_post_hook(lambda *_: (other.step(), other.zero_grad()))",
         24,
     ),
+    "a logged loss is switched on later": (
+        PLAIN + "\nloss = loss if step > 11 else hidden.square().mean()",
+        "",
+        14,
+    ),
+    "a part is held fixed by clearing its gradient": (
+        PLAIN,
+        "optimizer.register_step_pre_hook(lambda *_: model.body.zero_grad(set_to_none=False))",
+        12,
+    ),
     "a range test comes first": (f"{RATE}2 if step == 3 else 1e-4\n{PLAIN}", "", 34),
     "a feature is absent at first": (
         "x = x + model.tags(torch.zeros(32).long())\n" + PLAIN,

@@ -102,8 +102,10 @@ class GradientCut(Rule):
                     by_cause[cut.how, cut.how == "frozen" or cut.node.location][name] = cut
         for key, group in by_cause.items():
             _, last, longest = self._gaps.get(key, ("", -1, 0))
-            if not self.is_open(key) and look.step - last > 2 * longest:
-                self._report(look, key, list(group), next(iter(group.values())), bool(given))
+            cut = next(iter(group.values()))
+            is_news = not self.is_open(key) or (look.is_last and cut.how == "unused_loss")
+            if is_news and look.step - last > 2 * longest:
+                self._report(look, key, list(group), cut, bool(given))
 
     def _report(self, look: Look, key: object, names: list[str], cut: Cut, has_any: bool) -> None:
         since = min(self.run.weights[name].first_step for name in names)
@@ -121,14 +123,15 @@ class GradientCut(Rule):
             tensors=names,
             clues=[(cut.node.location, label)],
             since=since,
-            is_warning=not (has_any and _may_be_spare(cut, self.run.weights[names[0]])),
+            is_warning=not (has_any and _may_be_spare(look, cut, self.run.weights[names[0]])),
             reach=names,
         )
 
 
-def _may_be_spare(cut: Cut, record: Record) -> bool:
-    """The loss of a head that has been trained is worth logging by itself."""
-    return cut.how == "unused" or (cut.how == "unused_loss" and not record.is_as_initialised)
+def _may_be_spare(look: Look, cut: Cut, record: Record) -> bool:
+    """A loss may yet be switched on, and that of a trained head is worth logging by itself."""
+    is_forgotten = look.is_last and record.is_as_initialised
+    return cut.how == "unused" or (cut.how == "unused_loss" and not is_forgotten)
 
 
 def _is_frozen_on_purpose(run: Run, cut: Cut, record: Record) -> bool:

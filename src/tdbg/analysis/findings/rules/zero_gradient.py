@@ -37,7 +37,7 @@ class ZeroGradient(Rule):
                 name in u.gradients for u in recent[-1:]
             ):
                 cause = _zeroed_by(look, name)
-                if cause is not None and _is_fault(look, cause.forward or cause, fed):
+                if cause is not None and _is_fault(look, name, cause.forward or cause, fed):
                     by_place.setdefault(cause.location, (cause, []))[1].append(name)
         for key, (cause, names) in by_place.items():
             if not self.is_open(key):
@@ -104,12 +104,12 @@ def _zeroed_by(look: Look, weight: str) -> Node | None:
     return None
 
 
-def _is_fault(look: Look, node: Node, fed: set[str]) -> bool:
+def _is_fault(look: Look, weight: str, node: Node, fed: set[str]) -> bool:
     """Not for a branch beside a path that learns, nor for a term that is switched off."""
-    if node.meaning in _STEP_FUNCTIONS or _clears(node):
+    if node.meaning in _STEP_FUNCTIONS:
         return True
-    if node.stage is Stage.OPTIMIZER:
-        return not fed  # A mask may hold a part fixed.
+    if node.stage is Stage.OPTIMIZER:  # That is one way to hold a part of an optimizer fixed.
+        return not any(u.nonzero for u in look.recent_updates if u.has_gradient(weight))
     if "softmax" in node.meaning and look.weights_of(look.source(node.inputs[0]).node):
         return True  # A layer's scores are taken over an axis of size 1.
     if not all(tensor.layout.count for tensor in node.inputs + node.outputs):
