@@ -51,5 +51,12 @@ def show(text: str) -> None:
     print(_visible(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
+def flush_output() -> None:
+    """So that what the program has printed stands before what the prompt will."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
 def _visible(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

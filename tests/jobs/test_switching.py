@@ -147,7 +147,7 @@ def test_a_restarted_rank_is_a_process_of_its_own(opened, record_job, tmp_path):
     )
     assert [run.data(f"rank {name}")["steps"] for name in ("1", "1.2")] == [2, 8]
     assert "2 ranks in 3 processes" in run.output("ranks")
-    with pytest.raises(UsageError, match="has ranks 0, 1 and 1.2"):
+    with pytest.raises(UsageError, match=r"has ranks 0, 1 and 1\.2"):
         run.data("rank 1.3")
 
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.arrays.scans import computable
 from tdbg.analysis.replaying.replay import Replayer
-from tdbg.model.dtypes import Array
+from tdbg.model.dtypes import Array, computable
 from tdbg.model.graph import Tensor
 from tdbg.model.layout import Index
 from tdbg.model.op import Kind

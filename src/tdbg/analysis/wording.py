@@ -10,6 +10,13 @@ from tdbg.model.layout import Index
 from tdbg.model.location import Frame
 from tdbg.model.summary import Health, Summary
 
+PHASES = {
+    "input": "the input",
+    "forward": "the forward pass",
+    "backward": "the backward pass",
+    "optimizer": "the update",
+}
+
 
 def figure(value: float) -> str:
     if math.isnan(value):

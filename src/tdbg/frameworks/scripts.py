@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdbg.model.dtypes import Array
+from tdbg.model.dtypes import computable
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import INPUT
 from tdbg.model.quoting import comment, identifier
@@ -85,7 +85,7 @@ def write(language: Language, sketch: Sketch) -> Script:
 
     lines, stored, caption = [], {}, None
     for tensor, array in sketch.given.items():
-        stored[name(tensor)] = _portable(array)
+        stored[name(tensor)] = computable(array)
         loaded = language.tensor(f'data["{names[tensor]}"]', array.dtype.name)
         remark = "; ".join(filter(None, sketch.remarks[tensor]))
         lines += [comment(remark), f"{names[tensor]} = {loaded}"]
@@ -123,11 +123,6 @@ def _arguments(node: Node, tensors: Iterator[Code]) -> list[Any]:
         return next(tensors) if value == INPUT else value
 
     return [*resolve(node.args), *tensors]
-
-
-def _portable(array: Array) -> Array:
-    """NumPy's files lack the narrow types, all of which float32 holds exactly."""
-    return array if array.dtype.type.__module__ == np.__name__ else array.astype(np.float32)
 
 
 def _on_host(name: str, tensor: Tensor) -> str:

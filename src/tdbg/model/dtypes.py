@@ -52,6 +52,11 @@ class _NumpyDtypes(Mapping[str, np.dtype[Any]]):
 NUMPY_DTYPES = _NumpyDtypes()
 
 
+def computable(array: Array) -> Array:
+    """The array in a type that NumPy's functions and files know. float32 holds the narrow ones."""
+    return array if array.dtype.type.__module__ == np.__name__ else array.astype(np.float32)
+
+
 def largest(dtype: str) -> float:
     """The largest finite value of a floating-point or complex type."""
     return float(_limits(dtype).max)

@@ -22,6 +22,8 @@ PSEUDO_OPS = names("tensor reread").union(
     (COMPILED, OPENED, BATCH, EXTERNAL_WRITE, CUDA_GRAPH, GRAPH_RUN, FETCH)
 )
 
+UNSCALE = "amp_foreach_non_finite_check_and_unscale"  # a loss scaler's look at the gradients
+
 # Bring a value that Python holds into the framework.
 IMPORTS = names("lift_fresh lift_fresh_copy")
 # Hand a value to Python.

@@ -11,7 +11,8 @@ import numpy as np
 
 COUNTS = ("nan", "neg_inf", "pos_inf", "negative", "zero", "positive")
 MOMENTS = ("min", "max", "mean", "mean_abs", "variance")
-_counts, _nonfinite_counts = operator.attrgetter(*COUNTS), operator.attrgetter(*COUNTS[:3])
+counts_of, nonfinite_counts_of = operator.attrgetter(*COUNTS), operator.attrgetter(*COUNTS[:3])
+figures_of = operator.attrgetter(*COUNTS, *MOMENTS)
 
 # A packed summary is called a row. Kernels return rows, and recordings store them as they are.
 ROW = struct.Struct("<6q5d")
@@ -84,7 +85,7 @@ class Summary:
 
     def agrees_with(self, other: Summary, tolerance: float = 0.0) -> bool:
         """Whether both can describe one tensor, whose elements may be off by `tolerance`."""
-        exact = _nonfinite_counts if tolerance else _counts
+        exact = nonfinite_counts_of if tolerance else counts_of
         if exact(self) != exact(other):
             return False
         # Sums depend on the order of their terms, which depends on the layout.

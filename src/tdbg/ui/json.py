@@ -9,8 +9,8 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from tdbg.analysis.arrays.scans import computable
 from tdbg.commands.views import Lazy, View
+from tdbg.model.dtypes import computable
 
 
 def show(view: View, stream: TextIO) -> None:

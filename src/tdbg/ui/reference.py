@@ -14,7 +14,7 @@ _HEAD = """\
 # Commands
 
 These work at the prompt of `tdbg open`, after its `-c`, and in `Recording.run`.
-[Inspecting a recording](open.md) says how a line is read. The examples work on the recording of
+[The prompt](open.md) says how a line is read. The examples work on the recording of
 `tdbg demo`, or on its model under `tdbg debug`."""
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -11,8 +10,9 @@ from tdbg.analysis.replaying.values import Values
 from tdbg.errors import ValueUnavailable
 from tdbg.model.columns import Columns
 from tdbg.model.dtypes import Array
+from tdbg.model.families import UNSCALE
 from tdbg.model.graph import LEARNING_RATE, Block, Ref, Tensor
-from tdbg.model.summary import COUNTS, MOMENTS, NO_ROW, ROW
+from tdbg.model.summary import NO_ROW, ROW, figures_of
 from tdbg.recording.part import Part
 from tdbg.watching import scaling
 from tdbg.watching.final import FinalWeights
@@ -22,7 +22,6 @@ from tdbg.watching.sheets import Sheets, lone_tensors
 
 Track = Callable[[Sequence[int]], Iterable[int]]
 
-_FIELDS = operator.attrgetter(*COUNTS, *MOMENTS)
 _IN_HISTORY = ("weight", "gradient", "loss")
 _NO_BLOCK = -1  # the serial of what stands for a step that has only its history
 
@@ -104,7 +103,7 @@ class Recheck:
 
 
 def _scaled_gradients(block: Block) -> set[str]:
-    if not any(node.meaning == scaling.UNSCALE for node in block.nodes):
+    if not any(node.meaning == UNSCALE for node in block.nodes):
         return set()
     columns = columns_of(block)
     scales = scaling.scales(columns, Roster(columns, None, ()))
@@ -113,7 +112,7 @@ def _scaled_gradients(block: Block) -> set[str]:
 
 def columns_of(block: Block) -> Columns:
     nodes, tensors = block.nodes, block.tensors
-    rows = (ROW.pack(*_FIELDS(t.summary)) if t.summary else NO_ROW for t in tensors)
+    rows = (ROW.pack(*figures_of(t.summary)) if t.summary else NO_ROW for t in tensors)
     return Columns(
         serial=block.serial,
         step=block.step,

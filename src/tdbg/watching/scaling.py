@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tdbg.model.columns import Columns
+from tdbg.model.families import UNSCALE
 from tdbg.model.op import Site
 from tdbg.model.summary import ROW_DTYPE
 from tdbg.watching.roster import Roster
 
-UNSCALE = "amp_foreach_non_finite_check_and_unscale"
 _POWERS = {"min": 1, "max": 1, "mean": 1, "mean_abs": 1, "variance": 2}
 
 

@@ -14,7 +14,7 @@ from tdbg.analysis import wording
 from tdbg.analysis.arrays import scans, slices
 from tdbg.errors import UsageError
 from tdbg.model import dtypes
-from tdbg.model.dtypes import Array
+from tdbg.model.dtypes import Array, computable
 from tdbg.model.layout import Index
 from tdbg.model.summary import Summary
 
@@ -171,7 +171,7 @@ class _Tally:
 
 def _difference_dtype(current: Array, other: Array, report: scans.Report) -> np.dtype[Any]:
     """The narrowest type in which the difference neither wraps nor overflows, if there is one."""
-    common = np.result_type(*(scans.computable(np.empty(0, a.dtype)) for a in (current, other)))
+    common = np.result_type(*(computable(np.empty(0, a.dtype)) for a in (current, other)))
     if common.kind == "b":
         return np.dtype(np.int8)
     if common.kind in "iu" and common.itemsize < 8:
@@ -206,7 +206,7 @@ def _pairs(
     """Flat pieces of both, each with its first element's position."""
     both = zip(scans.pieces(current, report), scans.pieces(other), strict=True)
     for (start, ours), (_, theirs) in both:
-        yield start, scans.computable(ours).reshape(-1), scans.computable(theirs).reshape(-1)
+        yield start, computable(ours).reshape(-1), computable(theirs).reshape(-1)
 
 
 def _subtracted(ours: Array, theirs: Array, dtype: np.dtype[Any]) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tdbg.model.dtypes import Array
+from tdbg.model.dtypes import Array, computable
 from tdbg.model.summary import COUNTS, Summary
 from tdbg.summaries import summarize
 
@@ -37,11 +37,6 @@ def pieces_in_any_order(array: Array, report: Report = unreported) -> Iterator[A
     """They follow the memory, which is much faster for a transposed array."""
     order = sorted(range(array.ndim), key=lambda dimension: -abs(array.strides[dimension]))
     return (piece for _, piece in pieces(array.transpose(order), report))
-
-
-def computable(array: Array) -> Array:
-    """The array in a type that NumPy's functions know."""
-    return array if array.dtype.type.__module__ == np.__name__ else array.astype(np.float32)
 
 
 def real(array: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from tdbg.analysis.arrays import scans
 from tdbg.analysis.arrays.histograms import Binner
 from tdbg.analysis.arrays.tiles import Tiler
-from tdbg.model.dtypes import Array
+from tdbg.model.dtypes import Array, computable
 from tdbg.model.layout import Index
 from tdbg.model.summary import Summary
 
@@ -53,7 +53,7 @@ def next_bad(values: Readable, position: int | None, *, backwards: bool = False)
     split = 0 if position is None else position + (not backwards)
     cuts = [*_cut(split, size), *_cut(0, split)]
     for start, stop in reversed(cuts) if backwards else cuts:
-        if (found := np.flatnonzero(~np.isfinite(scans.computable(values.span(start, stop))))).size:
+        if (found := np.flatnonzero(~np.isfinite(computable(values.span(start, stop))))).size:
             return start + int(found[-1 if backwards else 0])
     return None
 

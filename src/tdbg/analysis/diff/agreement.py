@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import enum
 import math
-import operator
 from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.arrays.scans import computable
 from tdbg.analysis.diff.flow import Flow
 from tdbg.errors import UsageError
-from tdbg.model.dtypes import INEXACT, ITEMSIZES, Array
+from tdbg.model.dtypes import INEXACT, ITEMSIZES, Array, computable
 from tdbg.model.graph import Step, Tensor
 from tdbg.model.op import Kind
-from tdbg.model.summary import COUNTS, Summary
+from tdbg.model.summary import COUNTS, Summary, counts_of, nonfinite_counts_of
 from tdbg.recording.part import Part
 from tdbg.summaries.hashing import NO_HASH, content_hash
 
@@ -23,7 +21,6 @@ _ALLOCATE = Kind.ALLOCATE  # Looking up a member of an enum is slow.
 _SUMMING = 1e-5  # how far a summary's sums depend on the order of their terms
 _EPSILONS = {"float64": 2**-52, "complex128": 2**-52, "float16": 2**-10, "bfloat16": 2**-7}
 _WITH_SCRATCH = ("rnn", "attention", "cudnn_batch_norm", "lstm")
-_counts, _nonfinite_counts = operator.attrgetter(*COUNTS), operator.attrgetter(*COUNTS[:3])
 
 
 class Agreement(enum.Enum):
@@ -155,7 +152,7 @@ def agree(x: Summary, y: Summary, tolerance: Tolerance, is_strict: bool) -> bool
         return False  # That settles most pairs, in a tenth of the time.
     if x == y:
         return True
-    counts = _nonfinite_counts if rtol or atol else _counts
+    counts = nonfinite_counts_of if rtol or atol else counts_of
     if counts(x) != counts(y):
         return False
     ends = atol + rtol * x.magnitude

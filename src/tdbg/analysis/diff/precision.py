@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.arrays.scans import computable
 from tdbg.analysis.diff.agreement import estimated_error
 from tdbg.analysis.diff.runs import RankPair
 from tdbg.analysis.diff.steps import StepPair
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import UsageError
-from tdbg.model.dtypes import INEXACT, Array
+from tdbg.model.dtypes import INEXACT, Array, computable
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Stage, Trait
 from tdbg.recording.part import Part

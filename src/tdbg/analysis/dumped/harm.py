@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from tdbg.analysis.index import StepIndex
 from tdbg.model.dtypes import INEXACT
 from tdbg.model.dumped import DumpedStep, DumpedTensor, known_shape
+from tdbg.model.families import UNSCALE
 from tdbg.model.graph import Tensor
 from tdbg.model.op import Stage
 from tdbg.model.outcome import Harmed, HarmKind
 from tdbg.recording.dumped.source import Lead, Source
 
 _MOST_LEADS = 24  # of steps that are searched for a result. A mask makes each step a lead.
-_UNSCALE = "amp_foreach_non_finite_check_and_unscale"
 
 
 def find(source: Source) -> Harmed | None:
@@ -34,7 +34,7 @@ def _has_nan_for_certain(source: Source, lead: Lead) -> bool:
 def _harmed(source: Source, lead: Lead) -> Iterator[tuple[HarmKind, str, Tensor]]:
     step = source.step(lead.step)
     # A loss scaler looks for Inf in the gradients, and then skips the update.
-    is_scaled = any(node.meaning == _UNSCALE for node in step.block.nodes)
+    is_scaled = any(node.meaning == UNSCALE for node in step.block.nodes)
     if lead.where == "updates":
         yield from (("weight", name, t) for name, t in _updated(step).items() if t.is_suspect)
     elif lead.where == "results":

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.arrays.scans import computable
 from tdbg.analysis.elements import Element, broadcast_from, number_at_hand, through_view, unravel
 from tdbg.analysis.origins import movement
 from tdbg.analysis.origins.scene import Offence
@@ -16,6 +15,7 @@ from tdbg.analysis.origins.windows import Window, window
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.model import families
+from tdbg.model.dtypes import computable
 from tdbg.model.graph import Block, Node, Tensor
 from tdbg.model.op import Kind, Trait
 from tdbg.recording.part import Part

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.arrays.scans import computable
 from tdbg.analysis.elements import Element, broadcast_from, is_nan, number, unravel
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.model import families
-from tdbg.model.dtypes import Array
+from tdbg.model.dtypes import Array, computable
 from tdbg.model.graph import Tensor
 from tdbg.model.op import Trait
 

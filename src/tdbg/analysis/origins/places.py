@@ -61,7 +61,7 @@ def around_origin(trail: Trail) -> Iterator[Place]:
         yield from _hints(node)
 
 
-def of_culprit(part: Part, chain: Chain) -> Iterator[Place]:
+def of_culprit(part: Part, chain: Chain, subject: str = "The operand") -> Iterator[Place]:
     """The line that computed the operand, and the line where its offence began."""
     links = _without_literal(chain.links)
     first, last = links[0], links[-1]
@@ -69,7 +69,7 @@ def of_culprit(part: Part, chain: Chain) -> Iterator[Place]:
     maker = next(computed, None)
     is_near = maker is not None and maker.node.block is first.node.block
     if maker and is_near and first.offence != "empty" and (frame := maker.node.location):
-        yield Place("source", "The operand is computed here", frame, _label(part, maker))
+        yield Place("source", f"{subject} is computed here", frame, _label(part, maker))
     zero = next((link for link in links if link.offence != first.offence), last)
     if zero is not last and (frame := zero.node.location):
         yield Place("source", "That value is computed from this 0", frame, _label(part, zero))

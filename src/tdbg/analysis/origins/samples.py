@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tdbg.analysis import wording
-from tdbg.analysis.arrays.scans import computable
 from tdbg.analysis.elements import Element, through_view
 from tdbg.analysis.origins import movement
 from tdbg.analysis.origins.origin import Trail
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.errors import ValueUnavailable
 from tdbg.model import families
+from tdbg.model.dtypes import computable
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Stage
 from tdbg.recording.part import Part

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 
 from tdbg.analysis.replaying.spans import Span
@@ -10,11 +9,10 @@ from tdbg.analysis.replaying.variants import Variant
 from tdbg.model import families
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind
-from tdbg.model.summary import COUNTS, MOMENTS, ROW, Summary
+from tdbg.model.summary import ROW, Summary, figures_of
 
 _ROUNDING = {"float64": 1e-9, "float32": 1e-3}
 _COARSE_ROUNDING = 3e-2
-_figures = operator.attrgetter(*COUNTS, *MOMENTS)
 
 
 class Checker:
@@ -43,7 +41,7 @@ class Checker:
         if isinstance(tensor.node, Variant) or (not inherited and self._is_mere_alias(tensor)):
             return
         figures = ROW.unpack(span.row(tensor.layout))
-        if figures == _figures(recorded) or (summary := Summary(*figures)).agrees_with(recorded):
+        if figures == figures_of(recorded) or (summary := Summary(*figures)).agrees_with(recorded):
             return
         if summary.agrees_with(recorded, _ROUNDING.get(tensor.layout.dtype, _COARSE_ROUNDING)):
             self.rounded.add(tensor)
@@ -70,5 +68,5 @@ class Checker:
         source = node.inputs[0]
         if source.summary is None or source in self.rounded:
             return False
-        is_same = _figures(source.summary) == _figures(tensor.summary)
+        is_same = figures_of(source.summary) == figures_of(tensor.summary)
         return is_same and source.layout.has_same_elements(tensor.layout)

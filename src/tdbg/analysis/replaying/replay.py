@@ -421,6 +421,8 @@ def _size(tensor: Tensor) -> int:
 
 @functools.cache
 def _runner(framework: str) -> Any:
+    if not framework:
+        raise ValueUnavailable("it must be recomputed, but the record of its framework is damaged.")
     if framework not in FRAMEWORKS:
         raise ValueUnavailable(f"this version of tdbg cannot replay ops of {framework!r}.")
     try:

@@ -88,6 +88,8 @@ class Values:
         part, status = self._part, self._part.status
         if lost := [text for text in part.damage if text.startswith("values-")]:
             return f"{error} {lost[0]}"
+        if part.damage and step not in part.steps_with_values:
+            return f"they were not kept, or were lost with the damage. {part.damage[0]}"
         advice = _larger_budget(status)
         if step in part.steps_with_values:
             node = error.node

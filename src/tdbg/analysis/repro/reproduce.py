@@ -24,12 +24,6 @@ from tdbg.recording.part import Part
 
 _MOST_LINES = 59  # and one that the file's seal takes
 _MOST_LINES_OF_A_PARAGRAPH = 4
-_PHASES = {
-    "input": "the input",
-    "forward": "the forward pass",
-    "backward": "the backward pass",
-    "optimizer": "the update",
-}
 
 
 class Reproduction(NamedTuple):
@@ -97,7 +91,7 @@ class Reproducer:
         sketcher = Sketcher(part, self.speller.can_spell)
         if verdict is not None:
             origin = verdict.origin
-            when = f"{_PHASES.get(origin.phase, origin.phase)} of step {origin.step}"
+            when = f"{wording.PHASES.get(origin.phase, origin.phase)} of step {origin.step}"
             title = f"{verdict.value} born in {when}, at {wording.place(verdict.frame)}."
             hints = [
                 f"Just before, at {wording.place(place.frame)}: {place.label}."

@@ -44,12 +44,6 @@ from tdbg.recording import folder
 
 _MOST_RANKED = 8
 _CODE_WIDTH = 36
-_PLACES = {
-    "input": "the input",
-    "forward": "the forward pass",
-    "backward": "the backward pass",
-    "optimizer": "the update",
-}
 _KINDS = {
     "data": "the data differs",
     "initial_weights": "the initial weights differ",
@@ -126,7 +120,7 @@ def _links(found: Comparison, step: int) -> Links:
 
 
 def _headline(found: Comparison, parting: Parting) -> Headline:
-    place = f"{_PLACES[parting.phase]} of step {parting.step}"
+    place = f"{wording.PHASES[parting.phase]} of step {parting.step}"
     if parting.since not in (None, parting.step):
         place = f"one of steps {parting.since} to {parting.step}"
     elif parting.phase == "input" and parting.fork and parting.fork.b.stage is Stage.SETUP:

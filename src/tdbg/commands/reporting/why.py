@@ -9,7 +9,6 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from tdbg.analysis import wording
-from tdbg.analysis.arrays.scans import computable
 from tdbg.analysis.elements import Element
 from tdbg.analysis.origins import culprit, places
 from tdbg.analysis.origins.culprit import Chain, Link
@@ -28,7 +27,7 @@ from tdbg.commands.reporting import overview
 from tdbg.commands.reporting.harm import harm_parts, place_parts
 from tdbg.commands.views import Paragraph, Section, Table, Text, View, ViewPart
 from tdbg.errors import UsageError
-from tdbg.model.dtypes import Array
+from tdbg.model.dtypes import Array, computable
 from tdbg.model.dumped import DumpedTensor
 from tdbg.model.graph import Tensor
 from tdbg.model.layout import Index
@@ -176,7 +175,7 @@ def _of_finite(cursor: Cursor, chain: Chain, start: Element, offence: Offence) -
 def _chain_parts(cursor: Cursor, chain: Chain) -> Iterator[ViewPart]:
     first, *earlier = chain.links
     if earlier or first.offence != "large":
-        found = list(places.of_culprit(cursor.part, chain))
+        found = list(places.of_culprit(cursor.part, chain, "It"))
         yield from [Section("Source", list(place_parts(found, cursor.excerpts)))] * bool(found)
     elif frame := places.made_at(first.element.tensor):
         is_leaf = first.node.kind is Kind.LEAF

@@ -13,14 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdbg.analysis.arrays.scans import computable
 from tdbg.commands.confined import evaluator
 from tdbg.commands.cursor import Cursor
 from tdbg.commands.progress import Cancelled
 from tdbg.commands.values import references
 from tdbg.commands.values.references import Reference
 from tdbg.errors import UsageError
-from tdbg.model.dtypes import Array
+from tdbg.model.dtypes import Array, computable
 
 _VARIABLE = "_tensor_{}_"
 _LONGEST_CAUSE = 300

@@ -12,10 +12,9 @@ import numpy as np
 
 from tdbg.analysis import wording
 from tdbg.analysis.arrays import scans
-from tdbg.analysis.arrays.scans import computable
 from tdbg.commands import cells, files
 from tdbg.commands.cursor import Cursor
-from tdbg.model.dtypes import Array
+from tdbg.model.dtypes import Array, computable
 
 
 def file_name(given: str) -> str:

@@ -136,6 +136,8 @@ def _tensor(cursor: Cursor, name: str) -> Tensor | None:
     if name in known:
         return tensor if tensor is not None and tensor.name == name else None
     if tensor is None and name in _NOT_IN_HISTORY:
+        if cursor.part.damage:
+            raise UsageError(f"no {name} can be read: {cursor.part.damage[0]}")
         raise UsageError(f"this run has no {name}: {_NOT_IN_HISTORY[name]}.")
     if tensor is None and name.rpartition(":")[0] not in cursor.index.nodes_by_name:
         near = hint(name, dict.fromkeys(_names(cursor, (), name)), "`lt` lists them.")

@@ -49,5 +49,6 @@ def passed_on(run: Callable[[], Any]) -> Any:
     finally:
         _thread.raised = None
         for number, stand_in in stand_ins.items():
+            handler = stand_in.args[0]
             if signal.getsignal(number) == stand_in:  # Otherwise the handler has set another.
-                signal.signal(number, stand_in.args[0])
+                signal.signal(number, handler)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from tdbg.model.dtypes import Array
 from tdbg.model.dumped import DumpedStep
 from tdbg.model.dumps import IDENTITY, Dump, Run, RunFacts
 from tdbg.model.graph import LOSS, Tensor
-from tdbg.model.summary import COUNTS, MOMENTS, ROW, Health, Summary
+from tdbg.model.summary import ROW, Health, Summary, figures_of
 from tdbg.recording import history
 from tdbg.recording.dumped import run_step, sites
 from tdbg.recording.dumped.outputs import OnDamage, Outputs, summary_of
@@ -22,7 +21,6 @@ from tdbg.recording.dumped.source import Lead, Source
 from tdbg.recording.history import History, StepRows
 from tdbg.tfdbg import partitions
 
-_FIGURES = operator.attrgetter(*COUNTS, *MOMENTS)
 _MOST_REMEMBERED = 100_000
 _MOST_IDLE_RUNS = 16  # such as those that fetch a counter or a batch
 _LATEST_SEARCHED = 2  # runs that update weights, since a later fetch would show the earlier ones
@@ -185,7 +183,7 @@ def _rows(number: int, facts: RunFacts, fetched: dict[str, Summary | Health]) ->
     losses = facts.losses or [name for name in scalars if LOSS in name.lower()]
     names = {f"{LOSS}_{n}" if n > 1 else LOSS: name for n, name in enumerate(losses, 1)}
     found = ((own, fetched.get(name)) for own, name in (names | facts.names).items())
-    rows = {own: ROW.pack(*_FIGURES(each)) for own, each in found if isinstance(each, Summary)}
+    rows = {own: ROW.pack(*figures_of(each)) for own, each in found if isinstance(each, Summary)}
     return StepRows(number, tuple(rows), b"".join(rows.values())) if rows else None
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 import threading
 from collections.abc import Callable
 
@@ -19,7 +18,7 @@ from tdbg.model.dtypes import Array
 from tdbg.model.hits import Halt
 from tdbg.model.location import user_frame
 from tdbg.model.op import Site, Stage
-from tdbg.notices import say
+from tdbg.notices import flush_output, say
 from tdbg.session.debugging import filters
 from tdbg.session.debugging.answers import Answers, Host
 from tdbg.session.debugging.injections import Injections
@@ -228,7 +227,7 @@ class Controller:
 
     def _pause(self, stop: Stop, op: Op, is_before: bool, is_before_step: bool = False) -> None:
         assert self._channel is not None
-        _flush_output()
+        flush_output()
         with self._recorder.lock:
             self._catch_up(op)
             notes, self._injections.notes = self._injections.notes, []
@@ -283,10 +282,3 @@ class Controller:
     def _terminate(self) -> None:
         self._host.on_terminate()
         raise SystemExit(TERMINATED_STATUS)
-
-
-def _flush_output() -> None:
-    """So that what the program has printed stands before what the prompt will."""
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()

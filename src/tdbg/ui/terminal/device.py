@@ -6,10 +6,11 @@ import contextlib
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from typing import IO, TextIO
+
+from tdbg.notices import flush_output
 
 _OUT, _ERROR = 1, 2
 _LATEST = 8192  # bytes of new prints that are looked at
@@ -24,7 +25,7 @@ class Device:
         self.screen, self._spool, self._seen = screen, spool, 0
 
     def new_prints(self) -> list[str]:
-        _flush()
+        flush_output()
         size = os.fstat(self._spool.fileno()).st_size
         start, self._seen = max(self._seen, size - _LATEST), size
         text = os.pread(self._spool.fileno(), size - start, start).decode(errors="replace")
@@ -34,7 +35,7 @@ class Device:
 @contextlib.contextmanager
 def held() -> Iterator[Device]:
     """What Python, C code or a child process prints meanwhile comes out afterwards."""
-    _flush()
+    flush_output()
     with (
         open(os.dup(_OUT), "w", encoding="utf-8", errors="replace") as screen,
         tempfile.TemporaryFile(buffering=0) as spool,
@@ -59,7 +60,7 @@ def _diverted(descriptor: int, spool: IO[bytes]) -> Iterator[None]:
     try:
         yield
     finally:
-        _flush()
+        flush_output()
         os.dup2(original, descriptor)
         os.close(original)
 
@@ -82,9 +83,3 @@ def _reset_on_death(screen: TextIO) -> Iterator[None]:
     finally:
         if watcher is not None:
             watcher.communicate(b"\n")
-
-
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
