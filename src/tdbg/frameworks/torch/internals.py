@@ -25,6 +25,7 @@ _NOTHING = contextlib.nullcontext()
 
 try:
     import torch._guards
+    from torch.optim.optimizer import _global_optimizer_pre_hooks
     from torch.utils._python_dispatch import TorchDispatchMode
     from torch.utils._pytree import tree_leaves
 
@@ -150,6 +151,11 @@ def with_python_warnings(action: Callable[[], _T]) -> _T:
 
     torch.zeros(1, device="cpu").apply_(call)
     return results[0]
+
+
+def has_other_step_pre_hooks(optimizer: torch.optim.Optimizer) -> bool:
+    """Beside the global one that is ours."""
+    return bool(optimizer._optimizer_step_pre_hooks) or len(_global_optimizer_pre_hooks) > 1
 
 
 def hide_from_compiler(function: Callable[..., Any]) -> None:

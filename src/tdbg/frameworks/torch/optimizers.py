@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 from torch.optim import optimizer as optimizer_hooks
+from torch.utils.hooks import RemovableHandle
 
 from tdbg.capture.judge import Watched
 from tdbg.capture.log import Value
@@ -40,6 +41,7 @@ class Optimizers:
         self._facts: dict[int, tuple[int, Stack]] = {}  # a number never used again, and its place
         self._numbers = itertools.count(1)
         self._updates = 0
+        self._last_pre_hook: RemovableHandle | None = None
 
     def install(self, *, look_for_existing: bool) -> None:
         for handle in (
@@ -47,6 +49,7 @@ class Optimizers:
             optimizer_hooks.register_optimizer_step_post_hook(self._after_step),
         ):
             self._hooks.on_removal(handle.remove)
+        self._hooks.on_removal(self._remove_last_pre_hook)
         self._hooks.wrap(Optimizer, "__init__", self._construct)
         self._hooks.wrap(torch.amp.GradScaler, "step", self._scaler_step)
         self._has_to_look = look_for_existing
@@ -112,6 +115,15 @@ class Optimizers:
             return None
         return self._hooks.safely(self._begin, optimizer, sys._getframe(1), args, kwargs)
 
+    def _after_pre_hooks(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        if not internals.is_compiling() and self._running and self._running[0] is sys._getframe(1):
+            self._hooks.safely(self._judge_as_given, optimizer, self._running[1])
+
+    def _remove_last_pre_hook(self) -> None:
+        if self._last_pre_hook is not None:
+            self._last_pre_hook.remove()
+            self._last_pre_hook = None
+
     def _after_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         if not internals.is_compiling():
             self._hooks.safely(self._end, optimizer, sys._getframe(1))
@@ -124,6 +136,7 @@ class Optimizers:
             if _is_inside(frame, self._running[0]):  # `super().step()`, or a wrapped optimizer
                 return None
             thread.stage = self._running[2]  # The last step raised.
+            self._remove_last_pre_hook()
         update = self._announce(optimizer)
         self._running, thread.stage = (frame, update, thread.stage), OPTIMIZER
         if callable(kwargs.get("closure")):
@@ -132,15 +145,22 @@ class Optimizers:
         if len(args) == 2 and callable(args[1]):
             closure = functools.partial(self._run_closure, optimizer, update, args[1])
             return (args[0], functools.wraps(args[1])(closure)), kwargs
+        if internals.has_other_step_pre_hooks(optimizer):  # They may clip or clean the gradients.
+            self._last_pre_hook = optimizer.register_step_pre_hook(self._after_pre_hooks)
+        else:
+            self._judge_as_given(optimizer, update)
+        return None
+
+    def _judge_as_given(self, optimizer: Optimizer, update: Update) -> None:
         # A fused optimizer is handed the scaler's verdict, and skips the update itself.
         self._judge(optimizer, update, is_excused=getattr(optimizer, "found_inf", None) is not None)
-        return None
 
     def _end(self, optimizer: Optimizer, frame: FrameType) -> None:
         if self._running is None or self._running[0] is not frame:
             return
         _, update, stage = self._running
         self._running = None
+        self._remove_last_pre_hook()
         try:
             if not self._recorder.log.weight_writes:
                 self._observer.catch_unseen_writes(_weights(optimizer), update.stack)
@@ -234,4 +254,5 @@ def _is_inside(frame: FrameType | None, outer: FrameType) -> bool:
 
 
 internals.hide_from_compiler(Optimizers._before_step)
+internals.hide_from_compiler(Optimizers._after_pre_hooks)
 internals.hide_from_compiler(Optimizers._after_step)
