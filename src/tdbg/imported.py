@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import os
 
@@ -11,6 +10,7 @@ from tdbg.supported import FRAMEWORKS
 _MOST_BYTES = 64 * 10**6
 
 _files: dict[str, tuple[float, bytes]] = {}
+_lines: dict[bytes, list[str]] = {}  # not by functools, which the program may not have imported
 _room = _MOST_BYTES
 
 
@@ -46,7 +46,11 @@ def lines(path: str) -> list[str]:
     """Of a file that was not kept, they are the ones that a traceback would show."""
     import linecache
 
-    return linecache.getlines(path) if (file := kept(path)) is None else decoded(file[1])
+    if (file := kept(path)) is None:
+        return linecache.getlines(path)
+    if file[1] not in _lines:
+        _lines[file[1]] = decoded(file[1])
+    return _lines[file[1]]
 
 
 def line(path: str, number: int) -> str:
@@ -54,7 +58,6 @@ def line(path: str, number: int) -> str:
     return text[number - 1] if 1 <= number <= len(text) else ""
 
 
-@functools.lru_cache(maxsize=16)
 def decoded(data: bytes) -> list[str]:
     """Python imports a file whose comments are not in its encoding, which `tokenize` refuses."""
     import tokenize

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tdbg.errors import UsageError
 from tdbg.recording import blocks, folder, founding, history, status
 from tdbg.ui.layout import Document
 from tdbg.ui.text import Page
@@ -40,7 +41,8 @@ def test_nothing_stands_out_in_a_healthy_job(opened, healthy_job):
     run = opened(healthy_job)
     assert notes(run.data("ranks")) == notes(run.data("ranks nonfinite")) == {}
     assert (run.report["status"], run.report["damage"]) == ("ok", [])
-    assert run.data("ranks -s 50:")["spans"] == []
+    with pytest.raises(UsageError, match="The run has 8 steps"):
+        run.data("ranks -s 50:")
 
 
 def test_of_two_ranks_the_higher_stands_out(opened, record_job, tmp_path):

@@ -49,10 +49,10 @@ def test_time_goes_to_the_op_or_the_wait_and_none_to_recording(record_script, mo
             naps.append(time.sleep(NAP))
         return new_site(observer, key, *rest)
 
-    def slow_close(timeline, step):
+    def slow_close(timeline, step, **how):
         if step == 4 and not naps:
             naps.append(time.sleep(NAP))
-        return close(timeline, step)
+        return close(timeline, step, **how)
 
     def slow_take(hasher, log, value, read):
         if log.sites[value.node].op == "cos":
