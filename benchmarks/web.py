@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -108,8 +107,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
-    if (chromium := shutil.which(os.environ.get("TDBG_CHROMIUM") or "chromium")) is None:
-        parser.error("it needs Chromium on PATH, or its path in TDBG_CHROMIUM")
+    finder = Path(__file__).resolve().parents[1] / "scripts" / "find-chromium"
+    chromium = subprocess.check_output([finder], text=True).strip()
     reference = seconds(python("-c", "import numpy"), rounds)
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         os.environ["TDBG_CONFIG_DIR"] = folder

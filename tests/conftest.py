@@ -9,7 +9,6 @@ import itertools
 import json
 import os
 import runpy
-import shutil
 import subprocess
 import sys
 import textwrap
@@ -125,12 +124,8 @@ def built_observer():
 
 @pytest.fixture(scope="session")
 def chromium():
-    """Its headless shell comes first: with no window to build, a page costs half as much."""
-    names = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"
-    given = os.environ.get("TDBG_CHROMIUM", "")
-    path = next(filter(None, map(shutil.which, (given, *names))), None)
-    assert path, "These tests need Chromium on PATH, or its path in TDBG_CHROMIUM."
-    return path
+    finder = Path(__file__).parents[1] / "scripts" / "find-chromium"
+    return subprocess.check_output([finder], text=True).strip()
 
 
 @pytest.fixture(scope="session")
