@@ -14,10 +14,10 @@ from tdbg.session.attention import Attention
 from tdbg.session.crew import Crew
 from tdbg.session.debugging.steering import Steering
 from tdbg.session.findings import Findings
-from tdbg.session.lasting import LastingSink
 from tdbg.session.plan import Plan
 from tdbg.session.tap import Tap
 from tdbg.session.writer import Writer
+from tdbg.sinks.lasting import LastingSink
 
 if TYPE_CHECKING:
     from tdbg.session.session import Session
