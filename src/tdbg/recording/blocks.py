@@ -257,6 +257,11 @@ def unpack(packed: Packed, step: int, *, as_setup: bool = False) -> Block:
     return block
 
 
+def as_graph(block: Columns) -> Block:
+    """What capture has logged, as a reader of the recording would see it."""
+    return unpack(pack(block), block.step)
+
+
 def skim(packed: Packed, *, as_setup: bool) -> Skim:
     """It takes a tenth of the time of `unpack`."""
     site_table, wiring, _, _, fact_table, *_ = packed.sections

@@ -57,7 +57,7 @@ def open_regions(engine: Engine, harm: Harmed, sink: FileSink, writer: Writer) -
 
 
 def _replayable(columns: Columns, keeper: Keeper, status: Status) -> tuple[Block, Replayer]:
-    block = blocks.unpack(blocks.pack(columns), columns.step)
+    block = blocks.as_graph(columns)
     Step(columns.step, [block])  # which names the nodes
     return block, Replayer(LiveStore([keeper.leaves(columns.serial)]), status)
 

@@ -184,7 +184,7 @@ def _graph(columns: Columns, earlier: _Earlier) -> Iterator[Step]:
     So many new objects would set off a full collection, which takes ten times as long as the look.
     """
     with collector_paused(defers=True):
-        block = blocks.unpack(blocks.pack(columns), columns.step)
+        block = blocks.as_graph(columns)
         step = Step(columns.step, [block], earlier.stems())
         yield step
         for node in block.nodes:

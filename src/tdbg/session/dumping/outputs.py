@@ -101,7 +101,7 @@ class Outputs:
         if position in leaves.tensors and (array := leaves.tensors[position][1]()) is not None:
             return np.broadcast_to(array, layout.shape)
         if self._replay is None:
-            graph = blocks.unpack(blocks.pack(block), block.step)
+            graph = blocks.as_graph(block)
             self._replay = graph, Replayer(LiveStore([leaves]), self._status)
         graph, replayer = self._replay
         replayer.memory = self._share.for_replay

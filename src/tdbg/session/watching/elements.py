@@ -99,7 +99,7 @@ class Elements:
         if block.serial not in self._replays:
             status = dataclasses.replace(self._status, max_memory=self._room)
             replayer = Replayer(LiveStore([self._leaves[block.serial]]), status)
-            self._replays[block.serial] = blocks.unpack(blocks.pack(block), block.step), replayer
+            self._replays[block.serial] = blocks.as_graph(block), replayer
         graph, replayer = self._replays[block.serial]
         try:
             return replayer.hold(graph.tensors[position], with_ancestors=True)
