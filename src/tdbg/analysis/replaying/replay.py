@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import importlib
 import operator
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from typing import Any, TypeVar
 from tdbg.analysis.replaying import placing
 from tdbg.analysis.replaying.checking import Checker
 from tdbg.analysis.replaying.pool import Pool, Urgency
+from tdbg.analysis.replaying.runners import runner_of
 from tdbg.analysis.replaying.schedule import Schedule, urgency
 from tdbg.analysis.replaying.spans import Span
 from tdbg.analysis.replaying.stores import Store
@@ -28,7 +28,6 @@ from tdbg.model.dumped import DumpedNode
 from tdbg.model.graph import Node, Tensor
 from tdbg.model.op import Kind, Site, Trait
 from tdbg.recording.status import Status
-from tdbg.supported import FRAMEWORKS
 
 _T = TypeVar("_T")
 _RUN = (Kind.COMPUTE, Kind.VIEW, Kind.REREAD)
@@ -73,7 +72,7 @@ class Replayer:
     def __init__(
         self, store: Store, status: Status, on_op: Callable[[int, int], None] | None = None
     ) -> None:
-        self._checker = Checker(lambda node: bool(_runner(status.framework).missing_device(node)))
+        self._checker = Checker(lambda node: bool(runner_of(status.framework).missing_device(node)))
         self.rounded, self._differing = self._checker.rounded, self._checker.differing
         self.ops_run = 0
         self._store, self._status, self._on_op = store, status, on_op
@@ -166,7 +165,7 @@ class Replayer:
             else:
                 array = changed[tensor] if tensor in changed else self.value(tensor)
             inputs.append(placing.widened(array, widen).copy(order="K"))
-        state, runner = self._random_state(node), _runner(self._status.framework)
+        state, runner = self._random_state(node), runner_of(self._status.framework)
 
         def run() -> list[Array]:
             natives = [runner.from_array(array) for array in inputs]
@@ -201,13 +200,12 @@ class Replayer:
                 self._prepared(lambda: collections.deque(work, maxlen=0))
 
     def _prepared(self, action: Callable[[], _T]) -> _T:
-        runner, was_prepared = _runner(self._status.framework), self._is_prepared
+        runner, was_prepared = runner_of(self._status.framework), self._is_prepared
         self._is_prepared = True
         try:
-            result: _T = runner.prepared(self._status.threads, action)
+            return runner.prepared(self._status.threads, action)
         finally:
             self._is_prepared = was_prepared
-        return result
 
     def _work(
         self, first: Schedule, held: Container[Tensor], keep: bool, later: Urgency | None
@@ -344,7 +342,7 @@ class Replayer:
         state: Array | None,
         is_spare: Callable[[Tensor], bool],
     ) -> list[Span]:
-        runner, pool = _runner(self._status.framework), self._pool
+        runner, pool = runner_of(self._status.framework), self._pool
         from_array, outputs = runner.from_array, node.outputs
         buffers = (outputs[0].buffer,) if len(outputs) == 1 else set(map(_buffer, outputs))
         natives, addresses = [], set()
@@ -378,7 +376,7 @@ class Replayer:
         return spans
 
     def _destination(self, tensor: Tensor) -> Any:
-        return _runner(self._status.framework).from_array(placing.placeholder(tensor))
+        return runner_of(self._status.framework).from_array(placing.placeholder(tensor))
 
     def _writable(self, tensor: Tensor, is_spare: bool) -> Span:
         span = self._pool.use(tensor)
@@ -417,18 +415,3 @@ def draws_numbers(node: Node) -> bool:
 
 def _size(tensor: Tensor) -> int:
     return tensor.layout.stop - tensor.layout.start
-
-
-@functools.cache
-def _runner(framework: str) -> Any:
-    if not framework:
-        raise ValueUnavailable("it must be recomputed, but the record of its framework is damaged.")
-    if framework not in FRAMEWORKS:
-        raise ValueUnavailable(f"this version of tdbg cannot replay ops of {framework!r}.")
-    try:
-        return importlib.import_module(f"tdbg.frameworks.{framework}.replay")
-    except ImportError as error:
-        raise ValueUnavailable(
-            f"it must be recomputed, which needs {framework} ({error}). Without it, only weights, "
-            "inputs and the tensors on the path to a harm can be read."
-        ) from None
