@@ -33,7 +33,7 @@ RECORDINGS = Path(__file__).with_name("recordings") / "format1"
 MADE_BY_USERS = ("DebugOptions", "TensorWatch")
 PROTOCOLS = ("__array__", "_repr_html_")
 # Their keys are pinned at any depth. Those of the others at the top, as some have names for keys.
-OF_THE_CONTRACT = ("lt", "pt sqrt_1:0", "ni sqrt_1")
+DEEP_LINES = ("lt", "pt sqrt_1:0", "ni sqrt_1")
 OTHER_LINES = (
     *("conditions", "eval 1", "findings", "goto 0", "hits", "ir", "li sqrt_1", "lo sqrt_1", "lp"),
     *("ls", "ps", "ri", "steps", "tree", "trend loss", "version", "watch", "why sqrt_1:0"),
@@ -162,13 +162,13 @@ def of_json(capsys):
         yield from keys("json report", printed("report", RECORDINGS / name)[0])
     yield from keys("json diff", printed("diff", harmed, RECORDINGS / "failed")[0])
     yield from keys("json list", printed("list", RECORDINGS)[0])
-    lines = *OF_THE_CONTRACT, *OTHER_LINES, "nonsense"
+    lines = *DEEP_LINES, *OTHER_LINES, "nonsense"
     for reply in printed("open", harmed, *(f"--command={line}" for line in lines)):
         line, data = reply["command"], reply.get("data", {})
         assert reply["ok"] or line == "nonsense", reply
         yield from (f"json open.{key}" for key in reply)
         yield from keys(
-            f"json {line.split()[0]}", data if line in OF_THE_CONTRACT else dict.fromkeys(data)
+            f"json {line.split()[0]}", data if line in DEEP_LINES else dict.fromkeys(data)
         )
 
 
