@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from tdbg.commands import builtin, settings
 from tdbg.commands.command import Command
 from tdbg.commands.help import by_group, label, paragraphs
 
+_WIDTH = 120
 _HEAD = """\
 <!-- Made from the registry: python -m tdbg.ui.reference > docs/commands.md -->
 # Commands
@@ -47,8 +49,8 @@ def _blocks(command: Command) -> Iterator[str]:
     yield f"```text\n{command.usage}\n```"
     summary, *details = paragraphs(command)
     others = ", ".join(f"`{name}`" for name in command.names[1:])
-    yield summary + (f" Also called {others}." if others else "")
-    yield from details
+    for text in (summary + (f" Also called {others}." if others else ""), *details):
+        yield textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
     if command.arguments:
         yield _table(
             ("Argument", "Meaning"), [(f"`{label(a)}`", a.help) for a in command.arguments]
