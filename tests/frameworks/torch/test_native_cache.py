@@ -66,6 +66,13 @@ def test_a_build_that_does_not_load_never_reaches_the_program(run_script, folder
     assert "it does not work with this PyTorch" in run.stderr
 
 
+def test_the_first_run_does_not_record_the_trial_of_its_build(run_script, folder, compiler):
+    """A recorded trial would wait for the lock that the build holds."""
+    environment = {"TDBG_CACHE_DIR": str(folder), "CXX": compiler(f"cp {cache.library()} $out")}
+    run = run_script(PROGRAM, env=environment)
+    assert [part.status.engine for part in Job(run.folder).parts] == ["native"]
+
+
 def test_a_damaged_build_is_not_loaded(run_script, folder):
     folder.mkdir()
     damaged = shutil.copy(cache.library(), folder)

@@ -147,7 +147,8 @@ def _command(compiler: list[str], torch: Path, headers: Path, output: Path) -> l
 
 def _run(complaint: str, command: list[str]) -> str | None:
     """None if it succeeds. It must not be recorded itself, nor take the program's input."""
-    environment = {name: text for name, text in os.environ.items() if not name.startswith("TDBG_")}
+    ours = "TDBG_", "_TDBG_"  # the user's settings, and the launcher's
+    environment = {name: text for name, text in os.environ.items() if not name.startswith(ours)}
     try:
         done = subprocess.run(
             command,
