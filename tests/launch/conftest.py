@@ -14,7 +14,9 @@ class Workspace:
 
     def __init__(self, path):
         self.path = path
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("TDBG", "PYTHON"))}
+        self.env = {
+            k: v for k, v in os.environ.items() if not k.startswith(("TDBG", "_TDBG", "PYTHON"))
+        }
         self.env |= {k: v for k, v in os.environ.items() if k == "TDBG_CACHE_DIR"}
         self.started = []
 

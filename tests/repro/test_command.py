@@ -129,3 +129,14 @@ def test_without_torch_it_says_what_is_missing(demo_recording, out, tmp_path):
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "needs torch" in done.stderr
     assert not os.listdir(out)
+
+
+def test_a_trial_within_a_recorded_program_is_not_recorded(run_script):
+    code = "import sys, torch; print('tdbg.session' in sys.modules)"
+    run = run_script(f"""
+        from tdbg.analysis.repro import trial
+        from tdbg.model.sketch import Script
+
+        print(trial.run(Script({code!r}, b"", ""), ".npz").output)
+    """)
+    assert run.stdout.split() == ["False"]

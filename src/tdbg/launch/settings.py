@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-_VARIABLE = "_TDBG_RUN"
+from tdbg.environment import RUN
 
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
@@ -19,9 +19,9 @@ class Settings:
 
     @classmethod
     def inherited(cls) -> Settings | None:
-        if not os.environ.get(_VARIABLE):
+        if not os.environ.get(RUN):
             return None
-        main_pid, options_json, folder = os.environ[_VARIABLE].split("|", 2)
+        main_pid, options_json, folder = os.environ[RUN].split("|", 2)
         return cls(folder, options_json, int(main_pid))
 
     def variables(self) -> dict[str, str]:
@@ -30,6 +30,6 @@ class Settings:
         entries = search_path.split(os.pathsep) if search_path else []
         options = self.options_json.replace("|", r"\u007c")
         return {
-            _VARIABLE: f"{self.main_pid}|{options}|{self.folder}",
+            RUN: f"{self.main_pid}|{options}|{self.folder}",
             "PYTHONPATH": os.pathsep.join([_STARTUP, *(e for e in entries if e != _STARTUP)]),
         }

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from tdbg.environment import unrecorded
 from tdbg.model.sketch import Script
 
 _SECONDS = 120
@@ -29,6 +30,7 @@ def run(script: Script, data_suffix: str) -> Trial:
         try:
             done = subprocess.run(
                 [sys.executable, path],
+                env=unrecorded(),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 
+from tdbg.environment import unrecorded
 from tdbg.model.location import SourceFile
 from tdbg.sinks.debug import courier, packing
 from tdbg.sinks.debug.parcels import Lost, Opening, Output, Sink
@@ -162,6 +163,7 @@ def _start_courier(address: str) -> socket.socket:
         arguments = str(theirs.fileno()), str(os.getpid()), address
         subprocess.run(
             [sys.executable, courier.__file__, *arguments],
+            env=unrecorded(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

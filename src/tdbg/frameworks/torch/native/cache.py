@@ -16,6 +16,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from tdbg.environment import unrecorded
 from tdbg.errors import EngineUnavailable
 from tdbg.notices import say
 
@@ -147,8 +148,7 @@ def _command(compiler: list[str], torch: Path, headers: Path, output: Path) -> l
 
 def _run(complaint: str, command: list[str]) -> str | None:
     """None if it succeeds. It must not be recorded itself, nor take the program's input."""
-    ours = "TDBG_", "_TDBG_"  # the user's settings, and the launcher's
-    environment = {name: text for name, text in os.environ.items() if not name.startswith(ours)}
+    environment = {k: text for k, text in unrecorded().items() if not k.startswith("TDBG_")}
     try:
         done = subprocess.run(
             command,
