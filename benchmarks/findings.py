@@ -1,26 +1,14 @@
-"""What the findings add to a recorded step, and whether their memory grows with the run.
-
-Whole runs differ by more than the findings cost. So their time is taken inside one run: each way
-into their code is timed, and the sum is set against the rest of the same steps.
-"""
+"""What the findings add to a recorded step, and whether their memory grows with the run."""
 
 from __future__ import annotations
 
 import argparse
-import contextlib
-import functools
-import os
 import statistics
-import tempfile
-import time
 import tracemalloc
-from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
-import workloads
+from shares import Stopwatch, added_time, training
 
-import tdbg
 from tdbg.frameworks.torch import probing
 from tdbg.frameworks.torch.census import Census
 from tdbg.frameworks.torch.modules import Modules
@@ -34,41 +22,6 @@ ENTRANCES = [
     (Modules, "_note_offered"),
     (probing, "show"),
 ]
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self.seconds = 0.0
-
-    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def timed(*args: Any) -> Any:
-            started = time.perf_counter()
-            try:
-                return function(*args)
-            finally:
-                self.seconds += time.perf_counter() - started
-
-        return timed
-
-
-@contextlib.contextmanager
-def training(name: str) -> Iterator[Callable[[int], float]]:
-    with tempfile.TemporaryDirectory() as folder, tdbg.record(os.path.join(folder, "recording")):
-        torch.manual_seed(0)
-        workload = getattr(workloads, name)()
-        optimizer = torch.optim.AdamW(workload[0].parameters(), lr=1e-4)
-        train = functools.partial(workloads.train, workload, optimizer)
-        train(workloads.WARM_UP_STEPS)
-        yield train
-
-
-def added_time(stopwatch: Stopwatch, name: str, steps: int) -> tuple[float, float]:
-    """The recorded step in seconds, and the share that the findings add to it."""
-    with training(name) as train:
-        stopwatch.seconds = 0.0
-        seconds = train(steps)
-        return seconds / steps, stopwatch.seconds / (seconds - stopwatch.seconds)
 
 
 def held_bytes(marks: list[int]) -> list[int]:
