@@ -158,3 +158,22 @@ def test_the_end_of_a_job_is_blamed_on_the_right_rank(job, way, kinds, phrase):
     assert [each["kind"] for each in of_ranks(run)] == kinds, run.text
     assert phrase in run.words and "closed by peer" not in run.words
     assert run.report["status"] == "error"
+
+
+def test_explaining_an_error_does_not_touch_the_variables_around_it(job):
+    """`torch.distributed` has a global like this one, which warns when it is looked at."""
+    run = job(
+        """
+import torch
+
+class Lazy:
+    def __getattribute__(self, name):
+        print("touched")
+        return super().__getattribute__(name)
+
+lazy = Lazy()
+torch.ones(2).sum()
+raise RuntimeError("timed out")
+"""
+    )
+    assert run.report["status"] == "error" and run.stdout == ["", ""]

@@ -115,7 +115,8 @@ class Failures:
         if not frames or not stack or not isinstance(error, RuntimeError | ValueError | IndexError):
             return []
         variables = _variables(frames[-1])
-        tensors = {name: t for name, t in variables.items() if isinstance(t, torch.Tensor)}
+        # Not by `isinstance`, which asks each object for its `__class__`, and so runs its code.
+        tensors = {name: t for name, t in variables.items() if issubclass(type(t), torch.Tensor)}
         return [(n, tensors[n]) for n in _names_at(stack[0]) if n in tensors][:_MOST_OPERANDS]
 
 
