@@ -30,6 +30,8 @@ def test_a_missing_rank_is_named(opened, healthy_job, rank):
     assert (run.report["status"], run.report["missing_ranks"]) == ("incomplete", [rank])
     assert f"8 steps recorded; rank {rank} is missing" in run.words
     assert run.data("lt --rank 1")["tensors"]
+    (why,) = run.data(f"lp --trace {run.folder.parent / 'trace.json'}")["left_out"]
+    assert why.startswith(f"Rank {rank} is left out")
 
 
 @pytest.mark.parametrize("kind", DAMAGE)

@@ -126,10 +126,13 @@ def test_a_trace_is_nested_and_has_a_process_for_each_part(made_up, tmp_path):
     for path in part.with_name("torn").glob("ops-*.seg"):
         path.write_bytes(b"torn")
     (why,) = made_up.data(f"lp --trace {tmp_path / 'trace.json'}")["left_out"]
-    assert why == "Rank 0 is left out: it has no times for step 4."
+    torn = made_up.shell.cursor.job.roster.find("torn")
+    name = made_up.shell.cursor.job.roster.name_of(torn)
+    assert why == f"Rank {name} is left out: it has no times for step 4."
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert len({event["pid"] for event in events}) == 2
-    spans = [event for event in events if event["ph"] == "X" and event["pid"] == 1]
+    assert len({e["args"]["name"] for e in events if e["name"] == "process_name"}) == 2
+    spans = [event for event in events if event["ph"] == "X" and event["pid"] == events[0]["pid"]]
     for span in spans:
         span["end"] = span["ts"] + span["dur"]
     for first, later in itertools.combinations(spans, 2):

@@ -63,18 +63,22 @@ def trace(
     It will `tell` of each rank that it has to leave out.
     """
     number, is_average = profile.step, profile.steps != [profile.step]
-    parts = [cursor.part, *(part for part in cursor.job.parts if part.path != cursor.part.path)]
+    job = cursor.job
+    shown = {part.path: part for part in (*job.parts, cursor.part)}
+    parts = {rank: shown[p.path] for rank, p in job.roster.by_name.items() if p.path in shown}
+    for absent in () if job.alone else job.roster.missing:
+        tell(f"Rank {absent} is left out: the recording has no part of it.")
     lead = b'{"displayTimeUnit": "ms", "traceEvents": [\n'
-    for process, part in enumerate(sorted(parts, key=lambda part: part.status.rank), 1):
+    for process, (rank, part) in enumerate(parts.items(), 1):
         cursor.progress.report("writing ranks", process, len(parts))
         try:
             if not has_times(part, number):
                 raise UsageError(f"it has no times for step {number}.")
             own = profile_of(part, number, is_average=is_average)
         except UsageError as reason:
-            tell(f"Rank {part.status.rank} is left out: {reason}")
+            tell(f"Rank {rank} is left out: {reason}")
             continue
-        name = f"rank {part.status.rank}, {title(own)}"
+        name = f"rank {rank}, {title(own)}"
         for event in timeline.trace_events(own, choose(own, choice), process, name):
             yield lead + json.dumps(event).encode()
             lead = b",\n"
