@@ -1,5 +1,7 @@
 """`tdbg listen`, with a client that can misbehave."""
 
+import dataclasses
+import io
 import json
 import queue
 import random
@@ -15,7 +17,10 @@ import pytest
 
 import tdbg
 from tdbg.analysis.job import Job
+from tdbg.recording import folder, status
 from tdbg.tfdbg import events, graphs, tensors, wire
+from tdbg.ui import plain
+from tdbg.ui.shell import Shell
 
 
 def opening(**facts):
@@ -152,6 +157,25 @@ def test_a_later_program_is_read_alone_by_its_part(listen):
     part = re.search(r"process mended, into (.+)", listener.stop())[1]
     assert (tdbg.open(listener.folder).status, tdbg.open(part).status) == ("nonfinite", "ok")
     assert tdbg.open(part).tensor("loss:0") == 1
+
+
+def test_the_listener_is_not_taken_for_the_program(listen):
+    listener = listen()
+    for process in ("one", "other"):
+        send(listener, opening(process=process, output_names=["loss:0"]), tensor("loss", 1))
+    listener.stop()
+    shell = Shell(listener.folder)
+    rank, info = shell.run("rank"), shell.run("ri")
+    assert (rank.data["host"], rank.data["pid"], info.data["host"]) == ("", 0, "")
+    for view in (rank, info):
+        plain.show(view, text := io.StringIO())
+        assert not re.search(r"\bpid\b|^Host", text.getvalue(), re.MULTILINE)
+
+    for part in folder.parts(listener.folder):  # as a killed listener leaves it
+        known = status.read_status(part / folder.STATUS)
+        status.write(part / folder.STATUS, dataclasses.replace(known, ending="running", files={}))
+    plain.show(Shell(listener.folder).run("report"), text := io.StringIO())
+    assert "the listener is still running, or was killed" in " ".join(text.getvalue().split())
 
 
 def test_a_busy_port_is_refused_and_the_default_is_loopback(listen, tmp_path):

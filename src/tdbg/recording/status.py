@@ -52,6 +52,11 @@ class Status:
     exchange: Exchange | None = None
     silence: list[str] = field(default_factory=list)  # for the findings that a reader makes
 
+    @property
+    def program(self) -> tuple[str, int]:
+        """The recorded program's host and pid, or "" and 0. A listener stores its own instead."""
+        return ("", 0) if self.engine == LISTENER else (self.host, self.pid)
+
 
 def write(path: Path, record: Status | Harmed) -> int:
     return segment.write(path, asdict(record))

@@ -31,6 +31,12 @@ OF_A_TENSOR = """
 """
 
 
+def test_a_dump_has_no_pid_and_lacks_no_status(v1, faulty_v2):
+    for dump, about in ((v1, "dumped"), (faulty_v2(), "dumped on host")):
+        plain.show(Shell(dump.path).run("rank"), text := io.StringIO())
+        assert text.getvalue().strip().splitlines()[0] == f"Rank 0  {about}"
+
+
 @pytest.mark.parametrize("mode", [None, "NO_TENSOR", "CURT_HEALTH", "FULL_HEALTH", "FULL_TENSOR"])
 def test_no_command_fails_but_with_a_message_and_none_writes(v1, faulty_v2, mode):
     dump = faulty_v2(mode) if mode else v1

@@ -21,6 +21,7 @@ from tdbg.commands.views import Column, Lazy, Paragraph, Phrase, Section, Text, 
 from tdbg.errors import UsageError
 from tdbg.model.dtypes import Array
 from tdbg.recording.part import Part
+from tdbg.recording.status import LISTENER
 
 _MOST_ROWS, _MOST_COLUMNS, _WIDEST_CELL = 18, 32, 3
 _NEAR = 0.32  # the gap of a quarter more
@@ -83,9 +84,8 @@ def rank(cursor: Cursor, name: str | None, to: int | None) -> View:
     if name is not None:
         cursor.switch_to(_destination(cursor, name), wanted)
     part = cursor.part
-    own, status = cursor.job.roster.name_of(part), part.status
-    about = f"pid {status.pid} on {status.host}, {_ending(part)}" if status.host else "no status"
-    parts: list[ViewPart] = [cells.heading(f"Rank {own}", Phrase(f"  {about}", "faint"))]
+    own = cursor.job.roster.name_of(part)
+    parts: list[ViewPart] = [cells.heading(f"Rank {own}", Phrase(f"  {_about(part)}", "faint"))]
     notes = list(part.damage)
     if wanted is not None and wanted != cursor.position:
         notes.append(f"It has no ops of step {wanted}, so this is the nearest step that has.")
@@ -305,17 +305,25 @@ def _destination(cursor: Cursor, where: str) -> Part | None:
     return part
 
 
-def _ending(part: Part) -> str:
-    return _ENDINGS.get(part.status.ending, part.status.ending)
+def _about(part: Part) -> str:
+    status, (host, pid) = part.status, part.status.program
+    ending = _ENDINGS.get(status.ending, status.ending)
+    if status.engine == LISTENER:
+        return f"sent to `tdbg listen`, {ending}"
+    if pid:
+        return f"pid {pid} on {host}, {ending}"
+    if part.has_only_dumps:
+        return f"dumped on {host}" if host else "dumped"
+    return "no status"
 
 
 def _process_data(name: str, part: Part) -> dict[str, Any]:
-    status = part.status
+    status, (host, pid) = part.status, part.status.program
     return {
         "name": name,
         "rank": status.rank,
-        "host": status.host,
-        "pid": status.pid,
+        "host": host,
+        "pid": pid,
         "folder": part.path.name,
         "ending": status.ending,
         "steps": part.steps_told,

@@ -27,7 +27,8 @@ def run_info(cursor: Cursor) -> View:
     data |= {"status": job.status, "steps": job.steps, "filters": names}
     if part is not None:
         facts |= _of_part(cursor, part)
-        data |= {key: getattr(part.status, key) for key in ("host", "rank", "versions")}
+        data |= {key: getattr(part.status, key) for key in ("rank", "versions")}
+        data["host"] = part.status.program[0]
         data |= {"kept_steps": part.kept_steps, "steps_with_values": part.steps_with_values}
     filters: list[ViewPart] = []
     if part is not None and part.kept_steps:
@@ -55,9 +56,10 @@ def _of_job(cursor: Cursor) -> dict[str, str]:
 
 def _of_part(cursor: Cursor, part: Part) -> dict[str, str]:
     status, count = part.status, len(cursor.job.roster.by_name)
-    process = f"rank {cursor.rank}, pid {status.pid}, one of {count:,} recorded"
+    host, pid = status.program
+    process = f"rank {cursor.rank}{f', pid {pid}' if pid else ''}, one of {count:,} recorded"
     return {
-        "Host": status.host,
+        "Host": host,
         "Process": "" if cursor.rank is None else process,
         "Versions": ", ".join(f"{name} {version}" for name, version in status.versions.items()),
         "Kept": f"ops of {describe_steps(part.kept_steps)}; "

@@ -13,7 +13,7 @@ from tdbg.commands.views import Headline
 from tdbg.commands.watching.parts import halt_in_words
 from tdbg.control import writers
 from tdbg.recording import folder
-from tdbg.recording.status import Status
+from tdbg.recording.status import LISTENER, Status
 from tdbg.supported import any_framework
 
 
@@ -79,6 +79,8 @@ def _why_unfinished(status: Status, basis: Basis) -> str:
         )
     if status.ending == "interrupted":
         return "the program was interrupted"
+    if status.engine == LISTENER:
+        return "the listener is still running, or was killed"
     if status.host == socket.gethostname():
         return "the program was killed, or crashed"
     return "the program is still running, or was killed"
