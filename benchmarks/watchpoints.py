@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import statistics
 
 import torch
 from shares import Stopwatch, added_time
@@ -23,7 +24,9 @@ WATCHPOINTS = [
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds = parser.parse_args().rounds
     torch.set_num_threads(1)
     stopwatch = Stopwatch()
     for name in ("on_block", "before_update"):
@@ -32,8 +35,8 @@ def main() -> None:
     for watchpoint in WATCHPOINTS:
         cells = []
         for name, steps in STEPS.items():
-            _, share = added_time(stopwatch, name, steps, watch=[watchpoint])
-            cells.append(f"{1000 * stopwatch.seconds / steps:.2g} ms, {share:.1%}")
+            runs = [added_time(stopwatch, name, steps, watch=[watchpoint]) for _ in range(rounds)]
+            cells.append(f"{statistics.median(share for _, share in runs):.1%}")
         print(f"| `{watchpoint}` |", " | ".join(cells), "|", flush=True)
 
 
