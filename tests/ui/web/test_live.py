@@ -191,6 +191,7 @@ def test_the_page_works_during_a_continue_and_the_program_outlives_it(debug, tmp
     bar.click("Continue")
     expect(bar.state).to_have_text("Running")
     expect(bar.button("Next op")).to_be_disabled()
+    expect(bar.step).to_have_value(re.compile("^[1-9]"))  # Only then is all of step 0 stored.
     bar.command("lt --step 0")
     expect(bar.page.locator("main")).to_contain_text("head/addmm_1:0")
     bar.command("pt head.weight")
