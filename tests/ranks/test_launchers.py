@@ -77,6 +77,7 @@ def test_each_launch_in_one_recording_stops_by_itself(launch):
                 x = torch.full((4,), 1.0 - 2 * ((rank, step) == (1 - attempt, 1 + attempt)))
                 model(x.sqrt()).backward()  # origin
                 optimizer.step()
+            del model  # If it is the last to hold the group, PyTorch may deadlock as it frees it.
             dist.destroy_process_group()
 
         forking = torch.multiprocessing.get_context("fork")
