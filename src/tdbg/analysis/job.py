@@ -46,6 +46,11 @@ class Job:
         """The one part that it was told to look at."""
         return None if self._is_all else self.parts[0]
 
+    @property
+    def missing_ranks(self) -> list[int]:
+        """None is missed by a look at one part alone."""
+        return [] if self.alone else self.roster.missing
+
     def of_rank(self, name: str | None) -> Job:
         """What one part says by itself. With no name, it is this job."""
         if name is None:

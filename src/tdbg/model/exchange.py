@@ -110,3 +110,7 @@ class Exchange:
             members(group)
         if any(len(row) != 3 for rows in (self.batches, *self.replicas.values()) for row in rows):
             raise ValueError("a row of checksums is not valid")
+
+
+def is_collective(node: Node) -> bool:
+    return KIND in node.kwargs

@@ -22,6 +22,9 @@ PSEUDO_OPS = names("tensor reread").union(
     (COMPILED, OPENED, BATCH, EXTERNAL_WRITE, CUDA_GRAPH, GRAPH_RUN, FETCH)
 )
 
+REDUCTIONS = ("none", "mean", "sum")  # A loss's `reduction` is a position in these.
+MEAN, SUM = REDUCTIONS.index("mean"), REDUCTIONS.index("sum")
+
 UNSCALE = "amp_foreach_non_finite_check_and_unscale"  # a loss scaler's look at the gradients
 
 # Bring a value that Python holds into the framework.

@@ -26,6 +26,11 @@ def user_frame(stack: Stack) -> Frame | None:
     return next((frame for frame in stack if frame.is_user), None)
 
 
+def ends_in_library(stack: Stack, function: str) -> bool:
+    """Whether the innermost frame is of a library's function of that name."""
+    return any(frame.function == function and not frame.is_user for frame in stack[:1])
+
+
 class SourceFile(NamedTuple):
     """A source file as it was during the run. `lines` is empty if its text was not kept."""
 

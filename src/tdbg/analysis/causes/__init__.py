@@ -14,12 +14,12 @@ from tdbg.analysis.causes import (
     outside,
     overflows,
 )
-from tdbg.analysis.origins import crossing
 from tdbg.analysis.origins.origin import Trail
 from tdbg.analysis.origins.precision import in_float64
 from tdbg.analysis.origins.scene import Cause, Scene
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.analysis.wording import op_name
+from tdbg.model.exchange import is_collective
 from tdbg.model.location import user_frame
 from tdbg.model.op import Stage
 
@@ -31,7 +31,7 @@ def find(replayer: Replayer, trail: Trail) -> tuple[Cause, Scene]:
     forward = node.forward if is_derivative else None
     replayer.prefetch([tensor, *tensor.sources, *(forward.inputs if forward else ())], share=0.9)
     scene = Scene(replayer, node, trail.origin)
-    if crossing.is_collective(node):
+    if is_collective(node):
         return outside.of_collective(scene, trail), scene
     if forward is None:
         return _of_op(replayer, scene, trail), scene

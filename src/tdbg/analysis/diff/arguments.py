@@ -8,12 +8,12 @@ from tdbg.analysis import wording
 from tdbg.analysis.diff.alignment import has_same_arguments
 from tdbg.model import families
 from tdbg.model.dumped import DumpedNode
+from tdbg.model.families import REDUCTIONS
 from tdbg.model.graph import Node
 from tdbg.model.op import INPUT, OUTPUT
 
 # They say where a result goes, and not what it is.
 _PLACES = frozenset({"device", "layout", "pin_memory", "memory_format", "non_blocking", "out"})
-_REDUCTIONS = "none", "mean", "sum"  # PyTorch's losses take them as numbers.
 _TENSOR, _DEFAULT = "a tensor", "its default"
 
 
@@ -44,7 +44,7 @@ def _named(node: Node) -> dict[str, Any]:
     names = [*node.site.parameters, *(f"argument {n + 1}" for n in range(len(node.args)))]
     named = dict(zip(names, node.args, strict=False)) | node.kwargs
     if node.site.target.startswith("aten::") and named.get("reduction") in range(3):
-        named["reduction"] = _REDUCTIONS[named["reduction"]]
+        named["reduction"] = REDUCTIONS[named["reduction"]]
     return named
 
 

@@ -12,9 +12,9 @@ from tdbg.analysis.diff.alignment import Alignment
 from tdbg.analysis.diff.parting import Cause, Certainty, Parting
 from tdbg.analysis.diff.results import Pair, Results
 from tdbg.analysis.diff.walk import Fork, Walk, input_pairs
-from tdbg.analysis.origins.crossing import is_collective
 from tdbg.analysis.replaying.replay import draws_numbers
 from tdbg.model import families
+from tdbg.model.exchange import is_collective
 from tdbg.model.graph import LEARNING_RATE, Node, Tensor
 from tdbg.model.op import Kind, Stage
 from tdbg.recording.part import Part

@@ -50,7 +50,7 @@ class Flow:
 
     @functools.cached_property
     def collectives(self) -> list[Node]:
-        return [node for node in self.nodes if exchange.KIND in node.kwargs]
+        return [node for node in self.nodes if exchange.is_collective(node)]
 
     @property
     def backward_call(self) -> Node | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tdbg.analysis.diff.walk import Fork
-from tdbg.analysis.origins.crossing import is_collective
+from tdbg.model.exchange import is_collective
 from tdbg.model.graph import Node
 from tdbg.model.op import PHASES
 

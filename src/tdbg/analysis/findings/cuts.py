@@ -14,6 +14,7 @@ from tdbg.analysis.findings.look import Look
 from tdbg.model import families
 from tdbg.model.dtypes import INEXACT
 from tdbg.model.graph import Node, Tensor
+from tdbg.model.location import ends_in_library
 from tdbg.model.op import Kind, Stage, Trait, flatten
 
 How = Literal[
@@ -89,7 +90,7 @@ def _break_in(look: Look, path: list[Tensor]) -> Cut | None:
             cuts.append(Cut("detached", node))
         elif node.outputs[0].layout.dtype not in INEXACT:
             cuts.append(Cut("no_derivative", node))
-        elif node.site.traits & Trait.RANDOM and _is_in(node, "sample"):
+        elif node.site.traits & Trait.RANDOM and ends_in_library(node.site.stack, "sample"):
             cuts.append(Cut("sampled", node))
         elif node.kind is not Kind.VIEW:
             cuts.append(Cut("no_grad", node))
@@ -103,10 +104,6 @@ def _before_untracked_views(look: Look, tensor: Tensor) -> Tensor:
             break
         tensor = node.inputs[0]
     return tensor
-
-
-def _is_in(node: Node, function: str) -> bool:
-    return any(frame.function == function and not frame.is_user for frame in node.site.stack[:1])
 
 
 def _read_detached(look: Look, weight: Tensor, uses: list[Node]) -> Cut | None:

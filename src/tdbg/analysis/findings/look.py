@@ -20,7 +20,6 @@ PATIENCE, PATIENCE_AT_END = 10, 3
 _SAMPLERS = families.names("multinomial normal bernoulli")
 _FAR = 32  # tensors
 _CLASS_LOSSES = families.names("nll_loss_forward nll_loss2d_forward")
-_MEAN = 1  # as a loss's `reduction`
 _NEARLY = 0.9
 
 
@@ -203,7 +202,10 @@ def _is_as_bad_as_a_guess(node: Node) -> bool:
     """For the mean losses whose value for a constant prediction is known."""
     if node.meaning not in _CLASS_LOSSES and node.meaning != "mse_loss":
         return False
-    if dict(node.operands()).get("reduction", _MEAN) != _MEAN or len(node.inputs) < 2:
+    if (
+        dict(node.operands()).get("reduction", families.MEAN) != families.MEAN
+        or len(node.inputs) < 2
+    ):
         return False
     loss, shape, targets = node.outputs[0].summary, node.inputs[0].layout.shape, node.inputs[1]
     if loss is None or targets.summary is None or len(shape) < 1 + (node.meaning != "mse_loss"):

@@ -7,15 +7,11 @@ import math
 from tdbg.analysis.elements import Element, is_nan, number
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.model import exchange
-from tdbg.model.graph import Node, Tensor
+from tdbg.model.graph import Tensor
 from tdbg.model.op import Kind
 from tdbg.recording.part import Part
 
 _IN_PLACE = ("all_reduce", "reduce", "broadcast")
-
-
-def is_collective(node: Node) -> bool:
-    return exchange.KIND in node.kwargs
 
 
 def own_share(replayer: Replayer, path: list[Element]) -> Element | None:
@@ -54,4 +50,4 @@ def last_writer(part: Part, leaf: Tensor) -> Tensor | None:
     buffer = named.buffer if named else node.kwargs.get("buffer")
     writes = (t for t in reversed(block.tensors) if t.buffer == buffer)
     last = next((t for t in writes if t.node.kind is Kind.COMPUTE), None)
-    return last if last is not None and is_collective(last.node) else None
+    return last if last is not None and exchange.is_collective(last.node) else None

@@ -11,6 +11,7 @@ from tdbg.analysis.elements import Element, first_bad, is_nan, same_memory, thro
 from tdbg.analysis.origins import crossing, flow, regions, round_trips
 from tdbg.analysis.replaying.replay import Replayer
 from tdbg.model import families
+from tdbg.model.exchange import is_collective
 from tdbg.model.graph import Block, Node, Ref, Tensor, most_nodes_in
 from tdbg.model.layout import Index
 from tdbg.model.op import Kind, Stage, Trait
@@ -139,7 +140,7 @@ class _Walk:
         tensor, node = element.tensor, element.tensor.node
         if node.kind in (Kind.LEAF, Kind.VIEW, Kind.REREAD):
             return through_view(element) or self._in_earlier_block(path)
-        if crossing.is_collective(node):
+        if is_collective(node):
             return crossing.own_share(self._replayer, path)
         if node.kind is Kind.OPAQUE:
             found = flow.by_summaries(tensor)
@@ -187,7 +188,7 @@ class _Walk:
     def _origin_on(self, path: list[Element]) -> int:
         birth = path[0].tensor
         is_mask = birth.deliberate and birth.node.kind is not Kind.OPAQUE
-        is_mask &= not crossing.is_collective(birth.node)
+        is_mask &= not is_collective(birth.node)
         if not is_mask or is_nan(self._replayer, path[0]):
             return 0
         # A logarithm of 0 may be a mask or a mistake. What becomes of it tells.

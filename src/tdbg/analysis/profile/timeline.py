@@ -37,7 +37,7 @@ def spans(profile: Profile, chosen: Array) -> dict[str, list[Span]]:
         path = _path(node.stage, node.site.scope)
         # Autograd's own ops, which store a gradient, would cut each module into pieces.
         is_own = node.stage is Stage.BACKWARD and node.forward is None and not node.site.scope
-        if is_own and exchange.KIND in node.kwargs:
+        if is_own and exchange.is_collective(node):
             del around[1:]  # The wait for other ranks is no cost of the module before it.
         if not (is_own and around and around[0].name == path[0]):
             shared = 0

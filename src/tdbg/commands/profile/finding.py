@@ -47,7 +47,7 @@ def remarks(cursor: Cursor, profile: Profile) -> list[str]:
         said.append("Step 0 has the setup and the costs of first calls, so later ones are quicker.")
     if any(node.site.op == families.COMPILED for node in profile.nodes):
         said.append("A call of compiled code is timed as a whole.")
-    if any(exchange.KIND in node.kwargs for node in profile.nodes):
+    if any(exchange.is_collective(node) for node in profile.nodes):
         said.append("The wait for a collective is in the total time of a later op.")
     if profile.untimed:
         verb = "has no time, and is" if profile.untimed == 1 else "have no times, and are"
@@ -66,7 +66,7 @@ def trace(
     job = cursor.job
     shown = {part.path: part for part in (*job.parts, cursor.part)}
     parts = {rank: shown[p.path] for rank, p in job.roster.by_name.items() if p.path in shown}
-    for absent in () if job.alone else job.roster.missing:
+    for absent in job.missing_ranks:
         tell(f"Rank {absent} is left out: the recording has no part of it.")
     lead = b'{"displayTimeUnit": "ms", "traceEvents": [\n'
     for process, (rank, part) in enumerate(parts.items(), 1):

@@ -27,7 +27,7 @@ def extent(roster: Roster) -> str:
 def gaps(job: Job) -> str:
     """Such as "rank 2 is missing, and ranks 4 to 7 are damaged". It is empty if none is."""
     groups: dict[str, Sequence[int | str]] = {
-        "missing": _missing(job),
+        "missing": job.missing_ranks,
         "damaged": [*_damaged(job)],
         "of another job": _strangers(job),
     }
@@ -42,7 +42,7 @@ def damage(job: Job) -> list[str]:
     if not job.roster.is_several:
         return [text for part in job.parts for text in part.damage]
     faults = [f"Rank {name}: {text}" for name, own in _damaged(job).items() for text in own]
-    if missing := _missing(job):
+    if missing := job.missing_ranks:
         faults.insert(0, f"There is no part of {describe(missing)}.")
     return faults
 
@@ -53,7 +53,7 @@ def data(job: Job) -> dict[str, Any]:
         return {}
     return {
         "world_size": max(roster.world_size, len(roster.ranks)),
-        "missing_ranks": _missing(job),
+        "missing_ranks": job.missing_ranks,
         "foreign_ranks": _strangers(job),
         "damaged_ranks": sorted({roster.by_name[name].status.rank for name in _damaged(job)}),
     }
@@ -70,16 +70,12 @@ def parts(job: Job, *, full: bool) -> Iterator[ViewPart]:
     text: list[str | Phrase] = [scope]
     if summary := gaps(job):
         text += [" ", Phrase(f"{summary[0].upper()}{summary[1:]}.", "warn")]
-    if _missing(job):
+    if job.missing_ranks:
         text.append(" If another machine has recorded them apart, copy its parts/* in.")
-    faults = damage(job)[bool(_missing(job)) :]
+    faults = damage(job)[bool(job.missing_ranks) :]
     if not full and len(faults) > _MOST_FAULTS:
         faults[_MOST_FAULTS:] = [f"--full lists {len(faults) - _MOST_FAULTS:,} more."]
     yield Section("Job", [Paragraph(text), *map(Paragraph, faults)])
-
-
-def _missing(job: Job) -> list[int]:
-    return [] if job.alone else job.roster.missing
 
 
 def _strangers(job: Job) -> list[int]:

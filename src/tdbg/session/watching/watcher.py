@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import time
 from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
 
+from tdbg.analysis.replaying.runners import runner_of
 from tdbg.capture.recorder import Recorder
 from tdbg.errors import UsageError
 from tdbg.model.columns import Columns
@@ -204,8 +204,7 @@ class Watcher:
         if ledger.watchpoint.function is None:
             hit = check()
         else:  # The function's own ops are none of the program's.
-            runner = importlib.import_module(f"tdbg.frameworks.{status.framework}.replay")
-            hit = runner.prepared(status.threads, check)
+            hit = runner_of(status.framework).prepared(status.threads, check)
         if tally.error and not had_error:
             say(f"watchpoint {tally.number}: {tally.error.rstrip('.')}. The run goes on.")
         if hit is None:

@@ -11,6 +11,7 @@ from tdbg.analysis.findings.rule import Rule
 from tdbg.analysis.wording import figure, place
 from tdbg.model import families
 from tdbg.model.graph import Node, Tensor
+from tdbg.model.location import ends_in_library
 
 _SQUASHERS = families.names("softmax safe_softmax sigmoid")
 _PASSING = families.CASTS | families.names("""
@@ -94,7 +95,7 @@ def _takes_logarithms(node: Node) -> bool:
 
 def _is_in_kl_div(node: Node) -> bool:
     """That may be no op of its own, but a product of the target and its input."""
-    is_called = any(f.function == "kl_div" and not f.is_user for f in node.site.stack[:1])
+    is_called = ends_in_library(node.site.stack, "kl_div")
     is_product = node.meaning == "mul" and len(node.inputs) == 2
     return is_called and (is_product or families.is_loss(node.meaning))
 

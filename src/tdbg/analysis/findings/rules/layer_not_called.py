@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import linecache
 import re
 
+from tdbg import imported
 from tdbg.analysis.findings import cuts, phrases
 from tdbg.analysis.findings.look import Look
 from tdbg.analysis.findings.phrases import layer_of
@@ -84,7 +84,7 @@ def _forgotten_block(look: Look, name: str) -> str | None:
     is_matrix = len(look.block.named[name].layout.shape) > 1
     if made is None or not is_matrix or look.run.weights[name].began_loaded:
         return None
-    source, parts = "".join(linecache.getlines(made.file)), name.split(".")
+    source, parts = "".join(imported.lines(made.file)), name.split(".")
     for at, part in enumerate(parts[:-1]):
         word = re.escape(part)
         if (

@@ -25,7 +25,6 @@ _DIVERGED, _DIVERGED_MOVING_TARGET = 10, 1e4  # times the first losses
 _MOST_NOISE = 10
 _RECOVERING = 100  # how far below its recent peak a loss is that has only had a spike
 _UNTRAINED_LOSS = 1.0  # roughly, for a run that does not show its own
-_SUM = 2  # as a loss's `reduction`
 
 
 class LossSpike(Rule):
@@ -196,7 +195,7 @@ def _terms(node: Node) -> tuple[float, list[Tensor]]:
     op, given = node.meaning, node.inputs
     if op == "sum":
         return given[0].layout.count / max(node.outputs[0].layout.count, 1), given[:1]
-    if families.is_loss(op) and dict(node.operands()).get("reduction") == _SUM:
+    if families.is_loss(op) and dict(node.operands()).get("reduction") == families.SUM:
         return given[:2][-1].layout.count, []
     numbers = [abs(each) for each in node.args if isinstance(each, int | float)]
     if op in ("mul", "div") and len(numbers) == 1 and 0 < numbers[0] < math.inf:

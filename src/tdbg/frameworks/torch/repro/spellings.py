@@ -9,7 +9,7 @@ import torch
 
 from tdbg.frameworks.torch.repro.calls import Call
 from tdbg.frameworks.torch.repro.code import DEVICE, Code, Level, code, dtype_of, listed, subscript
-from tdbg.model.families import names
+from tdbg.model.families import REDUCTIONS, names
 from tdbg.model.graph import Tensor
 from tdbg.model.op import Trait
 
@@ -63,7 +63,6 @@ _CASTS = {
     "bool": "bool",
 }
 FIRST_OUTPUT_ONLY = ("nll_loss_forward",)  # in their ordinary spelling
-_REDUCTIONS = ("none", "mean", "sum")
 _TO_THE_END = 2**62
 
 
@@ -175,13 +174,13 @@ def _linear(op: str, positional: list[Any], named: dict[str, Any], call: Call) -
 
 def _loss(op: str, positional: list[Any], named: dict[str, Any], call: Call) -> Code | None:
     if "reduction" in named:
-        named = named | {"reduction": _REDUCTIONS[named["reduction"]]}
+        named = named | {"reduction": REDUCTIONS[named["reduction"]]}
     return Code(f"F.{op}({listed(positional, **named)})")
 
 
 def _nll_loss(op: str, positional: list[Any], named: dict[str, Any], call: Call) -> Code | None:
     scores, target, weight, reduction, ignored = positional
-    options = {"weight": weight, "ignore_index": ignored, "reduction": _REDUCTIONS[reduction]}
+    options = {"weight": weight, "ignore_index": ignored, "reduction": REDUCTIONS[reduction]}
     usual = {"weight": None, "ignore_index": -100, "reduction": "mean"}
     return Code(f"F.nll_loss({listed([scores, target], **_unusual(options, usual))})")
 
