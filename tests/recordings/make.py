@@ -16,6 +16,7 @@ import sys
 import sysconfig
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -149,6 +150,19 @@ for step, x in enumerate(data):
         model(x)
 """
 
+# One step of many blocks, of which the middle ones are thinned away.
+LONG = """\
+import torch
+
+weight = torch.ones(2, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.125)
+x = weight
+for turn in range(1000):
+    x = x.neg()
+x.sum().backward()
+optimizer.step()
+"""
+
 
 def disguise():
     """All of a part's JSON passes through one encoder."""
@@ -223,6 +237,13 @@ def record_all():
     watches = ["gradient_too_large max_gt=1000 stop", "weight_not_changed", "max > 0 scope=nowhere"]
     record("stopped", "varied.py", watch=watches, keep_going=False)
     listen("heard")
+    Path("long.py").write_text(LONG)
+    with (
+        mock.patch("tdbg.capture.recorder._FEWEST_NODES", 200),
+        mock.patch("tdbg.model.graph._FEWEST_NODES", 600),
+        mock.patch("tdbg.sinks.flight._GROUP_BYTES", 10_000),
+    ):
+        record("long", "long.py", max_memory="1MB")
 
 
 def main():
@@ -234,7 +255,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         record_all()
-        for name in ("harmed", "failed", "stopped", "heard", "job", "relayed"):
+        for name in ("harmed", "failed", "stopped", "heard", "job", "relayed", "long"):
             if (out / name).exists():
                 continue
             shutil.copytree(name, out / name, ignore=shutil.ignore_patterns(".*"))

@@ -17,7 +17,7 @@ from tdbg.recording.part import Part
 
 KEPT = Path(__file__).with_name("format1")
 PROJECT = "/home/user/project"
-STEPS = {"harmed": 4, "failed": 4, "stopped": 4, "heard": 2, "job": 3, "relayed": 3}
+STEPS = {"harmed": 4, "failed": 4, "stopped": 4, "heard": 2, "job": 3, "relayed": 3, "long": 1}
 NAMES = """
     input/tensor_1 input/stack_1 input/next_batch_1 empty_1 detach_1 full_1 input/tensor_2 sum_1
     input/tensor_3 sum_2 input/tensor_4 sum_3 input/tensor_5 sum_4 gain seen select_1 add_1 rand_1
@@ -48,6 +48,11 @@ def test_every_file_is_sound_and_every_step_is_read(name):
     for part in map(Part, folder.parts(KEPT / name)):
         assert part.kept_steps == list(range(STEPS[name]))
         assert all(part.step(number).tensors for number in part.kept_steps) and not part.damage
+
+
+def test_names_count_the_blocks_that_a_long_step_has_lost():
+    names = [node.name for node in part_of("long").step(0).nodes() if node.op == "neg"]
+    assert len(names) < 1000 and names[-1] == "gradients/neg_1000"
 
 
 def is_within(stored, read):
