@@ -16,6 +16,7 @@ from tdbg.model.graph import Tensor
 from tdbg.model.hits import Halt, Tally
 from tdbg.model.outcome import Finding, Harmed
 from tdbg.recording import folder
+from tdbg.recording.liveness import is_being_written
 from tdbg.recording.part import Part
 from tdbg.recording.segment import MALFORMED, Damaged, complaint
 
@@ -76,17 +77,23 @@ class Job:
         """The part that says the most: the first harm, else a stop, an error or the longest run."""
         if self._is_all:
             self.roster.damaged()  # Of equal parts, a sound one is preferred.
+        # Ranks that still run overtake each other, and a page would jump between them.
+        is_race_on = any(
+            part.status.world_size > 1 and is_being_written(part.path, part.status)
+            for part in self.parts
+        )
 
         def rank(part: Part) -> tuple[float, ...]:
             harm_step = part.harm.step if part.harm else float("inf")
             has_failed = part.status.failure is not None
+            is_racing = is_race_on and part.status.world_size > 1 and part.steps_told > 0
             return (
                 harm_step,
                 # Ranks share their gradients, so a rank with a bad loss is nearer the cause.
                 part.harm is not None and part.harm.kind == "gradient",
                 part.halt.hit.step if part.halt else float("inf"),
                 not (has_failed and (part.steps_told or part.step_count)),
-                -part.steps_told,
+                -float("inf") if is_racing else -part.steps_told,
                 bool(part.damage),
                 part.status.rank,
             )

@@ -86,6 +86,11 @@ class Cursor:
         return roster.name_of(part) if part and roster.is_several else None
 
     @property
+    def chosen_rank(self) -> str | None:
+        """As `rank`, but None for the job's own choice, which may change while the job runs."""
+        return self.rank if self._switched else None
+
+    @property
     def verdict(self) -> Verdict | None:
         """The job's, if it is about this part."""
         return self.job.verdict if self.any_part is self.job.part else None

@@ -5,14 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 from tdbg.recording import folder, segment, status
-from tdbg.recording.liveness import is_alive, signer
-
-_SILENCE = 300  # seconds with no new file, after which a process on another host counts as gone
+from tdbg.recording.liveness import is_alive, is_being_written, signer
 
 
 class Writers(NamedTuple):
@@ -50,7 +47,7 @@ def look(recording: Path) -> Writers:
             parts, steps = parts + 1, max(steps, known.steps)
             has_ops = has_ops or any(part.glob("ops-*.seg")) or any(part.glob(folder.RUNS))
             if known.host != socket.gethostname():
-                if known.ending == "running" and time.time() - part.stat().st_mtime < _SILENCE:
+                if is_being_written(part, known):
                     hosts.add(known.host)
             elif not is_alive(known.pid, part / folder.STATUS):
                 is_cut_short = is_cut_short or known.ending == "running"

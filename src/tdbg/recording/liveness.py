@@ -7,11 +7,16 @@ import os
 import socket
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tdbg.recording import folder
 
+if TYPE_CHECKING:  # It loads NumPy, which the launcher does without.
+    from tdbg.recording.status import Status
+
 _CLOCK_SLACK = 5  # seconds by which a file server's clock may differ
 _LONGEST_SIGNATURE = 1024
+_SILENCE = 300  # seconds with no new file, after which a process on another host counts as gone
 
 
 def sign(path: Path, *, must_be_new: bool = False) -> None:
@@ -40,6 +45,18 @@ def is_alive(pid: int, written: Path) -> bool:
             return False
         return start_time(pid) < written.stat().st_mtime + _CLOCK_SLACK
     return True
+
+
+def is_being_written(part: Path, status: Status) -> bool:
+    """For a part of another host, it is a guess from the time of its last file."""
+    if status.ending != "running":
+        return False
+    if status.host == socket.gethostname():
+        return is_alive(status.pid, part / folder.STATUS)
+    try:
+        return time.time() - part.stat().st_mtime < _SILENCE
+    except OSError:
+        return False
 
 
 def start_time(pid: int) -> float:

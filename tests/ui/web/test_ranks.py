@@ -9,6 +9,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from tdbg.analysis.job import Job
 from tdbg.cli.main import main
 from tdbg.control import writers
 
@@ -22,6 +23,35 @@ while not os.path.exists("finish"):
     optimizer.step()
     time.sleep(0.05)
 """
+
+
+@pytest.fixture
+def start_rank(tmp_path):
+    """Starts one of the two ranks of `tmp_path/job`, and waits until it has stored a few steps."""
+    (tmp_path / "train.py").write_text(_RUNNING)
+    command = [sys.executable, "-m", "tdbg", "run", "--out", "job", "train.py"]
+    started = []
+
+    def start(rank):
+        variables = {"RANK": str(rank), "WORLD_SIZE": "2"}
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=os.environ | variables))
+        deadline = time.monotonic() + 120
+        while not _has_steps(tmp_path / "job", rank):
+            assert time.monotonic() < deadline and started[-1].poll() is None
+            time.sleep(0.1)
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def _has_steps(job, rank):
+    if rank not in writers.look(job).ranks_here:
+        return False
+    part = Job(job).roster.find(str(rank))
+    return part.status.steps > 1 and len(part.kept_steps) > 1
 
 
 @pytest.fixture(scope="module")
@@ -87,38 +117,38 @@ def test_the_report_in_one_file_has_the_ranks(visit, harmed_job, tmp_path):
     expect(card).to_contain_text("stopped after step 2")
 
 
-def test_a_running_job_is_followed_and_the_rank_that_is_shown_is_paused(visit, tdbg_web, tmp_path):
-    (tmp_path / "train.py").write_text(_RUNNING)
-    command = [sys.executable, "-m", "tdbg", "run", "--out", "job", "train.py"]
-    ranks = [
-        subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"RANK": n, "WORLD_SIZE": "2"})
-        for n in "01"
-    ]
-    try:
-        deadline = time.monotonic() + 120
-        while len(list(tmp_path.glob("job/parts/*/history-*"))) < 4 or (
-            writers.look(tmp_path / "job").ranks_here != (0, 1)
-        ):
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
-        page = visit(tdbg_web(tmp_path / "job", "--rank", "1"), "#/ranks")
-        expect(chooser(page, "Rank")).to_have_value("1")
-        axis = page.locator(".ranks-axis")
-        expect(axis).not_to_have_text(axis.text_content())
-        page.get_by_role("button", name="Pause").click()
-        expect(page.locator("header.top")).to_contain_text("Paused")
-        chooser(page, "Rank").select_option("0")
-        expect(page.locator(".ranks-label[aria-current]")).to_have_text("0")
-        expect(page.locator("main")).not_to_contain_text("silent")
-        run(page, "ri")
-        expect(page.locator(".output")).to_contain_text(f"rank 0, pid {ranks[0].pid}")
-        run(page, "where")
-        expect(chooser(page, "Rank")).to_have_value("1")
-        page.get_by_role("button", name="Continue").click()
-        expect(page.locator("header.top")).to_contain_text("Running")
-        (tmp_path / "finish").touch()
-        expect(page.locator("header.top")).to_contain_text("Finished")
-    finally:
-        for process in ranks:
-            process.kill()
-            process.wait()
+def test_a_running_job_is_followed_and_the_rank_that_is_shown_is_paused(
+    visit, tdbg_web, start_rank, tmp_path
+):
+    start_rank(1)
+    server = tdbg_web(tmp_path / "job", "--rank", "1")  # It would have chosen that one by itself.
+    first = start_rank(0)
+    page = visit(server, "#/ranks")
+    expect(chooser(page, "Rank").get_by_role("option")).to_have_count(2)
+    axis = page.locator(".ranks-axis")
+    expect(axis).not_to_have_text(axis.text_content())
+    expect(chooser(page, "Rank")).to_have_value("1")
+    page.get_by_role("button", name="Pause").click()
+    expect(page.locator("header.top")).to_contain_text("Paused")
+    chooser(page, "Rank").select_option("0")
+    expect(page.locator(".ranks-label[aria-current]")).to_have_text("0")
+    expect(page.locator("main")).not_to_contain_text("silent")
+    run(page, "ri")
+    expect(page.locator(".output")).to_contain_text(f"rank 0, pid {first.pid}")
+    run(page, "where")
+    expect(chooser(page, "Rank")).to_have_value("1")
+    page.get_by_role("button", name="Continue").click()
+    expect(page.locator("header.top")).to_contain_text("Running")
+    (tmp_path / "finish").touch()
+    expect(page.locator("header.top")).to_contain_text("Finished")
+
+
+def test_a_running_job_is_not_shown_at_whichever_rank_is_ahead(visit, serve, start_rank, tmp_path):
+    ahead, behind = start_rank(1), start_rank(0)
+    page = visit(serve(tmp_path / "job"), "#/ranks")
+    expect(chooser(page, "Rank")).to_have_value("0")
+    page.close()
+    for process in (behind, ahead):
+        process.kill()
+        process.wait()
+    assert Job(tmp_path / "job").part.status.rank == 1  # Its lead tells something now.

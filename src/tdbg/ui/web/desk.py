@@ -30,7 +30,7 @@ class Desk:
     def __init__(self, shell: Shell) -> None:
         """A recording that is still being written gets a shell that follows its program."""
         path, cursor = shell.cursor.job.path, shell.cursor
-        self._usual_rank = None if cursor.any_part is cursor.job.part else cursor.rank
+        self._usual_rank = cursor.chosen_rank
         if shell.live is None and not writers.look(path).is_over:
             shell = Shell(FollowingCursor(path, shell.cursor.registry))
             shell.cursor.against = cursor.against
