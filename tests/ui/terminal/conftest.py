@@ -163,7 +163,10 @@ class Terminal:
         self.resize(100, 30)
         self.modes_at_start, self.written, self._seen = self.modes, "", 0
         take_terminal = (
-            "import fcntl, os, resource, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0);"
+            "import fcntl, os, resource, signal, sys, termios;"
+            "fcntl.ioctl(0, termios.TIOCSCTTY, 0);"
+            # A script's background jobs, as these tests may be, begin with both ignored.
+            "[signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGQUIT)];"
             "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); os.execv(sys.argv[1], sys.argv[1:])"
         )
         self.process = subprocess.Popen(
