@@ -163,6 +163,26 @@ def test_a_hidden_layer_that_no_line_calls(layers, mention, count, record_script
     assert found == [("no_gradient", run.line_marked("bug"))] * count
 
 
+def test_a_forgotten_layer_is_judged_by_the_source_that_ran(run_script, source):
+    setup = """
+        import linecache, pathlib
+        pathlib.Path(__file__).write_text("# The file is edited while it runs.")
+        linecache.checkcache()  # as any traceback does
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.first = nn.Linear(6, 8)
+                self.forgotten = nn.Linear(8, 8)
+                self.last = nn.Linear(8, 3)
+            def forward(self, x):
+                return self.last(self.first(x).tanh())
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    """
+    run = run_script(source("loss = F.cross_entropy(model(x), labels)", setup, steps=4))
+    assert [each["kind"] for each in warnings(run)] == ["no_gradient"]
+
+
 @pytest.mark.parametrize(
     ("loss", "words"),
     [
