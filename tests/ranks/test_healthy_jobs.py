@@ -57,3 +57,18 @@ def test_other_recipes_raise_no_alarm(job, name, engine):
     report = run.report
     assert (report["status"], report["steps"], report["findings"]) == ("ok", 20, []), run.text
     assert all(status.steps >= 17 for status in (part.status for part in Job(run.folder).parts))
+
+
+@pytest.mark.parametrize(
+    ("way", "size", "warned"),
+    [
+        ("ddp", 2, {"up.weight -R 1": False}),
+        ("fsdp", 2, {"up.weight -R 1": True, "up.weight.grad -R 1": True, "randn_1:0 -R 1": False}),
+        ("tp", 2, {"up.weight -R 1": True, "down.bias -R 1": False}),
+        ("hsdp", 4, {"up.weight -R 1": True, "up.weight -R 2": False}),
+    ],
+)
+def test_a_comparison_of_two_shards_says_so(job, way, size, warned):
+    run = job("train.py", way, size=size)
+    shown = {words: run.output(f"compare {words} --rank 0").split() for words in warned}
+    assert {words: "shards" in text for words, text in shown.items()} == warned

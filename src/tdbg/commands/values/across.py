@@ -13,7 +13,11 @@ from tdbg.commands.cursor import Cursor
 from tdbg.commands.values import sides
 from tdbg.commands.values.sides import Side
 from tdbg.errors import UsageError
+from tdbg.model import exchange
 from tdbg.model.graph import Tensor
+from tdbg.recording import ranks as files
+from tdbg.recording.part import Part
+from tdbg.recording.segment import Damaged
 
 AGAINST_RANK = Argument(
     "-R",
@@ -38,6 +42,12 @@ def read(cursor: Cursor, tensor: Tensor, against: int | None, rank: str) -> tupl
         else:
             other = sides.from_history(cursor, tensor, number)
         other = replace(other, rank=cursor.rank)
+    if _may_be_sharded(cursor, tensor.name.removesuffix(".grad"), part):
+        caution = (
+            f"The model is split between ranks, and nothing declares {tensor.name} a replica on "
+            "these two. If they hold different shards of it, it differs by nature."
+        )
+        other = replace(other, caution=caution)
     if twin is not None and twin.layout.shape != tensor.layout.shape:
         theirs = f"shape {wording.index(twin.layout.shape)}"
     elif other.summary and other.summary.count != tensor.layout.count:
@@ -47,4 +57,20 @@ def read(cursor: Cursor, tensor: Tensor, against: int | None, rank: str) -> tupl
     raise ShapesDiffer(
         f"{tensor.name} has shape {wording.index(tensor.layout.shape)} on rank {current.rank} and "
         f"{theirs} on rank {other.rank}, so its elements cannot be paired."
+    )
+
+
+def _may_be_sharded(cursor: Cursor, weight: str, other: Part) -> bool:
+    own = cursor.part.status
+    if not (own.exchange and own.exchange.is_split and cursor.find_tensor(f"{weight}.grad")):
+        return False
+    try:
+        replicas = files.read_replicas(cursor.part.path).names
+    except (FileNotFoundError, Damaged):  # A rank that has only shards writes none.
+        return True
+    pair = own.rank, other.status.rank
+    return not any(
+        weight in names and all(rank in exchange.members(group) for rank in pair)
+        for group, names in replicas.items()
+        if group != exchange.UNDECLARED
     )

@@ -33,12 +33,14 @@ class Side:
     changed: str = ""
     is_rounded: bool = False
     rank: str | None = None  # if the other side is of another
+    caution: str = ""
 
     @property
     def warnings(self) -> list[str]:
-        """In which ways its values are not those that the program had."""
+        """In which ways its values are not those that the program had, or may mislead."""
         rounded = [f"In step {self.step}, it {display.ROUNDED}"] * self.is_rounded
-        return rounded + [f"Step {self.step}: {self.changed}"] * bool(self.changed)
+        changed = [f"Step {self.step}: {self.changed}"] * bool(self.changed)
+        return rounded + changed + [self.caution] * bool(self.caution)
 
     def summarised(self, cursor: Cursor, selection: Selection) -> Side:
         """With the summary of its selected values, if it has values."""
