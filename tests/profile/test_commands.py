@@ -104,9 +104,12 @@ def test_a_line_leads_to_its_own_ops_and_not_to_those_of_the_files_it_calls(
         double(torch.ones(2)).neg()
     """)
     rows = listing(run, "lp --by line -s line").rows
-    found = sorted(names(run, row[0].command) for row in rows)
-    assert found == [["mul_1"], ["ones_1", "neg_1"]]
-    assert names(run, "lp --line layers.py:2") == ["mul_1"] and not names(run, "lp --line s.py:2")
+    found = sorted(sorted(names(run, row[0].command)) for row in rows)  # Links sort by time.
+    assert found == [["mul_1"], ["neg_1", "ones_1"]]
+    assert names(run, "lp --line layers.py:2") == ["mul_1"]
+    assert not names(run, "lp --line layers.py:1")
+    with pytest.raises(UsageError, match=r"listed in a file 's\.py'"):
+        run.data("lp --line s.py:2")
 
 
 def test_the_source_has_backward_ops_at_their_forward_lines(made_up):

@@ -1,5 +1,6 @@
 """The page switches rank, and shows the ranks by steps."""
 
+import json
 import os
 import re
 import subprocess
@@ -109,6 +110,15 @@ def test_the_overview_names_ranks_and_leads_to_the_origins(visit, server):
     expect(card.locator(".readout")).to_contain_text(re.compile(r"step 6: \d+ NaN or Inf"))
     page.goto(f"{server.url}#/tensors?rank=5")
     expect(page.locator("main")).to_contain_text("ank 5 is missing")
+
+
+def test_a_downloaded_trace_tells_which_ranks_it_lacks(visit, server):
+    page = visit(server, "#/profile")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Trace for Perfetto").click()
+    assert download.value.suggested_filename == "step6.without-2-of-the-ranks.trace.json"
+    why = json.loads(download.value.path().read_text())["otherData"]["left_out"]
+    assert re.findall(r"Rank (\d) is left out", why) == ["5", "4"]
 
 
 def test_the_report_in_one_file_has_the_ranks(visit, harmed_job, tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from tdbg.analysis.profile import timeline
 from tdbg.analysis.profile.choosing import Choice, choose
@@ -55,19 +55,17 @@ def remarks(cursor: Cursor, profile: Profile) -> list[str]:
     return said
 
 
-def trace(
-    cursor: Cursor, profile: Profile, choice: Choice, tell: Callable[[str], object]
-) -> Iterator[bytes]:
+def trace(cursor: Cursor, profile: Profile, choice: Choice, left_out: list[str]) -> Iterator[bytes]:
     """The pieces of a file in Chrome's trace format, with a process for each rank.
 
-    It will `tell` of each rank that it has to leave out.
+    Why a rank is not in it is added to `left_out`, which the file ends with.
     """
     number, is_average = profile.step, profile.steps != [profile.step]
     job = cursor.job
     shown = {part.path: part for part in (*job.parts, cursor.part)}
     parts = {rank: shown[p.path] for rank, p in job.roster.by_name.items() if p.path in shown}
     for absent in job.missing_ranks:
-        tell(f"Rank {absent} is left out: the recording has no part of it.")
+        left_out.append(f"Rank {absent} is left out: the recording has no part of it.")
     lead = b'{"displayTimeUnit": "ms", "traceEvents": [\n'
     for process, (rank, part) in enumerate(parts.items(), 1):
         cursor.progress.report("writing ranks", process, len(parts))
@@ -76,13 +74,13 @@ def trace(
                 raise UsageError(f"it has no times for step {number}.")
             own = profile_of(part, number, is_average=is_average)
         except UsageError as reason:
-            tell(f"Rank {rank} is left out: {reason}")
+            left_out.append(f"Rank {rank} is left out: {reason}")
             continue
         name = f"rank {rank}, {title(own)}"
         for event in timeline.trace_events(own, choose(own, choice), process, name):
             yield lead + json.dumps(event).encode()
             lead = b",\n"
-    yield b"\n]}\n"
+    yield b'\n], "otherData": %s}\n' % json.dumps({"left_out": " ".join(left_out)}).encode()
 
 
 def _why_none(cursor: Cursor) -> str:

@@ -7,7 +7,15 @@ import operator
 from typing import Any
 
 from tdbg.analysis import wording
-from tdbg.analysis.profile.choosing import Choice, Interval, Pattern, choose, ordered
+from tdbg.analysis.profile.choosing import (
+    Choice,
+    Interval,
+    Pattern,
+    by_site,
+    choose,
+    ordered,
+    place_of,
+)
 from tdbg.analysis.profile.profiles import Profile, timed_steps
 from tdbg.analysis.profile.totals import GROUPINGS, Total, totals
 from tdbg.commands import cells, files, groups
@@ -175,6 +183,13 @@ def _check(profile: Profile, choice: Choice) -> None:
             f"no op of step {profile.step} ran in a module {choice.module!r}. "
             "`lp --by module` lists them."
         )
+    if choice.place:
+        file = choice.place.rpartition(":")[0]
+        if not any(f"/{path}".endswith(f"/{file}") for path, _ in by_site(profile.nodes, place_of)):
+            raise UsageError(
+                f"no op of step {profile.step} is listed in a file {file!r}. "
+                "`lp --by line` lists the lines."
+            )
 
 
 def _heading(profile: Profile, chosen: Array, whole: float) -> Paragraph:
@@ -221,7 +236,7 @@ def _write_trace(cursor: Cursor, profile: Profile, choice: Choice, name: str) ->
         raise UsageError("no op passes these filters, so the trace would be empty.")
     left_out: list[str] = []
     with files.writing(cursor, name) as file:
-        file.writelines(finding.trace(cursor, profile, choice, left_out.append))
+        file.writelines(finding.trace(cursor, profile, choice, left_out))
     text = f"Wrote {finding.title(profile)} to {name}. Perfetto or chrome://tracing opens it."
     data = {"step": profile.step, "written": name, "left_out": left_out}
     return View(data, [Paragraph(text), *(Paragraph(Phrase(why, "warn")) for why in left_out)])

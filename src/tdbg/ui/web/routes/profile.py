@@ -115,9 +115,10 @@ def source(cursor: Cursor, query: Query) -> dict[str, Any]:
 
 @route("profile/trace")
 def trace(cursor: Cursor, query: Query) -> Binary:
-    profile = _profile(cursor, query)
-    content = b"".join(finding.trace(cursor, profile, Choice(), lambda _: None))
-    return Binary(content, f"step{profile.step}.trace.json")
+    profile, left_out = _profile(cursor, query), list[str]()
+    content = b"".join(finding.trace(cursor, profile, Choice(), left_out))
+    lack = f".without-{len(left_out)}-of-the-ranks" * bool(left_out)
+    return Binary(content, f"step{profile.step}{lack}.trace.json")
 
 
 def _profile(cursor: Cursor, query: Query) -> Profile:
