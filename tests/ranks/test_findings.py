@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from tdbg.analysis.job import Job
 from tdbg.analysis.ranks import KINDS
+from tdbg.analysis.ranks.stops import STILL_SECONDS
 
 BY_HAND = """
     import sys, torch, torch.distributed as dist, torch.distributed.nn as dnn
@@ -91,11 +93,14 @@ def test_identical_batches_are_found_across_a_mesh_and_can_be_silenced(job):
 STEPS = """
     import datetime, os, sys, time, torch, torch.distributed as dist
     way, rank = sys.argv[1], dist.get_rank()
-    group = dist.new_group(timeout=datetime.timedelta(seconds=1 if way == "timeout" else 600))
+    group = dist.new_group(timeout=datetime.timedelta(seconds=600))
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1), process_group=group)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     torch.manual_seed(rank)
     for step in range(3 if way == "short" and rank else 5):
+        if (step, way) == (3, "timeout"):  # No sooner, as a rank may stall on a busy machine.
+            dist.barrier()
+            dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=1), group)
         if (step, rank) == (3, 1):
             if way == "raise":
                 raise ValueError("its own")
@@ -111,11 +116,20 @@ STEPS = """
 
 
 def until_it_hangs(run):
+    """A rank that stalls on its way gives a finding too, so this waits for the place."""
+
+    def is_there(found):
+        lines = {clue["line"] for clue in found["clues"]} - {run.line_marked("pass")}
+        is_marked = lines in ({run.line_marked("barrier")}, {run.line_marked("sleep")})
+        return is_marked and found["step"] == 3 and all(map(stands_still, Job(run.folder).parts))
+
+    def stands_still(part):
+        return part.status.exchange and part.status.exchange.still_for >= STILL_SECONDS
+
     deadline = time.monotonic() + 60
-    while not ((run.folder / "recording.json").exists() and of_ranks(run)):
+    while not ((run.folder / "recording.json").exists() and any(map(is_there, of_ranks(run)))):
         assert time.monotonic() < deadline
         time.sleep(0.5)
-    time.sleep(0.5)
     (run.while_hanging,) = of_ranks(run)
 
 

@@ -141,14 +141,14 @@ def test_a_hung_job_dies_at_sigterm_and_says_where_it_hung(launch):
         loss.backward()
     """
     run = launch([*TORCHRUN, "--standalone", "--nproc-per-node", "2"], script)
+    said = f"Rank 1 stopped in barrier at {run.script.name}:{run.line_marked('barrier')}."
     deadline = time.monotonic() + 200
-    while not ((run.folder / "recording.json").exists() and run.report["findings"]):
+    while not ((run.folder / "recording.json").exists() and said in str(run.report["findings"])):
         assert time.monotonic() < deadline and run.process.poll() is None
         time.sleep(1)
     run.process.terminate()
     run.wait()
     # A rank that had to be killed would have stored no ending.
     assert [part.status.ending for part in Job(run.folder).parts] == ["interrupted"] * 2
-    place = f"{run.script.name}:{run.line_marked('barrier')}"
-    assert f"Rank 1 stopped in barrier at {place}." in " ".join(run.stderr.split())
+    assert said in " ".join(run.stderr.split())
     assert run.recording.tensor("addmm_1:0", step=0).shape == (1, 1)
