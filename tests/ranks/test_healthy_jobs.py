@@ -60,15 +60,34 @@ def test_other_recipes_raise_no_alarm(job, name, engine):
 
 
 @pytest.mark.parametrize(
-    ("way", "size", "warned"),
+    ("way", "size", "warned", "unwarned"),
     [
-        ("ddp", 2, {"up.weight -R 1": False}),
-        ("fsdp", 2, {"up.weight -R 1": True, "up.weight.grad -R 1": True, "randn_1:0 -R 1": False}),
-        ("tp", 2, {"up.weight -R 1": True, "down.bias -R 1": False}),
-        ("hsdp", 4, {"up.weight -R 1": True, "up.weight -R 2": False}),
+        ("ddp rate", 2, [], ["up.weight -R 1", "norm.running_mean -R 1"]),
+        (
+            "fsdp",
+            2,
+            [f"up.weight{end} -R 1" for end in ("", ".grad", ".exp_avg")],
+            ["randn_1:0 -R 1"],
+        ),
+        ("tp", 2, ["up.weight -R 1"], ["down.bias -R 1", "head.weight -R 1"]),
+        ("hsdp rate", 4, ["up.weight -R 0 --rank 3"], ["up.weight -R 1 --rank 3"]),
     ],
 )
-def test_a_comparison_of_two_shards_says_so(job, way, size, warned):
-    run = job("train.py", way, size=size)
-    shown = {words: run.output(f"compare {words} --rank 0").split() for words in warned}
-    assert {words: "shards" in text for words, text in shown.items()} == warned
+def test_a_comparison_of_two_shards_says_so(job, way, size, warned, unwarned):
+    run = job("train.py", *way.split(), size=size)
+    run.data("rank 0")
+    for words in warned + unwarned:
+        caution = run.data(f"compare {words}")["other"]["caution"]
+        is_shown = "shards" in run.output(f"compare {words}").split()
+        assert is_shown == bool(caution) == (words in warned), words
+
+
+def test_so_does_one_of_a_frozen_weight_before_the_first_update(job):
+    run = job("""
+        import torch
+        from torch.distributed.fsdp import fully_shard
+        torch.manual_seed(0)
+        model = fully_shard(torch.nn.Sequential(torch.nn.Linear(4, 4).requires_grad_(False)))
+        model(torch.ones(2, 4))
+    """)
+    assert "shards of 0.weight" in run.data("compare 0.weight -R 1 --rank 0")["other"]["caution"]

@@ -19,6 +19,8 @@ from tdbg.recording import ranks as files
 from tdbg.recording.part import Part
 from tdbg.recording.segment import Damaged
 
+_OF_SHARDS = ("all_gather", "reduce_scatter")
+
 AGAINST_RANK = Argument(
     "-R",
     "--against_rank",
@@ -42,10 +44,10 @@ def read(cursor: Cursor, tensor: Tensor, against: int | None, rank: str) -> tupl
         else:
             other = sides.from_history(cursor, tensor, number)
         other = replace(other, rank=cursor.rank)
-    if _may_be_sharded(cursor, tensor.name.removesuffix(".grad"), part):
+    if current.summary != other.summary and _may_be_sharded(cursor, tensor, part):
         caution = (
-            f"The model is split between ranks, and nothing declares {tensor.name} a replica on "
-            "these two. If they hold different shards of it, it differs by nature."
+            f"If the ranks hold different shards of {tensor.name}, as under FSDP or tensor "
+            "parallelism, it differs by nature."
         )
         other = replace(other, caution=caution)
     if twin is not None and twin.layout.shape != tensor.layout.shape:
@@ -60,17 +62,20 @@ def read(cursor: Cursor, tensor: Tensor, against: int | None, rank: str) -> tupl
     )
 
 
-def _may_be_sharded(cursor: Cursor, weight: str, other: Part) -> bool:
-    own = cursor.part.status
-    if not (own.exchange and own.exchange.is_split and cursor.find_tensor(f"{weight}.grad")):
+def _may_be_sharded(cursor: Cursor, tensor: Tensor, other: Part) -> bool:
+    """A tensor with a name of its own, unless it or its weight is declared a replica on both."""
+    if not tensor.own_name:
+        return False
+    own, owners = cursor.part.status, {tensor.name, tensor.name.rpartition(".")[0]}
+    is_split = own.exchange is not None and own.exchange.is_split  # It is known from step 1 on.
+    if not (is_split or any(n.kwargs.get(exchange.KIND) in _OF_SHARDS for n in cursor.index.nodes)):
         return False
     try:
         replicas = files.read_replicas(cursor.part.path).names
     except (FileNotFoundError, Damaged):  # A rank that has only shards writes none.
         return True
-    pair = own.rank, other.status.rank
     return not any(
-        weight in names and all(rank in exchange.members(group) for rank in pair)
+        owners.intersection(names) and {own.rank, other.status.rank} <= {*exchange.members(group)}
         for group, names in replicas.items()
         if group != exchange.UNDECLARED
     )

@@ -256,7 +256,11 @@ def _side_data(side: Side) -> dict[str, Any]:
         **(
             {}
             if side.rank is None
-            else {"rank": int(side.rank.partition(".")[0]), "process": side.rank}
+            else {
+                "rank": int(side.rank.partition(".")[0]),
+                "process": side.rank,
+                "caution": side.caution or None,
+            }
         ),
         "dtype": side.tensor and side.tensor.layout.dtype,
         "summary": cells.summary_data(side.summary),
