@@ -106,7 +106,7 @@ def test_a_line_leads_to_its_own_ops_and_not_to_those_of_the_files_it_calls(
     rows = listing(run, "lp --by line -s line").rows
     found = sorted(sorted(names(run, row[0].command)) for row in rows)  # Links sort by time.
     assert found == [["mul_1"], ["neg_1", "ones_1"]]
-    assert names(run, "lp --line layers.py:2") == ["mul_1"]
+    assert names(run, "lp --line layers.py:2") == names(run, "lp --line ./layers.py:2") == ["mul_1"]
     assert not names(run, "lp --line layers.py:1")
     with pytest.raises(UsageError, match=r"listed in a file 's\.py'"):
         run.data("lp --line s.py:2")

@@ -61,10 +61,8 @@ def trace(cursor: Cursor, profile: Profile, choice: Choice, left_out: list[str])
     Why a rank is not in it is added to `left_out`, which the file ends with.
     """
     number, is_average = profile.step, profile.steps != [profile.step]
-    job = cursor.job
-    shown = {part.path: part for part in (*job.parts, cursor.part)}
-    parts = {rank: shown[p.path] for rank, p in job.roster.by_name.items() if p.path in shown}
-    for absent in job.missing_ranks:
+    parts = cursor.job.roster.by_name
+    for absent in cursor.job.roster.missing:
         left_out.append(f"Rank {absent} is left out: the recording has no part of it.")
     lead = b'{"displayTimeUnit": "ms", "traceEvents": [\n'
     for process, (rank, part) in enumerate(parts.items(), 1):
@@ -80,7 +78,7 @@ def trace(cursor: Cursor, profile: Profile, choice: Choice, left_out: list[str])
         for event in timeline.trace_events(own, choose(own, choice), process, name):
             yield lead + json.dumps(event).encode()
             lead = b",\n"
-    yield b'\n], "otherData": %s}\n' % json.dumps({"left_out": " ".join(left_out)}).encode()
+    yield b'\n], "otherData": %s}\n' % json.dumps({"left_out": left_out}).encode()
 
 
 def _why_none(cursor: Cursor) -> str:

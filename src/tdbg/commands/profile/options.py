@@ -44,7 +44,7 @@ def op_type(*short: str) -> Argument:
 def place(text: str) -> str:
     if not re.fullmatch(r".*:\d+", text, re.DOTALL):
         raise UsageError(f"{text!r} is no line. Write one as train.py:12.")
-    return text
+    return text.removeprefix("./")
 
 
 def spelled(choice: Choice, unit: str, *, is_average: bool) -> list[object]:
