@@ -77,16 +77,13 @@ class Job:
         """The part that says the most: the first harm, else a stop, an error or the longest run."""
         if self._is_all:
             self.roster.damaged()  # Of equal parts, a sound one is preferred.
-        # Ranks that still run overtake each other, and a page would jump between them.
-        is_race_on = any(
-            part.status.world_size > 1 and is_being_written(part.path, part.status)
-            for part in self.parts
-        )
 
         def rank(part: Part) -> tuple[float, ...]:
             harm_step = part.harm.step if part.harm else float("inf")
             has_failed = part.status.failure is not None
-            is_racing = is_race_on and part.status.world_size > 1 and part.steps_told > 0
+            # Ranks that still run overtake each other, and a page would jump between them.
+            is_rank = part.status.world_size > 1 and part.steps_told > 0
+            is_racing = is_rank and is_being_written(part.path, part.status)
             return (
                 harm_step,
                 # Ranks share their gradients, so a rank with a bad loss is nearer the cause.

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from tdbg.analysis.job import Job
 from tdbg.cli.main import main
 from tdbg.control import writers
+from tdbg.recording import folder
 
 _RUNNING = """
 import os, time, torch
@@ -70,6 +71,12 @@ def run(page, line):
     expect(page.locator(".output > header h2")).to_have_text(line)
 
 
+def go_on(page):
+    page.get_by_role("button", name="Continue").click()
+    expect(page.locator("header.top")).to_contain_text("Running")
+    expect(page.get_by_role("region", name="Program")).to_have_attribute("aria-busy", "false")
+
+
 def test_the_rank_is_in_the_url_and_every_page_follows_it(visit, server):
     page = visit(server, "#/command?line=eval float(`full_1:0`.max()) * 111")
     expect(chooser(page, "Rank")).to_have_value("2")
@@ -118,7 +125,7 @@ def test_a_downloaded_trace_tells_which_ranks_it_lacks(visit, server):
         page.get_by_role("link", name="Trace for Perfetto").click()
     assert download.value.suggested_filename == "step6.without-2-of-the-ranks.trace.json"
     why = json.loads(download.value.path().read_text())["otherData"]["left_out"]
-    assert re.findall(r"Rank (\d) is left out", why) == ["5", "4"]
+    assert [each.partition(" is left out")[0] for each in why] == ["Rank 5", "Rank 4"]
 
 
 def test_the_report_in_one_file_has_the_ranks(visit, harmed_job, tmp_path):
@@ -147,8 +154,18 @@ def test_a_running_job_is_followed_and_the_rank_that_is_shown_is_paused(
     expect(page.locator(".output")).to_contain_text(f"rank 0, pid {first.pid}")
     run(page, "where")
     expect(chooser(page, "Rank")).to_have_value("1")
-    page.get_by_role("button", name="Continue").click()
-    expect(page.locator("header.top")).to_contain_text("Running")
+    go_on(page)
+    chooser(page, "Rank").select_option("0")
+    expect(page).to_have_url(re.compile("rank=0"))
+    run(page, "pause")
+    expect(page.locator("header.top")).to_contain_text("Paused")
+    sockets = [folder.control_socket(tmp_path / "job", rank) for rank in (0, 1)]
+    assert list(map(os.path.exists, sockets)) == [True, False]
+    trace = page.request.get(server.url.replace("?", "api/profile/trace?")).json()
+    held = sum(event["name"] == "process_name" for event in trace["traceEvents"])
+    assert held + len(trace["otherData"]["left_out"]) == 2
+    go_on(page)
+    expect(chooser(page, "Rank")).to_have_value("0")
     (tmp_path / "finish").touch()
     expect(page.locator("header.top")).to_contain_text("Finished")
 
@@ -161,4 +178,4 @@ def test_a_running_job_is_not_shown_at_whichever_rank_is_ahead(visit, serve, sta
     for process in (behind, ahead):
         process.kill()
         process.wait()
-    assert Job(tmp_path / "job").part.status.rank == 1  # Its lead tells something now.
+        assert Job(tmp_path / "job").part.status.rank == 1  # It still runs, and then it is longer.

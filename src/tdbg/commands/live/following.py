@@ -23,6 +23,7 @@ from tdbg.model.dtypes import Array
 from tdbg.model.graph import Tensor
 from tdbg.model.op import Kind
 from tdbg.model.stepping import Present, Stepper
+from tdbg.recording.part import Part
 
 Phase = Literal["waiting", "running", "paused", "ended"]
 
@@ -63,6 +64,8 @@ class FollowingCursor(LiveCursor):
         super().__init__(path, registry, _Program(listener, child or _Stranger()))
         self.is_pausing, self.readings = listener is not None, 0
         self._shown = self.program.state, None
+        self._attached_rank: int | None = None
+        self._paused_name: str | None = None
 
     @property
     def phase(self) -> Phase:
@@ -97,15 +100,25 @@ class FollowingCursor(LiveCursor):
         last = self.part.kept_steps[-1]
         return last - (last - 1 in self.part.kept_steps)
 
+    @property
+    def last_paused(self) -> Part | None:
+        """The part of the rank that was paused last, for as long as that runs."""
+        part = self.job.roster.by_name.get(self._paused_name or "")
+        return part if part and part.status.ending == "running" and self.phase != "ended" else None
+
     def attach(self) -> None:
-        """The program then pauses at its next op."""
-        if self.program.state == "detached":
-            path, process = self.job.path.absolute(), self.program.process
-            here, shown = self.writers.ranks_here, self.any_part and self.any_part.status.rank
-            rank = shown if shown is not None and shown in here else min(here, default=0)
-            process = process if process.is_child else Attached(path, rank)
-            self.program, self.is_pausing = _Program(Listener(path, rank), process), True
-            self._shown = self.program.state, None
+        """The program, or the rank that is shown, then pauses at its next op."""
+        program, path = self.program, self.job.path.absolute()
+        here, shown = self.writers.ranks_here, self.any_part and self.any_part.status.rank
+        rank = shown if shown is not None and shown in here else min(here, default=0)
+        is_free = program.state == "running" and not (self.is_pausing or program.is_ending)
+        is_at_other = self._attached_rank not in (None, rank) and not program.process.is_child
+        if program.state == "detached" or (is_free and is_at_other and shown == rank):
+            process = program.process if program.process.is_child else Attached(path, rank)
+            listener = Listener(path, rank)  # If another prompt has that rank, nothing changes.
+            program.detach()
+            self.program, self.is_pausing = _Program(listener, process), True
+            self._shown, self._attached_rank = (self.program.state, None), rank
         super().attach()
 
     def ask_to_pause(self) -> None:
@@ -146,6 +159,8 @@ class FollowingCursor(LiveCursor):
         if self.stepper is not None:
             self.close_stepper()
         super().refresh()
+        if self.pause is not None:
+            self._paused_name = self.rank
 
     def new_stepper(self) -> Stepper:
         if self.phase == "ended":

@@ -57,9 +57,13 @@ class Desk:
         return state | {"status": status, "live": bulletin.amended(self.following, live)}
 
     def part_named(self, rank: str | None) -> Part | None:
-        """With no name, the one that the server was started at, unless a rank is paused."""
-        if rank is None and not (self.following and self.following.pause):
-            rank = self._usual_rank
+        """With no name, the rank that was paused last, else the one the server was started at."""
+        if rank is None and (following := self.following) is not None:
+            if following.pause is not None:
+                return None
+            if (part := following.last_paused) is not None:
+                return part
+        rank = self._usual_rank if rank is None else rank
         return None if rank is None else self.shell.cursor.job.roster.find(rank)
 
     @property
