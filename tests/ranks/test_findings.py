@@ -98,13 +98,15 @@ STEPS = """
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     torch.manual_seed(rank)
     for step in range(3 if way == "short" and rank else 5):
+        if (step, rank, way) == (1, 1, "stall and die"):  # Its last status is from the stall.
+            time.sleep(3)
         if (step, way) == (3, "timeout"):  # No sooner, as a rank may stall on a busy machine.
             dist.barrier()
             dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=1), group)
         if (step, rank) == (3, 1):
             if way == "raise":
                 raise ValueError("its own")
-            if way == "die":
+            if way.endswith("die"):
                 os.kill(os.getpid(), 9)
             if way in ("sleep", "timeout"):
                 time.sleep(3 if way == "timeout" else 600)  # sleep
@@ -164,6 +166,7 @@ def test_a_rank_that_may_only_be_slow_is_no_warning_until_it_is_killed(job):
         ("timeout", ["collective_mismatch"], "Rank 0 stopped in all_reduce"),
         ("short", ["collective_mismatch"], "Rank 1 never called it, and finished after 3 steps"),
         ("die", ["rank_lost"], "Rank 1 stored no ending"),
+        ("stall and die", ["rank_lost"], "Rank 1 stored no ending"),
         ("raise", [], "on rank 1; no NaN or Inf caused it"),
     ],
 )

@@ -48,6 +48,9 @@ def findings(peers: Peers) -> list[Finding]:
     for group, calls in _by_group(peers).items():
         ahead, behind = _compare(group, calls, peers)
         waiting = [peers[number] for number in ahead if _has_stopped(peers[number])]
+        if behind and all(peers[number].part.status.ending == "running" for number in behind):
+            # The status of a killed rank may be older than its last calls.
+            waiting = [rank for rank in waiting if not _got_past(rank, ahead[rank.number])]
         has_timed_out = any(rank.exchange.error == "timeout" for rank in waiting)
         if waiting and (has_timed_out or all(_has_stopped(peers[n]) for n in behind)):
             unmatched |= {rank.number: ahead[rank.number] for rank in waiting}
@@ -59,6 +62,12 @@ def findings(peers: Peers) -> list[Finding]:
 def _has_stopped(rank: Rank) -> bool:
     is_over = rank.part.status.ending == "finished" or bool(rank.exchange.error)
     return is_over or rank.exchange.still_for >= STILL_SECONDS
+
+
+def _got_past(rank: Rank, call: Call) -> bool:
+    """Whether it lost a peer only in a later step."""
+    own = rank.exchange
+    return own.error == "lost" and any(later.step > call.step for later in own.calls)
 
 
 def _is_running(rank: Rank) -> bool:
