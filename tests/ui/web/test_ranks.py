@@ -101,6 +101,16 @@ def test_the_rank_is_in_the_url_and_every_page_follows_it(visit, server):
     expect(chooser(page, "Rank")).to_have_value("2")
 
 
+def test_a_command_just_after_a_switch_runs_at_a_step_of_the_new_rank(visit, server):
+    page = visit(server, "#/tensors")
+    page.get_by_label("Command", exact=True).fill("lt")
+    page.get_by_label("Command", exact=True).evaluate("""box => {
+        location.hash = "#/tensors?rank=4";
+        box.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter"}));
+    }""")
+    expect(page.locator(".output")).to_contain_text("in step 2")
+
+
 def test_the_overview_names_ranks_and_leads_to_the_origins(visit, server):
     page = visit(server, "#/overview?rank=0")
     card = page.get_by_role("region", name="Ranks by step")

@@ -8,7 +8,7 @@ import { liveBar } from "./live.js";
 import { carryOver } from "./live/carry.js";
 import { prompt } from "./prompt.js";
 import { go, here, update } from "./router.js";
-import { isOfOtherRank, onState, refresh, state } from "./state.js";
+import { isOfOtherRank, onState, refresh, state, switched } from "./state.js";
 
 /** @typedef {import("./router.js").Page} Page */
 
@@ -113,7 +113,7 @@ addEventListener("hashchange", async () => {
   if (isOfOtherRank()) {
     main.ariaBusy = "true";
     leaving.abort();
-    while (isOfOtherRank() && !(await refresh()).lost);
+    await switched();
   }
   show();
 });

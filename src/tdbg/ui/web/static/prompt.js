@@ -5,7 +5,7 @@ import { h, problem, put } from "./dom.js";
 import { showLatest } from "./live/follow.js";
 import { reveal } from "./parts.js";
 import { go, here } from "./router.js";
-import { onState, refresh } from "./state.js";
+import { onState, refresh, switched } from "./state.js";
 
 /** As many as fit across the page. */
 export function columns() {
@@ -78,6 +78,7 @@ export function prompt(step) {
    * @param {string | null} [from] the step to run it at, if that is not the user's
    */
   async function run(line, from) {
+    await switched(); // The step that the state names may be one that this rank lacks.
     const [part, row] = revealed;
     const params = {
       line,

@@ -14,11 +14,12 @@ import { state } from "./state.js";
  * @param {number | null} step
  */
 async function goToRank(page, params, rank, step) {
+  // Before asking, since a running job's first step moves on meanwhile.
+  const isPinned = step !== null && (step !== state.first_step || "step" in here().params);
   // If the rank cannot be read, the page says why.
   const { kept_steps: kept = [] } = await get("rank", { rank }).catch(() => ({}));
   const off = (/** @type {number} */ each) => Math.abs(each - (step ?? 0));
   const nearest = /** @type {number[]} */ (kept).toSorted((a, b) => off(a) - off(b))[0];
-  const isPinned = step !== null && (step !== state.first_step || "step" in here().params);
   go(page, { ...params, id: null, rank, step: isPinned ? (nearest ?? step) : null });
 }
 

@@ -40,6 +40,8 @@ let timer = 0;
 let asked = 0;
 /** What is known of the rank in the URL, and for which version. */
 let ofRank = { rank: "", version: -1, facts: {} };
+/** @type {Promise<void> | null} */
+let switching = null;
 
 /**
  * Calls back after each change, until the signal is aborted.
@@ -54,6 +56,14 @@ export function onState(listener, signal) {
 /** Whether the URL has gone to another rank since the state was asked for. */
 export function isOfOtherRank() {
   return ofRank.rank !== (here().params.rank ?? "");
+}
+
+/** Until the state is of the rank in the URL. Callers share a loop: two would outbid each other. */
+export function switched() {
+  const askUntilThere = async () => {
+    while (isOfOtherRank() && !(await refresh()).lost);
+  };
+  return (switching ??= askUntilThere().finally(() => (switching = null)));
 }
 
 /** The state never waits for a command, so it tells only of the usual rank. */
