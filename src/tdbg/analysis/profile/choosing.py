@@ -99,9 +99,18 @@ def place_of(node: Node) -> tuple[str, int]:
     return (node.location or ("", 0))[:2]
 
 
+def lists_file(profile: Profile, name: str) -> bool:
+    """Whether any op is listed in that file, named as in a choice's `place`."""
+    return any(_ends_in(path, name) for path, _ in by_site(profile.nodes, place_of))
+
+
 def frame_in(site: Site, is_wanted: Callable[[str], object]) -> Frame | None:
     """The innermost call in such a file. For a backward op, that is mostly its forward op's."""
     return next((frame for frame in site.stack + site.related if is_wanted(frame.file)), None)
+
+
+def _ends_in(path: str, end: str) -> bool:
+    return f"/{path}".endswith(f"/{end}")
 
 
 def _site_passes(node: Node, choice: Choice) -> bool:
@@ -112,7 +121,7 @@ def _site_passes(node: Node, choice: Choice) -> bool:
         return False
     if choice.module == "" and site.scope:
         return False
-    if choice.place and not "/{}:{}".format(*place_of(node)).endswith(f"/{choice.place}"):
+    if choice.place and not _ends_in("{}:{}".format(*place_of(node)), choice.place):
         return False
     if (choice.file, choice.first_line, choice.stop_line) == (None, None, None):
         return True

@@ -15,7 +15,7 @@ from tdbg.model.exchange import Call
 from tdbg.model.location import Frame
 from tdbg.model.outcome import Clue, Finding
 from tdbg.recording import folder
-from tdbg.recording.liveness import is_alive
+from tdbg.recording.liveness import is_being_written
 
 STILL_SECONDS = 2  # with no op, from which on a rank is taken to wait
 _MOST_PLACES = 6
@@ -72,10 +72,8 @@ def _got_past(rank: Rank, call: Call) -> bool:
 
 def _is_running(rank: Rank) -> bool:
     status, written = rank.part.status, rank.part.path / folder.STATUS
-    if status.ending != "running":
-        return False
-    if status.host == socket.gethostname():
-        return is_alive(status.pid, written)
+    if status.ending != "running" or status.host == socket.gethostname():
+        return is_being_written(rank.part.path, status)
     # One that stands still says so again whenever the time has doubled.
     silence = time.time() - written.stat().st_mtime
     return not rank.exchange.still_for or silence < rank.exchange.still_for + _LATENESS

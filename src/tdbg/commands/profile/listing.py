@@ -7,15 +7,7 @@ import operator
 from typing import Any
 
 from tdbg.analysis import wording
-from tdbg.analysis.profile.choosing import (
-    Choice,
-    Interval,
-    Pattern,
-    by_site,
-    choose,
-    ordered,
-    place_of,
-)
+from tdbg.analysis.profile.choosing import Choice, Interval, Pattern, choose, lists_file, ordered
 from tdbg.analysis.profile.profiles import Profile, timed_steps
 from tdbg.analysis.profile.totals import GROUPINGS, Total, totals
 from tdbg.commands import cells, files, groups
@@ -183,13 +175,11 @@ def _check(profile: Profile, choice: Choice) -> None:
             f"no op of step {profile.step} ran in a module {choice.module!r}. "
             "`lp --by module` lists them."
         )
-    if choice.place:
-        file = choice.place.rpartition(":")[0]
-        if not any(f"/{path}".endswith(f"/{file}") for path, _ in by_site(profile.nodes, place_of)):
-            raise UsageError(
-                f"no op of step {profile.step} is listed in a file {file!r}. "
-                "`lp --by line` lists the lines."
-            )
+    if choice.place and not lists_file(profile, file := choice.place.rpartition(":")[0]):
+        raise UsageError(
+            f"no op of step {profile.step} is listed in a file {file!r}. "
+            "`lp --by line` lists the lines."
+        )
 
 
 def _heading(profile: Profile, chosen: Array, whole: float) -> Paragraph:
